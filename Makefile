@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+INSTALL := install --quiet --constraint constraints.txt --editable '.[test]'
+# Notebooks are checked in a scratch copy, so that no earlier run in outputs/ can stand in for the code.
+IN_A_COPY := scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && "$(BIN)/pulse" init "$$scratch" >/dev/null && cd "$$scratch"
+
+.PHONY: demo lab test lint unit nbval notebooks
+
+demo: .venv/ready  ## run every notebook on the synthetic cohort, into outputs/demo
+	"$(BIN)/pulse" run -f params/studies/demo.yaml
+
+lab: .venv/ready  ## open the notebooks
+	"$(BIN)/jupyter" lab notebooks/00_start_here.ipynb
+
+test: lint unit nbval
+
+lint: .venv/ready
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+
+unit: .venv/ready
+	"$(BIN)/pytest"
+
+nbval: .venv/ready
+	$(IN_A_COPY) && "$(BIN)/pytest" --nbval --nbval-current-env notebooks
+
+notebooks: .venv/ready  ## refresh the outputs that are stored in notebooks/, which nbval compares
+	$(IN_A_COPY) && "$(BIN)/jupyter" nbconvert --execute --inplace --coalesce-streams \
+		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb && cp notebooks/*.ipynb "$(CURDIR)/notebooks/"
+
+# uv is quick, but it does not read pip's settings. Behind a mirror, pip takes over.
+.venv/ready: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "PULSE needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	test -x "$(BIN)/pip" || $(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet --constraint constraints.txt uv
+	"$(BIN)/uv" pip $(INSTALL) --compile-bytecode --python "$(BIN)/python" || "$(BIN)/pip" $(INSTALL)
+	touch $@

@@ -1,0 +1,154 @@
+"""The contents of `study.yaml`."""
+
+import re
+from functools import cached_property
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from pulse_utils.errors import PulseError, explain, suggest
+from pulse_utils.study.items import PAPER_ITEMS, PAPER_NAMES, SCORED_ITEMS, Item
+from pulse_utils.study.streams import BUILT_IN, RESERVED_NAMES, Stream
+
+FORMAT = 1
+COORDINATES = {"lat", "lon", "lng", "long", "latitude", "longitude"}
+NOT_ITEMS = {"participant_id", "time", "diary", "reasoning", "confidence"}
+
+
+def is_timezone(name: str) -> bool:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return False
+    return True
+
+
+def _check_name(name: str, reserved: set[str]) -> None:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
+        raise ValueError(f"{name!r} cannot be a name. Use up to 40 lower-case letters, digits and underscores.")
+    if name in reserved:
+        raise ValueError(f"the name {name} is taken. Choose another.")
+
+
+class StudyConfig(BaseModel):
+    """What a study measures and what a model may be told about it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    format: int
+    name: str = Field(min_length=1)
+    population: str = "study participants"
+    synthetic: bool = False
+    timezone: str | None = None
+    profile: tuple[str, ...] = ()
+    items: dict[str, Item] = Field(min_length=1)
+    feedback: tuple[str, ...] | None = None
+    state_rule: Literal["mean", "median", "running_mean"] = "mean"
+    streams: dict[str, Stream] = {}
+
+    @field_validator("format")
+    @classmethod
+    def _is_readable(cls, version: int) -> int:
+        if version != FORMAT:
+            raise ValueError(f"this PULSE reads format {FORMAT}, not {version}. Upgrade PULSE, or fix the number.")
+        return version
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str | None) -> str | None:
+        if name is not None and not is_timezone(name):
+            raise ValueError(f"{name!r} is not a time zone. Use an IANA name, such as America/New_York.")
+        return name
+
+    @field_validator("profile")
+    @classmethod
+    def _identifies_nobody(cls, columns: tuple[str, ...]) -> tuple[str, ...]:
+        for column in columns:
+            if column.lower() in {"participant_id", *COORDINATES}:
+                raise ValueError(f"{column} may not be shown to a model. Remove it from the list.")
+        return columns
+
+    @field_validator("items")
+    @classmethod
+    def _are_described(cls, items: dict[str, Item]) -> dict[str, Item]:
+        for name, item in items.items():
+            _check_name(name, NOT_ITEMS | {f"{other}_state" for other in items})
+            if name not in PAPER_ITEMS and not item.description:
+                raise ValueError(f"{name} is not one of the paper's items, so a model needs its `description`. Add it.")
+        return items
+
+    @field_validator("streams", mode="before")
+    @classmethod
+    def _extend_built_ins(cls, declared: Any) -> Any:
+        if not isinstance(declared, dict):
+            return declared or {}
+        return {
+            name: BUILT_IN[name].model_dump(exclude_defaults=True) | given
+            if name in BUILT_IN and isinstance(given, dict)
+            else given
+            for name, given in declared.items()
+        }
+
+    @field_validator("streams")
+    @classmethod
+    def _can_be_served(cls, streams: dict[str, Stream]) -> dict[str, Stream]:
+        for name, stream in streams.items():
+            _check_name(name, RESERVED_NAMES)
+            if own := BUILT_IN.get(name):
+                if (stream.shape, stream.label, stream.values) != (own.shape, own.label, own.values):
+                    raise ValueError(f"{name} is built in, so its columns are fixed. Declare yours under a new name.")
+                continue
+            for column in filter(None, (stream.label, *stream.values)):
+                _check_name(column, {"participant_id", "time", "start", "end", "retracted_at", "minutes", "episodes"})
+                if COORDINATES & set(column.split("_")):
+                    raise ValueError(f"{name} would show {column} to a model. Put coordinates in the gps stream.")
+        return streams
+
+    @model_validator(mode="after")
+    def _feedback_names_targets(self) -> Self:
+        for target in self.feedback or ():
+            if target not in self.targets:
+                raise ValueError(f"feedback: {target} is not a binary target. {suggest(target, self.targets)}")
+        return self
+
+    @cached_property
+    def targets(self) -> dict[str, str]:
+        """Each binary target, with the item that it comes from."""
+        return {name if item.binary else f"{name}_state": name for name, item in self.items.items()}
+
+    @cached_property
+    def scores(self) -> list[str]:
+        """The items that are also predicted as numbers."""
+        return [name for name in SCORED_ITEMS if name in self.items and not self.items[name].binary]
+
+    @cached_property
+    def focus_targets(self) -> list[str]:
+        """The paper's four, as far as the study has them; otherwise its first four."""
+        return [target for target in PAPER_NAMES if target in self.targets] or list(self.targets)[:4]
+
+    @cached_property
+    def feedback_targets(self) -> tuple[str, ...]:
+        """The conjunction that reflection is told about. Empty if there is none."""
+        if self.feedback is not None:
+            return self.feedback
+        default = ("er_desire_state", "available")
+        return default if set(default) <= set(self.targets) else ()
+
+    @cached_property
+    def all_streams(self) -> dict[str, Stream]:
+        """Every stream that could exist. It does not depend on the data, so it tells nothing of the future."""
+        return BUILT_IN | self.streams
+
+    def describe(self, item: str) -> str:
+        return self.items[item].description or PAPER_ITEMS[item]
+
+
+def parse_config(settings: Any, place: str = "study.yaml") -> StudyConfig:
+    if not isinstance(settings, dict):
+        raise PulseError(f"{place}: expected lines of `name: value`. Start with `format: {FORMAT}`.")
+    try:
+        return StudyConfig.model_validate(settings)
+    except ValidationError as error:
+        known = [*StudyConfig.model_fields, *Item.model_fields, *Stream.model_fields]
+        raise PulseError(f"{place}: {explain(error, known)}") from None

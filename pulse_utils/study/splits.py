@@ -1,0 +1,66 @@
+"""Across-subject splits: nobody is both evaluated and trained on."""
+
+import hashlib
+from dataclasses import dataclass
+
+from pulse_utils.errors import PulseError
+from pulse_utils.study.study import Study
+
+PAPER_N_EVALUATED = 50
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The people to predict, and those who serve as their peers and training data."""
+
+    evaluated: tuple[str, ...]
+    training: tuple[str, ...]
+
+
+def eligible_participants(study: Study, min_surveys: int) -> list[str]:
+    """Those with at least `min_surveys` surveys in which something was answered."""
+    answered = study.surveys.dropna(subset=list(study.config.items), how="all")
+    counts = answered["participant_id"].value_counts()
+    return sorted(counts.index[counts >= min_surveys])
+
+
+def split_participants(
+    study: Study, *, min_surveys: int = 10, n_evaluated: int | None = None, folds: int | None = None, seed: int = 0
+) -> list[Fold]:
+    """One fold that evaluates a random sample, or `folds` that evaluate everyone eligible once."""
+    if n_evaluated is not None and folds is not None:
+        raise PulseError("n_evaluated and folds are both set, and each defines the split. Set one of them to None.")
+    people = eligible_participants(study, min_surveys)
+    count = f"{len(people)} of its participants have min_surveys={min_surveys} surveys"
+    if len(people) < 2:
+        raise PulseError(f"{study.config.name}: {count}, and a split needs two. Lower min_surveys.")
+    # A hash, not a random generator, so that no library upgrade can change a stored run's split.
+    shuffled = sorted(people, key=lambda person: hashlib.sha256(f"{seed}:{person}".encode()).digest())
+    if folds is not None:
+        if not 2 <= folds <= len(people):
+            raise PulseError(f"folds is {folds}, but in {study.config.name} {count}. Choose 2 to {len(people)}.")
+        groups = [set(shuffled[start::folds]) for start in range(folds)]
+    else:
+        size = min(PAPER_N_EVALUATED, max(1, len(people) // 4)) if n_evaluated is None else n_evaluated
+        if not 1 <= size < len(people):
+            raise PulseError(
+                f"n_evaluated is {size}, but in {study.config.name} {count}, and some must be peers. "
+                f"Choose 1 to {len(people) - 1}, or use folds to evaluate everyone."
+            )
+        groups = [set(shuffled[:size])]
+    return [Fold(tuple(sorted(group)), tuple(person for person in people if person not in group)) for group in groups]
+
+
+def restrict(split: list[Fold], named: list[str]) -> list[Fold]:
+    """Keep only the named people. One who was to train gets a fold of their own, so that no one else's changes."""
+    kept = [Fold(tuple(person for person in fold.evaluated if person in named), fold.training) for fold in split]
+    training = split[0].training
+    for person in named:
+        if any(person in fold.evaluated for fold in kept):
+            continue
+        if person not in training:
+            raise PulseError(f"participants: {person} has too few surveys to be eligible. Lower min_surveys.")
+        if len(training) == 1:
+            raise PulseError(f"participants: {person} is the only peer, and would have none. Lower n_evaluated.")
+        kept.append(Fold((person,), tuple(other for other in training if other != person)))
+    return [fold for fold in kept if fold.evaluated]

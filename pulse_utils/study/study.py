@@ -1,0 +1,72 @@
+"""A study in memory."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pandas as pd
+
+from pulse_utils.errors import PulseError, suggest
+from pulse_utils.study.config import StudyConfig
+from pulse_utils.study.labels import label_surveys
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Validated tables, sorted by participant and time, with times in UTC.
+
+    They hold everything, the future included: models reach them only through `Past`. Treat them as read-only,
+    since each participant is indexed once.
+    """
+
+    config: StudyConfig = field(repr=False)
+    participants: pd.DataFrame = field(repr=False)
+    surveys: pd.DataFrame = field(repr=False)
+    sensing: dict[str, pd.DataFrame] = field(repr=False)
+
+    def __repr__(self) -> str:
+        people = self.surveys["participant_id"].nunique()
+        streams = ", ".join(name for name, events in self.sensing.items() if len(events)) or "none"
+        return f"{self.config.name}: {len(self.surveys):,} surveys of {people} people; streams: {streams}"
+
+    @cached_property
+    def labels(self) -> pd.DataFrame:
+        """The truth, row for row with `surveys`: `participant_id`, `time`, and each binary target and score."""
+        return label_surveys(self.surveys, self.config)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the contents, the same whether they came from CSV or Parquet."""
+        digest = hashlib.sha256(self.config.model_dump_json(exclude_defaults=True).encode())
+        people = self.participants.sort_index(axis="columns")
+        for name, table in {"participants": people, "surveys": self.surveys, **self.sensing}.items():
+            digest.update(name.encode() + pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+        return digest.hexdigest()
+
+    def person(self, participant: str) -> dict[str, str]:
+        """One participant's row of the participants table."""
+        if participant not in self._people:
+            raise PulseError(
+                f"{self.config.name} has no participant {participant!r}. {suggest(participant, self._people)}"
+            )
+        return self._people[participant]
+
+    def surveys_of(self, participant: str) -> pd.DataFrame:
+        return self.surveys.iloc[self._rows["surveys"].get(participant, slice(0))]
+
+    def events_of(self, participant: str, stream: str) -> pd.DataFrame | None:
+        """One participant's rows of a stream, or None if they have none."""
+        rows = self._rows.get(f"sensing/{stream}", {}).get(participant)
+        return None if rows is None else self.sensing[stream].iloc[rows]
+
+    @cached_property
+    def _people(self) -> dict[str, dict[str, str]]:
+        return self.participants.set_index("participant_id").to_dict("index")
+
+    @cached_property
+    def _rows(self) -> dict[str, dict[str, slice]]:
+        def slices(table: pd.DataFrame) -> dict[str, slice]:
+            sizes = table.groupby("participant_id", sort=False).size()
+            return {person: slice(stop - sizes[person], stop) for person, stop in sizes.cumsum().items()}
+
+        return {"surveys": slices(self.surveys)} | {f"sensing/{name}": slices(t) for name, t in self.sensing.items()}

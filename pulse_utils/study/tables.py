@@ -1,0 +1,146 @@
+"""The rules for each table of a study."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from pulse_utils.errors import PulseError, suggest
+from pulse_utils.study.columns import UTC, Columns
+from pulse_utils.study.config import StudyConfig, is_timezone, parse_config
+from pulse_utils.study.files import column_name
+from pulse_utils.study.streams import BUILT_IN, KINDS, Stream
+from pulse_utils.study.study import Study
+
+RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "lux": (0, np.inf), "characters": (0, np.inf)}
+
+
+def check_study(config: StudyConfig, participants: Columns, surveys: Columns, sensing: Mapping[str, Columns]) -> Study:
+    for name, table in sensing.items():
+        if name not in config.all_streams:
+            raise PulseError(
+                f"{table.place}: {name} is not a stream. {suggest(name, config.all_streams)} "
+                "A stream of your own must be declared under `streams:` in study.yaml."
+            )
+    config = _with_sample_columns(config, sensing)
+    people = _participants(participants, config)
+    zones = people.set_index("participant_id")["timezone"]
+    events = {name: _stream(sensing[name], name, config.all_streams[name], zones) for name in sorted(sensing)}
+    return Study(config, people, _surveys(surveys, config, zones), events)
+
+
+def build_study(
+    settings: dict, participants: pd.DataFrame, surveys: pd.DataFrame, sensing: Mapping[str, pd.DataFrame]
+) -> Study:
+    """A study from tables in memory, held to the same rules as a folder."""
+
+    def numbered(place: str, frame: pd.DataFrame) -> Columns:
+        return Columns(place, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
+
+    return check_study(
+        parse_config(settings),
+        numbered("participants", participants),
+        numbered("surveys", surveys),
+        {name: numbered(f"sensing/{name}", frame) for name, frame in sensing.items()},
+    )
+
+
+def _with_sample_columns(config: StudyConfig, sensing: Mapping[str, Columns]) -> StudyConfig:
+    """A stream of samples that names no `values` has every column of its file."""
+    settings = config.model_dump(exclude_defaults=True)
+    for name, table in sensing.items():
+        if config.all_streams[name].shape == "samples" and not config.all_streams[name].values:
+            columns = [column for column in table.frame.columns if column not in ("participant_id", "time")]
+            if not columns:
+                raise PulseError(f"{table.place}, header row: there is no column of values. Add one, such as bpm.")
+            settings["streams"][name]["values"] = columns
+    return parse_config(settings)
+
+
+def _participants(table: Columns, config: StudyConfig) -> pd.DataFrame:
+    table = Columns(table.place, table.frame.drop_duplicates())
+    people = pd.DataFrame({name: table.text(name) for name in table.frame.columns})
+    ids = people["participant_id"] = table.text("participant_id", required=True)
+    table.refuse(ids.duplicated(), lambda row: f"participant {ids[row]} is listed twice. Keep one row.")
+    people["platform"] = table.choice("platform", ("android", "ios")) if table.has_optional("platform") else ""
+    own_zones = table.text("timezone") if table.has_optional("timezone") else pd.Series("", ids.index, dtype="str")
+    zones = people["timezone"] = own_zones.replace("", config.timezone or "")
+    table.refuse(zones == "", lambda _: "this participant has no time zone. Set `timezone` here or in study.yaml.")
+    table.refuse(
+        ~zones.map(is_timezone).astype(bool),
+        lambda row: f"timezone is {zones[row]!r}. Use an IANA name, such as America/New_York.",
+    )
+    for column in config.profile:
+        if column_name(column) not in people:
+            raise PulseError(
+                f"{table.place}, header row: there is no {column} column, which `profile` in study.yaml names. "
+                f"{suggest(column, people.columns)}"
+            )
+    return people.sort_values("participant_id", ignore_index=True)
+
+
+def _owners(table: Columns, zones: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Each row's participant and time zone."""
+    ids = table.text("participant_id", required=True)
+    table.refuse(
+        ~ids.isin(zones.index),
+        lambda row: (
+            f"participant {ids[row]!r} is not in the participants table. "
+            "Add them there, or fix the id (ids are text: 007 is not 7)."
+        ),
+    )
+    return ids, ids.map(zones)
+
+
+def _surveys(table: Columns, config: StudyConfig, zones: pd.Series) -> pd.DataFrame:
+    ids, row_zones = _owners(table, zones)
+    surveys = pd.DataFrame({"participant_id": ids, "time": table.time("time", row_zones)})
+    surveys["diary"] = table.text("diary") if table.has_optional("diary", config.items) else ""
+    for name, item in config.items.items():
+        fix = "Fix the value, or the range in study.yaml."
+        surveys[name] = table.yes_no(name) if item.binary else table.number(name, *item.bounds, fix=fix)
+    if surveys.empty:
+        raise PulseError(f"{table.place}: there are no surveys. Add a row for each.")
+    surveys = surveys.drop_duplicates()
+    table.refuse(
+        surveys.duplicated(["participant_id", "time"]),
+        lambda row: (
+            f"participant {ids[row]} has an earlier row with this time and other answers. "
+            "Merge the two, or fix the time."
+        ),
+    )
+    return surveys.sort_values(["participant_id", "time"], ignore_index=True)
+
+
+def _stream(table: Columns, name: str, stream: Stream, zones: pd.Series) -> pd.DataFrame:
+    ids, row_zones = _owners(table, zones)
+    events = pd.DataFrame({"participant_id": ids})
+    for column in stream.values:
+        events[column] = table.number(column, *RANGES[column]) if name in BUILT_IN else table.number(column)
+    if stream.shape == "samples":
+        events.insert(1, "time", table.time("time", row_zones))
+        if name == "gps":
+            events["accuracy_m"] = table.number("accuracy_m", low=0) if table.has_optional("accuracy_m") else np.nan
+        # Of two samples at one time, the first after sorting stays: for GPS, the more accurate.
+        order = ["participant_id", "time", *reversed(events.columns[2:])]
+        return events.sort_values(order).drop_duplicates(order[:2], ignore_index=True)
+    return _episodes(table, name, stream, events, row_zones)
+
+
+def _episodes(table: Columns, name: str, stream: Stream, events: pd.DataFrame, zones: pd.Series) -> pd.DataFrame:
+    start, end = table.time("start", zones), table.time("end", zones, required=False)
+    retracted = pd.Series(pd.NaT, start.index, dtype=UTC)
+    if table.has_optional("retracted_at"):
+        retracted = table.time("retracted_at", zones, required=False)
+    table.refuse(end.isna() & retracted.isna(), lambda _: "end is empty. Fill it in, or give a retracted_at time.")
+    table.refuse(end < start, lambda _: "end is before start. Fix one of them.")
+    table.refuse(retracted < start, lambda _: "retracted_at is before start. Fix one of them.")
+    events = events.assign(start=start, end=end, retracted_at=retracted)
+    labels = [*filter(None, [stream.label]), *(["app"] if name == "apps" else [])]
+    for label in labels:
+        events[label] = table.choice(label, KINDS[name], required=True) if name in KINDS else table.text(label)
+    # One episode logged twice stays once, with its later end. Ends order nothing else: they may lie in the future.
+    identity = ["participant_id", "start", *labels]
+    events = events.assign(_until=retracted.fillna(end)).sort_values([*identity, "_until", *stream.values])
+    events = events.drop_duplicates(identity, keep="last", ignore_index=True)
+    return events[["participant_id", "start", "end", *labels, *stream.values, "retracted_at"]]
