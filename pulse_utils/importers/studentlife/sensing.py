@@ -1,0 +1,84 @@
+"""The release's sensor logs, as streams."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pulse_utils.importers.studentlife.release import files_by_person, in_term
+from pulse_utils.study.columns import Columns
+from pulse_utils.study.files import read_table
+
+ACTIVITIES = {0: "stationary", 1: "walking", 2: "running"}  # 3 is unknown
+SAMPLE_LASTS_AT_MOST = pd.Timedelta(minutes=5)
+INCOMING, OUTGOING = 1, 2
+# 2001 to 2033: wide enough for the calls already on a phone, and narrow enough to catch a wrong unit.
+PLAUSIBLE_S = (1e9, 2e9)
+
+
+def read_sensing(root: Path) -> dict[str, pd.DataFrame]:
+    sources: list[tuple[str, str, Callable[[Columns], pd.DataFrame]]] = [
+        ("gps", "sensing/gps", _gps),
+        ("motion", "sensing/activity", _motion),
+        ("social", "sensing/conversation", _conversations),
+        ("social", "call_log", _calls),
+        *[(name, f"sensing/{name}", _episodes) for name in ("phonelock", "dark", "phonecharge")],
+    ]
+    streams: dict[str, list[pd.DataFrame]] = {}
+    for stream, folder, convert in sources:
+        for person, path in files_by_person(root / folder, ".csv").items():
+            events = convert(Columns(str(path), read_table(path, ["time", "timestamp", "start", "start_timestamp"])))
+            if len(events):
+                streams.setdefault(stream, []).append(events.assign(participant_id=person))
+    return {stream: pd.concat(frames) for stream, frames in streams.items()}
+
+
+def _unix(table: Columns, column: str, per_second: int = 1) -> pd.Series:
+    low, high = (per_second * limit for limit in PLAUSIBLE_S)
+    ticks = table.number(column, low, high, required=True, fix="Use the release's own file, with its Unix times.")
+    return pd.to_datetime((ticks * (1_000_000 // per_second)).astype("int64"), unit="us", utc=True)
+
+
+def _episodes(table: Columns, suffix: str = "") -> pd.DataFrame:
+    start, end = _unix(table, f"start{suffix}"), _unix(table, f"end{suffix}")
+    table.refuse(end < start, lambda _: "the episode ends before it starts. Fix or remove the row.")
+    return pd.DataFrame({"start": start, "end": end})
+
+
+def _conversations(table: Columns) -> pd.DataFrame:
+    return _episodes(table, "_timestamp").assign(kind="conversation")
+
+
+def _gps(table: Columns) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "time": _unix(table, "time"),
+            "latitude": table.number("latitude", -90, 90),
+            "longitude": table.number("longitude", -180, 180),
+            "accuracy_m": table.number("accuracy", low=0),
+        }
+    )
+
+
+def _calls(table: Columns) -> pd.DataFrame:
+    """Most rows hold no call, and the log reaches back years. A missed call is no contact."""
+    if "calls_date" not in table:
+        return pd.DataFrame()
+    table = Columns(table.place, table.frame[table.number("calls_type").isin([INCOMING, OUTGOING])])
+    start = _unix(table, "calls_date", per_second=1000)
+    end = start + pd.to_timedelta(table.number("calls_duration", low=0, required=True), unit="s")
+    return pd.DataFrame({"start": start, "end": end, "kind": "call"})[in_term(start)]
+
+
+def _motion(table: Columns) -> pd.DataFrame:
+    """A sample lasts until the next, for five minutes at most. Samples of one activity that touch are one episode."""
+    samples = pd.DataFrame({"start": _unix(table, "timestamp"), "code": table.number("activity_inference", 0, 3)})
+    samples = samples.sort_values(["start", "code"]).drop_duplicates("start")
+    limit = samples["start"] + SAMPLE_LASTS_AT_MOST
+    samples["end"] = np.minimum(samples["start"].shift(-1).fillna(limit), limit)
+    begins = (samples["code"] != samples["code"].shift()) | (samples["start"] != samples["end"].shift())
+    episodes = samples.groupby(begins.cumsum()).agg(
+        start=("start", "first"), end=("end", "last"), code=("code", "first")
+    )
+    return episodes.assign(activity=episodes.pop("code").map(ACTIVITIES)).dropna()
