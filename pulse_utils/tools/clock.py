@@ -1,0 +1,65 @@
+"""Local time for one participant. Instants are whole microseconds since 1970, so that sums are exact."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+
+MICROSECOND = timedelta(microseconds=1)
+MINUTE = 60_000_000
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+PARTS_OF_DAY = ("night", "morning", "afternoon", "evening")  # six hours each
+
+
+def instants(times: pd.Series) -> Ints:
+    return times.to_numpy(dtype="datetime64[us]").view(np.int64)
+
+
+def instant(moment: datetime) -> int:
+    return (moment - EPOCH) // MICROSECOND
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Turns instants into words that hold no calendar date. Day 1 is the day of `first`."""
+
+    zone: ZoneInfo
+    first: int
+
+    def local(self, moment: int) -> datetime:
+        return (EPOCH + int(moment) * MICROSECOND).astimezone(self.zone)
+
+    def at(self, day: date, hour: int = 0) -> int:
+        """The instant of a wall-clock hour, which may be negative or past 24."""
+        return instant((datetime.combine(day, time()) + timedelta(hours=hour)).replace(tzinfo=self.zone))
+
+    def days_earlier(self, moment: int, days: int) -> int:
+        """The same wall-clock time on an earlier day."""
+        return instant(self.local(moment) - timedelta(days=days)) if days else moment
+
+    def hour(self, moment: int) -> float:
+        local = self.local(moment)
+        return local.hour + local.minute / 60
+
+    def day_number(self, day: date) -> int:
+        return (day - self.local(self.first).date()).days + 1
+
+    def day_label(self, day: date) -> str:
+        number, weekday = self.day_number(day), WEEKDAYS[day.weekday()]
+        return f"day {number}, {weekday}" if number > 0 else f"{weekday} before day 1"
+
+    def hhmm(self, moment: int) -> str:
+        return f"{self.local(moment):%H:%M}"
+
+    def label(self, moment: int) -> str:
+        return f"{self.day_label(self.local(moment).date())}, {self.hhmm(moment)}"

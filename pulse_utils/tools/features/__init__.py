@@ -1,0 +1,1 @@
+"""Figures computed from a `Past`. `docs/tools.md` gives their definitions."""

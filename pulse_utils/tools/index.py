@@ -1,0 +1,174 @@
+"""Each participant's data as sorted arrays, built once and then cut at any moment by binary search.
+
+The index holds the future, so only `Past` may use it. It cuts every end at the present, and derives
+nothing else from later rows.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pulse_utils.study import Study
+from pulse_utils.study.labels import above, running_mean
+from pulse_utils.study.streams import Stream
+from pulse_utils.tools.clock import HOUR, MICROSECOND, Bools, Floats, Ints, instants
+from pulse_utils.tools.geo import haversine_km
+
+# A sample stands until the next, for this long at most. Nothing is inferred across a longer gap.
+SAMPLE_STANDS = HOUR
+WORST_ACCURACY_M = 100
+MOVING_KMH, IMPOSSIBLE_KMH = 1, 250
+# With a fix every 20 minutes, a walk across campus averages under 1 km/h. A step this long is no jitter.
+MOVED_KM = 0.15
+NIGHT_ENDS_H = 6
+
+
+@dataclass(frozen=True)
+class Events:
+    """Episodes or samples, in order of start, as they were known at one moment."""
+
+    start: Ints
+    end: Ints
+    ongoing: Bools
+    kind: Ints
+    kinds: dict[int, str]
+    names: NDArray[np.object_] | None
+    values: dict[str, Floats]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Surveys in order. A state compares an answer with the mean of those before it."""
+
+    time: Ints
+    hour: Floats
+    diary: list[str]
+    values: dict[str, Floats]
+    states: dict[str, Floats]
+
+
+class StreamIndex:
+    def __init__(self, name: str, spec: Stream, rows: pd.DataFrame, zone: str) -> None:
+        self.is_episodes = spec.shape == "episodes"
+        self.known_after = spec.known_after // MICROSECOND
+        if self.is_episodes:
+            rows = rows.assign(end=rows["retracted_at"].fillna(rows["end"]))
+            rows = rows[rows["end"] - rows["start"] >= spec.known_after]
+            self.start, self.end = instants(rows["start"]), instants(rows["end"])
+            self.retracted = rows["retracted_at"].notna().to_numpy()
+        else:
+            rows = _usable_fixes(rows) if name == "gps" else rows.dropna(subset=list(spec.values), how="all")
+            self.start = instants(rows["time"])
+            self.end = np.minimum(self.start + SAMPLE_STANDS, np.append(self.start[1:], np.iinfo(np.int64).max))
+            self.retracted = np.zeros(len(rows), bool)
+        self.reach = np.maximum.accumulate(self.end)
+        self.kept = np.flatnonzero(~self.retracted)
+        self.kept_reach = np.maximum.accumulate(np.where(self.retracted, 0, self.end))
+        self.values = {column: rows[column].to_numpy(float) for column in spec.values}
+        if name == "gps":
+            self.values |= _steps(self.start, self.values)
+            self.values["at_night"] = (rows["time"].dt.tz_convert(zone).dt.hour < NIGHT_ENDS_H).to_numpy(float)
+        self.names = rows["app"].to_numpy(object) if name == "apps" else None
+
+        labels = rows[spec.label] if spec.label else pd.Series("", rows.index)
+        self.kind, self.kinds = pd.factorize(labels.map({label: _slug(label) for label in labels.unique()}))
+        codes, first = np.unique(self.kind[self.kept], return_index=True)
+        self.first_row_of_kind = dict(zip(codes.tolist(), self.kept[first].tolist(), strict=True))
+        self.kinds = list(self.kinds)
+
+    def _known(self, now: int) -> int:
+        """How many rows had begun, and had lasted long enough to be logged."""
+        return int(self.start.searchsorted(now - self.known_after))
+
+    def _stands(self, rows: slice, now: int) -> Bools:
+        return ~self.retracted[rows] | (self.end[rows] >= now)
+
+    def first_record(self, now: int) -> int | None:
+        head = slice(min(self._known(now), self.kept[0] + 1 if len(self.kept) else len(self.start)))
+        starts = self.start[head][self._stands(head, now)]
+        return int(starts[0]) if len(starts) else None
+
+    def last_record(self, now: int) -> int:
+        last = self._known(now) - 1
+        if not self.is_episodes:
+            return int(self.start[last])
+        return now if self.reach[last] >= now else int(self.kept_reach[last])
+
+    def cut(self, since: int, now: int) -> Events:
+        """The rows that reach `since`, with nothing in them from `now` on."""
+        known = self._known(now)
+        span = slice(int(self.reach[:known].searchsorted(min(since, now))), known)
+        rows = span.start + np.flatnonzero(self._stands(span, now) & (self.end[span] >= min(since, now)))
+        ongoing = (self.end[rows] >= now) & self.is_episodes
+        kind = self.kind[rows]
+        seen = {code for code, row in self.first_row_of_kind.items() if row < known} | set(kind[ongoing].tolist())
+        return Events(
+            start=self.start[rows],
+            end=np.minimum(self.end[rows], now),
+            ongoing=ongoing,
+            kind=kind,
+            kinds={code: self.kinds[code] for code in sorted(seen, key=self.kinds.__getitem__)},
+            names=None if self.names is None else self.names[rows],
+            values={column: np.where(ongoing, np.nan, values[rows]) for column, values in self.values.items()},
+        )
+
+
+def _slug(label: str) -> str:
+    """Labels become parts of metric names, so they keep only their words."""
+    return "_".join(re.findall(r"\w+", label.lower()))[:40] or "other"
+
+
+def _usable_fixes(rows: pd.DataFrame) -> pd.DataFrame:
+    position = rows[["latitude", "longitude"]].fillna(0)
+    return rows[(position != 0).all(axis="columns") & ~(rows["accuracy_m"] >= WORST_ACCURACY_M)]
+
+
+def _steps(time: Ints, fixes: dict[str, Floats]) -> dict[str, Floats]:
+    """The step that led to each fix: 0 km if it was jitter, NaN if too long or too fast to be trusted."""
+    latitude, longitude = fixes["latitude"], fixes["longitude"]
+    km = haversine_km(np.roll(latitude, 1), np.roll(longitude, 1), latitude, longitude)
+    gap = np.diff(time, prepend=time[:1] - 2 * SAMPLE_STANDS)
+    speed = km / (gap / HOUR)
+    km = np.where((speed >= MOVING_KMH) | (km >= MOVED_KM), km, 0)
+    km = np.where((gap > SAMPLE_STANDS) | (speed > IMPOSSIBLE_KMH), np.nan, km)
+    return {"step_km": km, "step_us": gap.astype(float)}
+
+
+@dataclass(frozen=True)
+class PersonIndex:
+    streams: dict[str, StreamIndex]
+    answers: Answers
+    memo: dict[Any, Any] = field(default_factory=dict)
+
+
+_INDEXES: WeakKeyDictionary[Study, dict[str, PersonIndex]] = WeakKeyDictionary()
+
+
+def index_of(study: Study, participant: str) -> PersonIndex:
+    people = _INDEXES.setdefault(study, {})
+    if participant not in people:
+        zone = study.person(participant)["timezone"]
+        streams = {
+            name: StreamIndex(name, spec, rows, zone)
+            for name, spec in study.config.all_streams.items()
+            if (rows := study.events_of(participant, name)) is not None
+        }
+        people[participant] = PersonIndex(streams, _answers(study, participant, zone))
+    return people[participant]
+
+
+def _answers(study: Study, participant: str, zone: str) -> Answers:
+    surveys = study.surveys_of(participant)
+    local = surveys["time"].dt.tz_convert(zone).dt
+    values = {item: surveys[item].to_numpy(float) for item in study.config.items}
+    states = {
+        item: answers if study.config.items[item].binary else above(answers, running_mean(answers))
+        for item, answers in values.items()
+    }
+    hour = (local.hour + local.minute / 60).to_numpy(float)
+    return Answers(instants(surveys["time"]), hour, surveys["diary"].tolist(), values, states)

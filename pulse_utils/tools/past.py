@@ -1,0 +1,104 @@
+"""The only door to a participant's data."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from functools import cached_property
+from typing import TypeVar
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+
+from pulse_utils.errors import PulseError
+from pulse_utils.study import Study
+from pulse_utils.study.columns import ISO_TIME, OFFSET
+from pulse_utils.study.files import column_name
+from pulse_utils.tools.access import Access
+from pulse_utils.tools.clock import DAY, EPOCH, MICROSECOND, Clock, instant
+from pulse_utils.tools.index import Answers, Events, index_of
+
+# Norms, home and similar days look back this far, so a call costs the same however long the history.
+HORIZON_DAYS = 42
+HORIZON = HORIZON_DAYS * DAY
+T = TypeVar("T")
+
+
+class Past:
+    """What was known of one participant just before `at`, as far as `access` allows.
+
+    Changing, adding or deleting anything of theirs at or after `at` changes nothing that this returns.
+    A time without an offset is in the participant's zone.
+    """
+
+    def __init__(self, study: Study, participant: str, at: str | datetime, access: Access | None = None) -> None:
+        self._study, self._person = study, study.person(participant)
+        self._index = index_of(study, participant)
+        self.participant, self.config, self.access = participant, study.config, access or Access()
+        zone = ZoneInfo(self._person["timezone"])
+        self.now = _resolve(at, zone)
+        self.streams = self.access.visible_streams(study.config)
+
+        firsts = {name: index.first_record(self.now) for name, index in self._index.streams.items()}
+        began = {name: first for name, first in firsts.items() if first is not None and name in self.streams}
+        self.available = list(began)  # the streams that have recorded anything so far
+        self.clock = Clock(zone, min([self.now, *began.values(), *self._index.answers.time[:1].tolist()]))
+        self.today = self.clock.local(self.now).date()
+
+    @property
+    def profile(self) -> dict[str, str]:
+        return {column: self._person[column_name(column)] for column in self.config.profile}
+
+    @property
+    def platform(self) -> str:
+        return self._person["platform"]
+
+    def events(self, stream: str, since: int) -> Events:
+        """An available stream's events from `since` on. One that spans the present is cut there."""
+        return self._index.streams[self._checked(stream)].cut(since, self.now)
+
+    def last_record(self, stream: str) -> int:
+        return self._index.streams[self._checked(stream)].last_record(self.now)
+
+    @cached_property
+    def answers(self) -> Answers:
+        """Earlier surveys, with only the items and diaries that `access` allows."""
+        everything, items = self._index.answers, self.access.visible_items(self.config)
+        n = int(everything.time.searchsorted(self.now)) if items else 0
+        with_diaries = self.access.diary and self.access.own_history == "all"
+        return Answers(
+            time=everything.time[:n].copy(),
+            hour=everything.hour[:n].copy(),
+            diary=everything.diary[:n] if with_diaries else [""] * n,
+            values={item: everything.values[item][:n].copy() for item in items},
+            states={item: everything.states[item][:n].copy() for item in items},
+        )
+
+    def as_it_stood(self, moment: int, compute: Callable[["Past"], T]) -> T:
+        """`compute` on the past as it stood at an earlier moment. That never changes, so it is worked out once."""
+        if moment > self.now:
+            return compute(self)
+        key = (compute, moment, self.access)
+        if key not in self._index.memo:
+            at = EPOCH + moment * MICROSECOND
+            then = self if moment == self.now else Past(self._study, self.participant, at, self.access)
+            self._index.memo[key] = compute(then)
+        return self._index.memo[key]
+
+    def _checked(self, stream: str) -> str:
+        if stream not in self.available:
+            raise KeyError(f"{stream} is not among the available streams")
+        return stream
+
+
+def _resolve(at: str | datetime, zone: ZoneInfo) -> int:
+    try:
+        if isinstance(at, str) and not re.fullmatch(f"{ISO_TIME}(?:{OFFSET})?", at):
+            raise ValueError
+        moment = pd.Timestamp(at)
+    except ValueError:
+        raise PulseError(f"at: {at!r} is not an ISO 8601 date and time. Write it as 2024-03-05T14:30.") from None
+    if moment.tzinfo is None:
+        moment = moment.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
+    if moment is pd.NaT:
+        raise PulseError(f"at: a clock change skips or repeats {at} in {zone}. Add its UTC offset, as in -04:00.")
+    return instant(moment.to_pydatetime(warn=False))

@@ -1,0 +1,99 @@
+"""The peers: other participants, who count as an earlier, finished study."""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from pulse_utils.study import Study
+from pulse_utils.tools.access import Access
+from pulse_utils.tools.clock import Floats, instants
+from pulse_utils.tools.features.fingerprints import Reference, best, fingerprints
+from pulse_utils.tools.features.meter import Meter
+from pulse_utils.tools.features.nights import night_before
+from pulse_utils.tools.features.norms import days_so_far
+from pulse_utils.tools.past import Past
+
+CLOCK_FEATURES = ("clock_sine", "clock_cosine")
+
+
+def fit_tfidf(texts: Collection[str], min_df: int = 1) -> tuple[TfidfVectorizer, Any] | None:
+    """A vocabulary of words and word pairs, and the texts' vectors. None if they hold too few words."""
+    vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=min_df)
+    try:
+        return vectorizer, vectorizer.fit_transform(texts)
+    except ValueError:
+        return None
+
+
+def survey_fingerprints(past: Past, moments: list[int]) -> dict[str, Floats]:
+    """Fingerprints of the days up to some moments, with the hour, since peers answered at all hours."""
+    hours = np.array([past.clock.hour(moment) for moment in moments])
+    nights = [night_before(past, past.clock.local(moment).date()).comparable_minutes for moment in moments]
+    features = fingerprints(Meter(past, days_so_far(past, moments)), np.array(nights))
+    sensed = ~np.isnan(list(features.values())).all(axis=0)
+    for name, wave in zip(CLOCK_FEATURES, (np.sin, np.cos), strict=True):
+        features[name] = np.where(sensed, wave(hours * np.pi / 12), np.nan)
+    return features
+
+
+class PeerPool:
+    """The answered surveys of some participants. Vocabulary, scaling and base rates come from these alone."""
+
+    def __init__(self, study: Study, participants: Collection[str], access: Access | None = None) -> None:
+        self._study, self._access = study, Access(streams=access.streams if access else None)
+        self.participants = frozenset(participants)
+        answered = study.surveys[list(study.config.items)].notna().any(axis="columns")
+        rows = answered & study.surveys["participant_id"].isin(self.participants)
+        self.surveys = study.surveys[rows]
+        outcomes = study.labels[rows].drop(columns=["participant_id", "time"])
+        self.base_rates: dict[str, float] = outcomes.mean().dropna().to_dict()  # for a score, its mean
+        self.score_sds: dict[str, float] = outcomes[study.config.scores].std().dropna().to_dict()
+        self._outcomes, self._outcome_names = outcomes.to_numpy(float), list(outcomes.columns)
+        self._owner, owners = pd.factorize(self.surveys["participant_id"])
+        self._owners: list[str] = list(owners)
+        self._times, self._diaries = instants(self.surveys["time"]), self.surveys["diary"].tolist()
+
+    def __len__(self) -> int:
+        return len(self.surveys)
+
+    def case(self, row: int) -> tuple[str, int, str, dict[str, float]]:
+        """Whose survey it was, when, its diary, and its answered outcomes."""
+        outcomes = zip(self._outcome_names, self._outcomes[row].tolist(), strict=True)
+        answered = {name: value for name, value in outcomes if not np.isnan(value)}
+        return self._owners[self._owner[row]], int(self._times[row]), self._diaries[row], answered
+
+    def timezone(self, participant: str) -> str:
+        return self._study.person(participant)["timezone"]
+
+    def by_text(self, query: str, top_k: int, asking: str) -> dict[int, float]:
+        """The rows whose diaries are most like the query, with their similarity."""
+        if self._text is None:
+            return {}
+        vectorizer, by_term = self._text
+        similarity = (vectorizer.transform([query]) @ by_term).toarray()[0].round(9)
+        return self._best(np.where(similarity > 0, similarity, np.nan), top_k, asking)
+
+    def by_sensing(self, fingerprint: dict[str, float], top_k: int, asking: str) -> dict[int, float]:
+        return self._best(self.reference.similarity(fingerprint), top_k, asking) if len(self) else {}
+
+    def _best(self, similarity: Floats, top_k: int, asking: str) -> dict[int, float]:
+        if asking in self._owners:  # A training row searches the pool that it is part of.
+            similarity[self._owner == self._owners.index(asking)] = np.nan
+        return {row: float(similarity[row]) for row in best(similarity, top_k)}
+
+    @cached_property
+    def _text(self) -> tuple[TfidfVectorizer, Any] | None:
+        fitted = fit_tfidf(self._diaries)
+        return fitted and (fitted[0], fitted[1].T.tocsr())
+
+    @cached_property
+    def reference(self) -> Reference:
+        people = []
+        for participant, times in self.surveys.groupby("participant_id")["time"]:
+            past = Past(self._study, participant, times.iloc[-1], self._access)
+            people.append(pd.DataFrame(survey_fingerprints(past, instants(times).tolist())))
+        return Reference({name: column.to_numpy(float) for name, column in pd.concat(people).items()})

@@ -1,0 +1,136 @@
+"""The person's own earlier answers."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from pulse_utils.tools.clock import DAY, HOUR, PARTS_OF_DAY
+from pulse_utils.tools.past import Past
+from pulse_utils.tools.scope import Result, Scope
+from pulse_utils.tools.wording import counted, duration
+
+LATEST_SHOWN = 5
+TREND_NEEDS = 4
+WITHHELD = "This person's earlier answers are withheld here."
+
+
+class Tally(BaseModel):
+    """Some answers. `n_above` of the `n_judged` were above the mean of those before them, or were yes."""
+
+    n: int
+    mean: float
+    n_judged: int
+    n_above: int
+
+
+class ItemHistory(BaseModel):
+    """`usual` and `last` cover every earlier answer. The rest covers the lookback, and `latest` runs oldest first."""
+
+    usual: Tally
+    sd: float | None
+    last: float
+    last_state: bool | None
+    last_hours_ago: float
+    recent: Tally | None = None
+    latest: list[float] = []
+    trend_per_day: float | None = None
+    by_part_of_day: dict[str, Tally] = {}
+
+
+class History(BaseModel):
+    part_of_day: str
+    items: dict[str, ItemHistory] = {}
+
+
+def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge=1, le=14)] = 14) -> Result[History]:
+    """This person's own earlier answers: their usual level, their latest answers and how long ago, the trend,
+    and mood, desire for support and availability by time of day."""
+    past = scope.past
+    items = {item: found for item in past.answers.values if (found := _item_history(past, item, lookback_days))}
+    history = History(part_of_day=PARTS_OF_DAY[int(past.clock.hour(past.now) // 6)], items=items)
+    if not items:
+        return Result(history, "This person has no earlier answers." if past.answers.values else WITHHELD)
+
+    focus = [item for item in focus_items(past) if item in items]
+    n_recent = int((past.answers.time >= past.now - lookback_days * DAY).sum())
+    lines = [
+        f"{counted(len(past.answers.time), 'earlier survey')}, {n_recent} in the last {counted(lookback_days, 'day')}. "
+        f"It is now {history.part_of_day}.",
+        *(_item_text(item, items[item], past.config.items[item].binary, lookback_days) for item in focus),
+    ]
+    others = [
+        f"{item} {found.last:g} ({_mean(found.usual.mean)})" for item, found in items.items() if item not in focus
+    ]
+    if others:
+        lines.append(f"Other items, last answer (mean so far): {', '.join(others)}.")
+    return Result(history, "\n".join(lines))
+
+
+def focus_items(past: Past) -> list[str]:
+    """The items that get told in full: all of a short survey's, and the focus of a long one's."""
+    config = past.config
+    return list(config.items) if len(config.items) <= 4 else [config.targets[name] for name in config.focus_targets]
+
+
+def _item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | None:
+    answers = past.answers
+    answered = ~np.isnan(answers.values[item])
+    if not answered.any():
+        return None
+    values, states, time = answers.values[item][answered], answers.states[item][answered], answers.time[answered]
+    judged, is_above = ~np.isnan(states), states == 1
+
+    def tally(rows: slice | np.ndarray) -> Tally:
+        own = values[rows]
+        n_judged, n_above = np.count_nonzero(judged[rows]), np.count_nonzero(is_above[rows])
+        return Tally(n=len(own), mean=own.sum() / len(own), n_judged=n_judged, n_above=n_above)
+
+    found = ItemHistory(
+        usual=tally(slice(None)),
+        sd=values.std(ddof=1) if len(values) > 1 else None,
+        last=values[-1],
+        last_state=bool(is_above[-1]) if judged[-1] else None,
+        last_hours_ago=(past.now - time[-1]) / HOUR,
+    )
+    recent = np.flatnonzero(time >= past.now - lookback_days * DAY)
+    if len(recent):
+        found.recent, found.latest = tally(recent), values[recent[-LATEST_SHOWN:]].tolist()
+        part = answers.hour[answered][recent] // 6
+        found.by_part_of_day = {
+            PARTS_OF_DAY[int(own)]: tally(recent[part == own]) for own in sorted(set(part.tolist()))
+        }
+    if len(recent) >= TREND_NEEDS and time[-1] - time[recent[0]] >= DAY:
+        days = (time[recent] - past.now) / DAY
+        days -= days.mean()
+        found.trend_per_day = float(days @ values[recent] / (days @ days))
+    return found
+
+
+def _mean(value: float) -> str:
+    return f"{round(value, 1) + 0:.1f}"
+
+
+def _item_text(item: str, found: ItemHistory, binary: bool, lookback_days: int) -> str:
+    def level(tally: Tally) -> str:
+        return f"yes in {tally.n_above} of {tally.n}" if binary else f"mean {_mean(tally.mean)} (n={tally.n})"
+
+    def answer(value: float) -> str:
+        return ("yes" if value else "no") if binary else f"{value:g}"
+
+    spread = "" if binary or found.sd is None else f", SD {_mean(found.sd)}"
+    state = {True: ", above usual", False: ", not above usual", None: ""}[None if binary else found.last_state]
+    text = (
+        f"{item}: over all earlier surveys, {level(found.usual)}{spread}. "
+        f"Last answer {answer(found.last)}{state}, {duration(found.last_hours_ago * HOUR)} ago."
+    )
+    if not found.recent or found.usual.n == 1:
+        return text
+    facts = [level(found.recent)] if binary or found.recent.n < found.usual.n else []
+    if not binary and found.recent.n_judged:
+        facts.append(f"above usual in {found.recent.n_above} of {found.recent.n_judged}")
+    if not binary and found.trend_per_day is not None:
+        facts.append(f"trend {round(found.trend_per_day, 2) + 0:+.2f} a day")
+    facts.append(f"latest, oldest first: {', '.join(map(answer, found.latest))}")
+    parts = ", ".join(f"{part} {level(tally)}" for part, tally in found.by_part_of_day.items())
+    return f"{text}\n  Last {counted(lookback_days, 'day')}: {'; '.join(facts)}.\n  By time of day: {parts}."
