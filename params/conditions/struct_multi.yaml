@@ -1,0 +1,5 @@
+# One call, with the diary, today's summary and 10 peers matched by text (by behaviour if the diary is empty).
+condition: struct_multi
+sensing: true
+diary: true
+agentic: false

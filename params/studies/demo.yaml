@@ -1,0 +1,2 @@
+# A small synthetic cohort.
+study: demo

@@ -1,0 +1,3 @@
+# A synthetic cohort of the paper's size, of whom 50 are evaluated.
+study: paper_size
+n_evaluated: 50

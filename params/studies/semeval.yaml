@@ -1,0 +1,4 @@
+# After `pulse import semeval SOURCE data/semeval`. Everyone is evaluated, across subjects.
+study: data/semeval
+folds: 5
+min_surveys: 1

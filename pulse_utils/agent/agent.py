@@ -1,0 +1,86 @@
+"""One prediction from start to finish: the briefing, the loop and the reflection."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from mcp import Client
+
+from pulse_utils.agent.answer import Answer, AnswerForm
+from pulse_utils.agent.conditions import Condition
+from pulse_utils.agent.conversation import Briefing, Call, Conversation, Model
+from pulse_utils.agent.loop import MAX_REPAIRS, Status, investigate, run_call
+from pulse_utils.agent.memory import Memory, Reflection, feedback, remember
+from pulse_utils.agent.prompts import render
+from pulse_utils.study import Study
+from pulse_utils.tools import Past, PeerPool, make_server
+from pulse_utils.tools.clock import MICROSECOND
+
+MAX_TURNS = 16
+
+
+@dataclass(frozen=True)
+class Investigation:
+    conversation: Conversation
+    status: Status
+    answer: Answer | None
+
+
+def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
+    return Briefing(
+        moment=past.clock.label(past.now),
+        hour=past.clock.hour(past.now),
+        weekend=past.today.weekday() >= 5,
+        profile=past.profile,
+        diary=diary if past.access.diary else None,
+        memory=memory,
+    )
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A model under one condition, with one fold's peers."""
+
+    study: Study
+    condition: Condition
+    peers: PeerPool
+    model: Model
+    max_turns: int = MAX_TURNS
+
+    @cached_property
+    def form(self) -> AnswerForm:
+        return AnswerForm(self.study.config)
+
+    async def predict(self, participant: str, at: datetime, diary: str, memory: Memory) -> Investigation:
+        condition = self.condition
+        past = Past(self.study, participant, at, condition.access)
+        toolbox = condition.toolbox(past, self.peers, diary)
+        briefing = brief(past, diary, memory.text() if condition.memory else None)
+        max_turns = self.max_turns if condition.agentic else min(self.max_turns, 1 + MAX_REPAIRS)
+        system = render(
+            "system",
+            config=past.config,
+            condition=condition,
+            tools=toolbox.names,
+            peers=self.peers if condition.peers else None,
+            max_turns=max_turns,
+        )
+        # The server is our own, so its results need no second validation, which would cost more than the call.
+        async with Client(make_server(toolbox), raise_exceptions=True, validate_tool_results=False) as tools:
+            if not condition.agentic:
+                for tool in toolbox.names:
+                    briefing.evidence.append(await run_call(Call(id=tool, tool=tool, arguments={}), tools))
+            offered = [*(toolbox.specs() if condition.agentic else []), self.form.spec]
+            conversation = Conversation(briefing, system, render("survey", briefing=briefing), offered, max_turns)
+            return Investigation(conversation, *await investigate(self.model, conversation, tools, self.form))
+
+    async def reflect(self, participant: str, at: datetime, done: Investigation, memory: Memory) -> Reflection | None:
+        """After a survey has been answered. There is nothing to reflect on without memory or a prediction."""
+        if not self.condition.memory or done.answer is None:
+            return None
+        held = None
+        if self.condition.own_history != "none":
+            held = feedback(Past(self.study, participant, at + MICROSECOND))
+        briefing = done.conversation.briefing
+        prompt = render("reflection", config=self.study.config, briefing=briefing, answer=done.answer, held=held)
+        return await remember(self.model, memory, await self.model.reflect(prompt, done.answer), briefing.moment, held)

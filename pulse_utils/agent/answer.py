@@ -1,0 +1,51 @@
+"""The `submit_prediction` tool, through which every answer comes."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError, create_model
+
+from pulse_utils.errors import explain
+from pulse_utils.study.config import StudyConfig
+from pulse_utils.tools.scope import ToolError
+from pulse_utils.tools.toolbox import ToolSpec, lean_schema
+
+SUBMIT = "submit_prediction"
+
+
+class Answer(BaseModel):
+    """`probabilities` are those of 1, from a model that has them."""
+
+    binary: dict[str, bool]
+    scores: dict[str, float]
+    probabilities: dict[str, float] = {}
+    reasoning: str
+    confidence: float
+
+
+class AnswerForm:
+    """A field for each of a study's targets, whichever the person will turn out to answer."""
+
+    def __init__(self, config: StudyConfig) -> None:
+        self._config = config
+        bounds = {item: config.items[item].bounds for item in config.scores}
+        # Reasoning comes first, so that the answers are written in the light of it.
+        fields: dict[str, Any] = {"reasoning": (str, Field(min_length=1, description="the deciding evidence, briefly"))}
+        fields |= {item: (float, Field(ge=low, le=high)) for item, (low, high) in bounds.items()}
+        # Aliased, since a target may share its name with one of pydantic's attributes.
+        fields |= {f"target_{name}": (bool, Field(alias=name)) for name in config.targets}
+        fields["confidence"] = (float, Field(ge=0, le=1))
+        self._model: type[BaseModel] = create_model(SUBMIT, **fields)
+        self.spec = ToolSpec(SUBMIT, "Give your final answer. Every field is required.", lean_schema(self._model))
+
+    def read(self, arguments: dict[str, Any], probabilities: dict[str, float]) -> Answer:
+        try:
+            given = self._model.model_validate(arguments).model_dump(by_alias=True)
+        except ValidationError as error:
+            raise ToolError(f"Not accepted. {explain(error)} Call {SUBMIT} again with every field.") from None
+        return Answer(
+            binary={target: given[target] for target in self._config.targets},
+            scores={item: given[item] for item in self._config.scores},
+            probabilities=probabilities,
+            reasoning=given["reasoning"],
+            confidence=given["confidence"],
+        )

@@ -1,0 +1,139 @@
+"""Claude, or any model behind a server that speaks the Messages API."""
+
+import os
+from dataclasses import asdict
+from typing import Any
+from urllib.parse import urlsplit
+
+import anthropic
+
+from pulse_utils.agent.answer import Answer
+from pulse_utils.agent.conversation import Call, Conversation, Step, Stop, Usage
+from pulse_utils.errors import PulseError
+
+ANTHROPIC_URL = "https://api.anthropic.com"
+PLACEHOLDER_KEY = "no-key"
+CACHE = {"type": "ephemeral"}
+STOPS: dict[str | None, Stop] = {
+    "refusal": "refusal",
+    "model_context_window_exceeded": "context_window",
+    "max_tokens": "cut_off",
+    "schema_enforcement_failed": "cut_off",
+}
+TOO_LONG = ("prompt is too long", "exceeds the available context size")  # Anthropic's words, and llama.cpp's
+FIXES = {
+    401: "Check the key in the variable that api_key_env names.",
+    403: "Check that this key may use this model.",
+    404: "Check model and base_url.",
+}
+
+
+def connect(base_url: str | None, api_key_env: str | None, timeout_s: float) -> anthropic.AsyncAnthropic:
+    """A client that takes its address and key from these settings alone, whatever else the environment holds."""
+    variable = api_key_env or (None if base_url else "ANTHROPIC_API_KEY")
+    key = os.environ.get(variable, "").strip() if variable else PLACEHOLDER_KEY
+    if not key:
+        raise PulseError(
+            f"The environment variable {variable} is not set. Put your API key in it, or change api_key_env."
+        )
+    # A proxy must not carry health data off the machine when the model is on it.
+    is_local = urlsplit(base_url or "").hostname in ("localhost", "127.0.0.1", "::1")
+    # The SDK has no switch against these headers, which often hold a gateway's credentials.
+    headers = os.environ.pop("ANTHROPIC_CUSTOM_HEADERS", None)
+    try:
+        return anthropic.AsyncAnthropic(
+            api_key=key,
+            base_url=base_url or ANTHROPIC_URL,
+            timeout=timeout_s,
+            open_telemetry=False,
+            http_client=anthropic.DefaultAsyncHttpxClient(trust_env=not is_local, follow_redirects=False),
+        )
+    finally:
+        if headers is not None:
+            os.environ["ANTHROPIC_CUSTOM_HEADERS"] = headers
+
+
+class ClaudeModel:
+    """`force_tool` makes every reply a tool call. Small local models need that, and current Claude models refuse it."""
+
+    def __init__(self, client: anthropic.AsyncAnthropic, model: str, max_tokens: int, force_tool: bool) -> None:
+        self._client, self._model, self._max_tokens, self._force_tool = client, model, max_tokens, force_tool
+
+    async def reply(self, conversation: Conversation) -> Step:
+        # Without forcing, the tools never change, since that would void the cache.
+        tools = conversation.tools[-1:] if self._force_tool and conversation.is_last_turn else conversation.tools
+        # Writing to the cache costs extra, so a prompt that expects no second turn caches only its shared prefix.
+        follows = {"cache_control": CACHE} if len(conversation.tools) > 1 else {}
+        return await self._send(
+            system=[{"type": "text", "text": conversation.system, "cache_control": CACHE}],
+            tools=[asdict(tool) for tool in tools],
+            tool_choice={"type": "any" if self._force_tool else "auto"},
+            messages=_messages(conversation),
+            **follows,
+        )
+
+    async def reflect(self, prompt: str, answer: Answer) -> Step:
+        return await self._write(prompt)
+
+    async def summarise(self, prompt: str) -> Step:
+        return await self._write(prompt)
+
+    async def _write(self, prompt: str) -> Step:
+        step = await self._send(messages=[{"role": "user", "content": prompt}])
+        return step.model_copy(update={"text": ""}) if step.stop == "refusal" else step
+
+    async def _send(self, **request: Any) -> Step:
+        try:
+            message = await self._client.messages.create(model=self._model, max_tokens=self._max_tokens, **request)
+        except anthropic.APIError as error:
+            status = getattr(error, "status_code", 0)
+            if status == 400 and any(words in error.message for words in TOO_LONG):
+                return Step(stop="context_window", usage=Usage(requests=1))
+            raise self._stopped(error.message, FIXES.get(status, "Check the server and the connection.")) from None
+        if not isinstance(message, anthropic.types.Message) or message.content is None or message.usage is None:
+            raise self._stopped("the reply is not a message", "Check that base_url serves the Messages API.")
+        return _step(message)
+
+    def _stopped(self, cause: str, fix: str) -> PulseError:
+        cause = cause.replace(self._client.api_key or PLACEHOLDER_KEY, "[key]").rstrip(".")
+        return PulseError(
+            f"{self._model} at {self._client.base_url.host}: {cause:.400}. {fix} "
+            "Finished surveys are kept, and running again resumes."
+        )
+
+
+def _messages(conversation: Conversation) -> list[dict[str, Any]]:
+    messages: list[dict[str, Any]] = [{"role": "user", "content": conversation.prompt}]
+    for step in conversation.steps:
+        # The API may send an empty reply, or only thinking, but does not take one back.
+        if step.text.strip() or step.calls:
+            messages.append({"role": "assistant", "content": step.blocks})
+        results = [
+            {"type": "tool_result", "tool_use_id": call.id, "content": call.result, "is_error": call.is_error}
+            for call in step.calls
+        ]
+        reminder = [{"type": "text", "text": step.reminder}] if step.reminder else []
+        messages.append({"role": "user", "content": [*results, *reminder]})
+    return messages
+
+
+def _step(message: anthropic.types.Message) -> Step:
+    blocks, usage = message.content, message.usage
+    return Step(
+        text="".join(block.text for block in blocks if block.type == "text"),
+        thinking="".join(block.thinking for block in blocks if block.type == "thinking"),
+        calls=[
+            Call(id=block.id, tool=block.name, arguments=block.input if isinstance(block.input, dict) else {})
+            for block in blocks
+            if block.type == "tool_use"
+        ],
+        stop=STOPS.get(message.stop_reason, "complete"),
+        usage=Usage(
+            requests=1,
+            input_tokens=usage.input_tokens,
+            cache_read_tokens=usage.cache_read_input_tokens or 0,
+            cache_write_tokens=usage.cache_creation_input_tokens or 0,
+            output_tokens=usage.output_tokens,
+        ),
+        blocks=[block for block in blocks if block.type != "text" or block.text.strip()],
+    )

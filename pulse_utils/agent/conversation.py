@@ -1,0 +1,89 @@
+"""What passes between the loop and a model."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from pydantic import BaseModel, Field
+
+from pulse_utils.agent.answer import Answer
+from pulse_utils.tools.toolbox import ToolSpec
+
+# How a reply ended. The calls of a `cut_off` one may be incomplete, and are not run.
+Stop = Literal["complete", "cut_off", "refusal", "context_window"]
+
+
+class Usage(BaseModel):
+    """Tokens, as the server reported them. `input_tokens` leaves out those read from or written to the cache."""
+
+    requests: int = 0
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: count + getattr(other, name) for name, count in self})
+
+
+class Call(BaseModel):
+    """A tool call. The loop fills in its result."""
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    result: str | None = None
+    is_error: bool = False
+    findings: dict[str, Any] | None = Field(None, exclude=True)
+
+
+class Step(BaseModel):
+    """One reply of the model, and the reminder that the loop sent after it, if any."""
+
+    text: str = ""
+    thinking: str = ""
+    calls: list[Call] = []
+    stop: Stop = "complete"
+    reminder: str = ""
+    usage: Usage = Usage()
+    probabilities: dict[str, float] = Field({}, exclude=True)
+    blocks: list[Any] = Field([], exclude=True)  # the reply as its server sent it, to be sent back untouched
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What the first prompt says, as typed values. `diary` and `memory` are None where the condition has none."""
+
+    moment: str
+    hour: float
+    weekend: bool
+    profile: dict[str, str]
+    diary: str | None
+    memory: str | None = None
+    evidence: list[Call] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """Only ever appended to, which keeps it cacheable. The last of `tools` takes the answer."""
+
+    briefing: Briefing
+    system: str
+    prompt: str
+    tools: list[ToolSpec]
+    max_turns: int
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def is_last_turn(self) -> bool:
+        return len(self.steps) + 1 == self.max_turns
+
+
+class Model(Protocol):
+    async def reply(self, conversation: Conversation) -> Step:
+        """Call tools, or submit the answer."""
+
+    async def reflect(self, prompt: str, answer: Answer) -> Step:
+        """Write a note on the answer just given."""
+
+    async def summarise(self, prompt: str) -> Step:
+        """Fold older notes into a summary."""

@@ -1,0 +1,75 @@
+"""The `pulse` command. Each subcommand imports what it needs, so that help comes quickly."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pulse_utils.errors import PulseError
+
+
+class Commands(click.Group):
+    """Shows the user's errors as a sentence, and keeps tracebacks for bugs."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PulseError as error:
+            raise click.ClickException(str(error)) from None
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise click.ClickException(f"{error.filename}: {error.strerror}. Check the path and the disk.") from None
+
+
+@click.group(cls=Commands)
+@click.version_option(package_name="pulse-utils")
+def main() -> None:
+    """Predict affect and receptivity from phone sensing and diaries."""
+
+
+@main.command()
+@click.option("-f", "files", multiple=True, type=Path, metavar="PARAMS.yaml", help="A parameter file. Later ones win.")
+@click.option("-p", "pairs", multiple=True, nargs=2, metavar="NAME VALUE", help="One parameter. It wins over files.")
+def run(files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
+    """Run every notebook and condition. Running again resumes."""
+    from pulse_utils.pipeline import gather_parameters, run_notebooks
+
+    click.echo(f"The results are in {run_notebooks(gather_parameters(list(files), list(pairs)))}")
+
+
+@main.command()
+@click.argument("folder", metavar="DIR", type=Path)
+def init(folder: Path) -> None:
+    """Copy the notebooks and parameter files to DIR, to make them your own."""
+    from pulse_utils.project import copy_project
+
+    click.echo(f"{len(copy_project(folder))} files are in {folder}. `pulse run` uses them when you run it there.")
+
+
+@main.command("import")
+@click.argument("kind")
+@click.argument("source", type=Path)
+@click.argument("study", type=Path)
+def import_(kind: str, source: Path, study: Path) -> None:
+    """Turn the export at SOURCE into the study folder STUDY. KIND is studentlife or semeval."""
+    from pulse_utils.importers import import_study
+
+    click.echo(import_study(kind, source, study))
+
+
+@main.command()
+@click.argument("study")
+@click.option("--participant", required=True, metavar="ID")
+@click.option("--at", required=True, metavar="TIME", help="ISO 8601. Without an offset, in the participant's zone.")
+def serve(study: str, participant: str, at: str) -> None:
+    """Serve the eight tools over stdio, for one participant as of one moment. Peers are everyone else."""
+    import anyio
+
+    from pulse_utils.study import load_study
+    from pulse_utils.tools import Past, PeerPool, Toolbox
+    from pulse_utils.tools.server import serve_stdio
+
+    loaded = load_study(study)
+    peers = PeerPool(loaded, set(loaded.participants["participant_id"]) - {participant})
+    anyio.run(serve_stdio, Toolbox(Past(loaded, participant, at), peers))

@@ -1,0 +1,81 @@
+"""`pulse run`: every notebook through papermill, and the agent's once for each condition."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+import papermill
+import zmq
+from traitlets.config import Config
+
+from pulse_utils.agent import CONDITIONS
+from pulse_utils.errors import PulseError
+from pulse_utils.project import SHIPPED, project_files
+from pulse_utils.runs import Experiment
+from pulse_utils.runs.settings import Settings, parse_settings
+from pulse_utils.study.files import read_yaml
+
+AGENT_RUNS = "03_agent_runs"
+ONE_RUN_ONLY = {"condition", "run_name", "sensing", "diary", "agentic"}
+
+
+def gather_parameters(files: list[Path], pairs: list[tuple[str, str]]) -> dict[str, Any]:
+    """Later files override earlier ones, and pairs override files. A value stays text until its type is known."""
+    parameters: dict[str, Any] = {}
+    for path in files:
+        is_shipped = not path.exists() and path.parts[:1] == ("params",) and (SHIPPED / path).is_file()
+        content = read_yaml(SHIPPED / path if is_shipped else path) or {}
+        if not isinstance(content, dict):
+            raise PulseError(f"{path}: expected lines of `name: value`, as in `study: demo`.")
+        parameters |= content
+    parameters |= {name: None if value == "None" else value for name, value in pairs}
+    return parse_settings(parameters).model_dump(mode="json", exclude_unset=True)
+
+
+def run_notebooks(parameters: dict[str, Any]) -> Path:
+    """Execute the notebooks into `OUTPUT_DIR/notebooks`, and return `OUTPUT_DIR`."""
+    if "condition" not in parameters and (needless := sorted(ONE_RUN_ONLY & set(parameters))):
+        raise PulseError(f"{needless[0]} belongs to one condition, and all five would run. Set condition, or drop it.")
+    conditions = [parameters["condition"]] if "condition" in parameters else list(CONDITIONS)
+    output_dir = _checked_output_dir(parameters, conditions)
+    (output_dir / "notebooks").mkdir(parents=True, exist_ok=True)
+    shared = {name: value for name, value in parameters.items() if name not in ONE_RUN_ONLY}
+    for name, notebook in sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()):
+        if name == AGENT_RUNS:
+            for condition in conditions:
+                copy = output_dir / "notebooks" / f"{name}_{parameters.get('run_name', condition)}.ipynb"
+                _execute(notebook, copy, parameters | {"condition": condition})
+        else:
+            _execute(notebook, output_dir / "notebooks" / notebook.name, shared)
+    return output_dir
+
+
+def _checked_output_dir(parameters: dict[str, Any], conditions: list[str]) -> Path:
+    """Find a bad study or condition before any kernel starts."""
+    experiment = Experiment(**parameters)
+    for condition in conditions:
+        experiment.condition(condition)
+    return experiment.output_dir
+
+
+def _execute(notebook: Path, copy: Path, parameters: dict[str, Any]) -> None:
+    logging.getLogger("papermill").setLevel(logging.ERROR)  # It would print each progress bar a second time.
+    print(f"Running {copy.stem}", file=sys.stderr, flush=True)
+    takes = set(papermill.inspect_notebook(notebook)) & set(Settings.model_fields)
+    try:
+        papermill.execute_notebook(
+            notebook,
+            copy,
+            {name: value for name, value in parameters.items() if name in takes},
+            progress_bar=False,
+            stderr_file=sys.stderr,
+            # Outputs hold personal data, and on a shared machine others can listen on loopback.
+            config=Config(KernelManager={"transport_encryption": "auto" if zmq.has("curve") else "disabled"}),
+        )
+    except papermill.PapermillExecutionError as error:
+        if error.ename == PulseError.__name__:
+            raise PulseError(error.evalue) from None
+        raise PulseError(
+            f"{copy}, cell {error.exec_count}: {error.ename}: {error.evalue}. Open it to see more."
+        ) from None

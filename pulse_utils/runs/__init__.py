@@ -1,0 +1,7 @@
+"""Replaying surveys in order, and the run folder that keeps the results."""
+
+from pulse_utils.runs.experiment import Experiment
+from pulse_utils.runs.folder import Run
+from pulse_utils.runs.records import Record
+
+__all__ = ["Experiment", "Record", "Run"]

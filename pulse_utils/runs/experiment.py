@@ -1,0 +1,126 @@
+"""A study, a split and a model: what every notebook starts from."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pulse_utils.agent import CONDITIONS, Condition, load_condition
+from pulse_utils.agent.conditions import SWITCHES
+from pulse_utils.agent.offline import OFFLINE
+from pulse_utils.errors import PulseError
+from pulse_utils.project import project_root
+from pulse_utils.runs.folder import Run, RunWriter
+from pulse_utils.runs.manifest import Manifest, describe_run
+from pulse_utils.runs.records import predictions_table
+from pulse_utils.runs.replay import Replay
+from pulse_utils.runs.settings import parse_settings
+from pulse_utils.study import Study, load_study, split_participants
+from pulse_utils.study.splits import restrict
+from pulse_utils.study.synthetic import SIZES
+
+# A run that is only being read may come from an earlier release, or have been made under other limits.
+MAY_DIFFER_WHEN_READ = ("prompts", "method", "max_turns", "max_tokens", "force_tool")
+
+
+class Experiment:
+    """Takes the notebook parameters by name. `study` may also be a `Study` that is already loaded."""
+
+    def __init__(self, study: str | Path | Study = "demo", **parameters: Any) -> None:
+        loaded = isinstance(study, Study)
+        self.settings = settings = parse_settings(parameters | ({} if loaded else {"study": study}))
+        if settings.signal != 1 and (loaded or settings.study not in SIZES):
+            raise PulseError(f"signal shapes only the synthetic cohorts ({', '.join(SIZES)}). Leave it out.")
+        self.study = (
+            study if isinstance(study, Study) else self._load(settings.study if isinstance(study, str) else study)
+        )
+        default = project_root() / "outputs" / _folder_name(self.study.config.name)
+        self.output_dir = Path(settings.output_dir).expanduser() if settings.output_dir else default
+        self.split = split_participants(
+            self.study, **settings.model_dump(include={"min_surveys", "n_evaluated", "folds", "seed"})
+        )
+        named = list(dict.fromkeys(map(self._participant, settings.participants or ())))
+        self._folds = restrict(self.split, named) if named else self.split
+
+    def _load(self, study: str | Path) -> Study:
+        return load_study(study, seed=self.settings.seed, signal=self.settings.signal)
+
+    def _participant(self, given: int | str) -> str:
+        ids = self.study.participants["participant_id"]
+        if isinstance(given, int) and ids.str.fullmatch(r"0\d+").any():
+            raise PulseError(
+                f"participants: {given} was read as a number, and ids here have leading zeros. "
+                "Put ids in quotes in YAML, or pass them to papermill with -r."
+            )
+        self.study.person(str(given))
+        return str(given)
+
+    @cached_property
+    def surveys(self) -> pd.DataFrame:
+        """The surveys to predict."""
+        people = sorted(person for fold in self._folds for person in fold.evaluated)
+        return pd.concat(self.study.surveys_of(person)[: self.settings.max_surveys] for person in people)
+
+    def condition(self, name: str | None = None) -> Condition:
+        """A condition by name, or the `condition` parameter's, with the switches that the parameters set."""
+        condition = load_condition(name or self.settings.condition, **self.settings.model_dump(include=set(SWITCHES)))
+        condition.access.visible_streams(self.study.config)
+        return condition
+
+    def run(self, condition: str | None = None, *, progress: bool = True) -> Run:
+        """Predict every survey that has no record yet. This is the only call that reaches a language model."""
+        chosen = self.condition(condition)
+        run = self._run_of(chosen)
+        with run.opened(self._manifest(chosen)):
+            try:
+                Replay(self.study, chosen, self.settings, run, progress).catch_up(self._folds)
+            finally:
+                run.save_predictions(predictions_table(chosen.name, run.records(), self.study))
+        return Run(run.folder)
+
+    def predictions(self, conditions: Iterable[str] = CONDITIONS, *, progress: bool = True) -> pd.DataFrame:
+        """The conditions' predictions for these surveys, as far as they exist. Missing offline ones are computed."""
+        conditions = list(conditions)
+        if self.settings.run_name and len(conditions) > 1:
+            raise PulseError(
+                "run_name names one run, and several are needed here. Leave it out; use output_dir instead."
+            )
+        tables, manifests = [predictions_table("", [], self.study)], {}
+        for condition in map(self.condition, conditions):
+            run = self._run_of(condition)
+            if self.settings.model == OFFLINE and not self._is_finished(run):
+                self.run(condition.name, progress=progress)
+            if run.has_records():
+                run.check(self._manifest(condition), ignoring=MAY_DIFFER_WHEN_READ)
+                manifests[run.folder.name] = run.manifest
+                tables.append(predictions_table(condition.name, run.records(), self.study))
+        _check_alike(manifests)
+        return pd.concat(tables).merge(self.surveys[["participant_id", "time"]])
+
+    def _is_finished(self, run: RunWriter) -> bool:
+        return all(run.n_records(person) >= n for person, n in self.surveys["participant_id"].value_counts().items())
+
+    def _run_of(self, condition: Condition) -> RunWriter:
+        name = self.settings.run_name or _folder_name(f"{condition.name}-{self.settings.model}")
+        return RunWriter(self.output_dir / "runs" / name)
+
+    def _manifest(self, condition: Condition) -> Manifest:
+        return describe_run(self.study, self.split, condition, self.settings)
+
+
+def _folder_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+|^\.", "_", text)
+
+
+def _check_alike(manifests: dict[str, Manifest]) -> None:
+    """Conditions can be compared only if nothing else differs between their runs."""
+    for (first, one), (second, other) in pairwise(manifests.items()):
+        if differences := one.differences(other, ignoring=("condition", *SWITCHES)):
+            raise PulseError(
+                f"The runs {first} and {second} cannot be compared. From the one to the other, "
+                f"{'; '.join(differences)}. Move one away, and run it again."
+            )

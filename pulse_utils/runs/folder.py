@@ -1,0 +1,114 @@
+"""The run folder: a manifest, a file of records for each participant, and the predictions table."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from pulse_utils.errors import PulseError
+from pulse_utils.runs.manifest import FORMAT, Manifest
+from pulse_utils.runs.records import COLUMNS, Record
+from pulse_utils.study.columns import UTC
+
+
+class Run:
+    """One condition's results under one model, at `OUTPUT_DIR/runs/RUN_NAME`."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self._manifest, self._table = self.folder / "manifest.json", self.folder / "predictions.csv"
+
+    def __repr__(self) -> str:
+        return f"Run({self.folder.name})"
+
+    @property
+    def manifest(self) -> Manifest:
+        try:
+            stored = json.loads(self._manifest.read_bytes())
+            if stored["format"] == FORMAT:
+                return Manifest.model_validate(stored)
+        except (OSError, ValueError, KeyError, TypeError):
+            raise PulseError(f"{self._manifest}: missing or damaged. Restore it, or use another run_name.") from None
+        raise PulseError(f"{self._manifest}: this PULSE reads format {FORMAT}, not {stored['format']}. Upgrade PULSE.")
+
+    def records(self, participant: str | None = None) -> Iterator[Record]:
+        """One participant's records in order, or everyone's."""
+        paths = sorted(self.folder.glob("records/*.jsonl")) if participant is None else [self._path_of(participant)]
+        for path in filter(Path.is_file, paths):
+            # What follows the last line break is a record that was being written when its process died.
+            for number, line in enumerate(path.read_bytes().split(b"\n")[:-1], start=1):
+                try:
+                    yield Record.model_validate_json(line)
+                except ValidationError:
+                    raise PulseError(
+                        f"{path}, line {number}: not a valid record. Delete it and the lines after it, and run again."
+                    ) from None
+
+    def predictions(self) -> pd.DataFrame:
+        numbers = COLUMNS[4:8]
+        types = dict.fromkeys(COLUMNS, "str") | dict.fromkeys(numbers, "float")
+        table = pd.read_csv(self._table, dtype=types, keep_default_na=False, na_values=dict.fromkeys(numbers, ""))
+        return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True).astype(UTC))
+
+    def _path_of(self, participant: str) -> Path:
+        """Any id makes a safe file name, and one of its own even where letter case is ignored."""
+        readable = re.sub(r"[^A-Za-z0-9_]", "_", participant)[:40]
+        return self.folder / "records" / f"{readable}-{hashlib.sha256(participant.encode()).hexdigest()[:8]}.jsonl"
+
+
+class RunWriter(Run):
+    """The side of a run that only an experiment uses."""
+
+    def has_records(self) -> bool:
+        return any(self.folder.glob("records/*.jsonl"))
+
+    def n_records(self, participant: str) -> int:
+        path = self._path_of(participant)
+        return path.read_bytes().count(b"\n") if path.is_file() else 0
+
+    def check(self, wanted: Manifest, ignoring: tuple[str, ...] = ()) -> None:
+        if differences := self.manifest.differences(wanted, ignoring):
+            raise PulseError(
+                f"{self.folder} holds a run with other settings: {'; '.join(differences)}. "
+                "Restore them, or choose another run_name or output_dir."
+            )
+
+    @contextmanager
+    def opened(self, wanted: Manifest) -> Iterator[None]:
+        """Hold the folder for one process. It must be new, or have been made with the same settings."""
+        (self.folder / "records").mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.folder / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise PulseError(f"{self.folder}: another process is running this. Wait for it, or stop it.") from None
+        with lock:
+            if self.has_records():
+                self.check(wanted)
+            else:  # Nothing can be mixed with a run that never got to its first record.
+                _replace(self._manifest, wanted.model_dump_json(indent=2))
+            for path in self.folder.glob("records/*.jsonl"):
+                if not (content := path.read_bytes()).endswith(b"\n"):
+                    with path.open("r+b") as file:
+                        file.truncate(content.rfind(b"\n") + 1)
+            yield
+
+    def append(self, record: Record) -> None:
+        with self._path_of(record.participant_id).open("ab") as file:
+            file.write(record.model_dump_json().encode() + b"\n")
+
+    def save_predictions(self, table: pd.DataFrame) -> None:
+        iso = {time: time.isoformat().replace("+00:00", "Z") for time in table["time"].unique()}
+        text = table.assign(time=table["time"].map(iso)).to_csv(index=False, float_format="%.12g", lineterminator="\n")
+        _replace(self._table, text)
+
+
+def _replace(path: Path, text: str) -> None:
+    draft = path.with_suffix(".draft")
+    draft.write_bytes(text.encode())
+    draft.replace(path)

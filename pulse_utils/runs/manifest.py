@@ -1,0 +1,73 @@
+"""What made a run, and whether other settings would make the same."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from pydantic import BaseModel
+
+from pulse_utils.agent import Condition
+from pulse_utils.agent.offline import OFFLINE
+from pulse_utils.agent.prompts import templates_digest
+from pulse_utils.runs.settings import Settings
+from pulse_utils.study import Fold, Study
+from pulse_utils.tools.queries import TOOLS
+
+FORMAT = 1
+# Raise this when a change to the tools, the loop or the offline model would change a run's results.
+METHOD = 1
+PACKAGES = ("pulse-utils", "anthropic", "mcp", "numpy", "pandas", "scikit-learn")
+
+
+class Manifest(BaseModel):
+    """`settings` and `hashes` decide the results. The rest only describes them."""
+
+    format: int
+    study: str
+    synthetic: bool
+    model: str
+    settings: dict[str, Any]
+    hashes: dict[str, str]
+    split: list[dict[str, list[str]]]
+    versions: dict[str, str]
+
+    def differences(self, wanted: "Manifest", ignoring: tuple[str, ...] = ()) -> list[str]:
+        changed = [
+            f"{name} was {self.settings.get(name)} and is now {value}"
+            for name, value in wanted.settings.items()
+            if name not in ignoring and self.settings.get(name) != value
+        ]
+        return changed + [
+            f"the {name} changed"
+            for name, digest in wanted.hashes.items()
+            if name not in ignoring and self.hashes.get(name) != digest
+        ]
+
+
+def describe_run(study: Study, split: list[Fold], condition: Condition, settings: Settings) -> Manifest:
+    deciding = {"seed", "min_surveys", "folds", "model", "max_turns"}
+    if settings.model != OFFLINE:
+        deciding |= {"max_tokens", "force_tool"}
+    # As a number, so that naming the default size changes nothing.
+    size = {"n_evaluated": None if settings.folds else len(split[0].evaluated)}
+    folds = [asdict(fold) for fold in split]
+    descriptions = [" ".join(str(tool.__doc__).split()) for tool in TOOLS.values()]
+    return Manifest(
+        format=FORMAT,
+        study=study.config.name,
+        synthetic=study.config.synthetic,
+        model=settings.model,
+        settings=condition.model_dump(mode="json", by_alias=True)
+        | settings.model_dump(include=deciding)
+        | size
+        | {"method": METHOD},
+        hashes={"data": study.digest, "split": _digest(folds), "prompts": _digest([templates_digest(), descriptions])},
+        split=folds,
+        versions={package: version(package) for package in PACKAGES},
+    )
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()

@@ -1,0 +1,132 @@
+"""Replaying surveys: each participant's in order, since memory carries over, and participants side by side."""
+
+import time
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import reduce
+
+import anyio
+import anyio.lowlevel
+import pandas as pd
+from anyio.from_thread import start_blocking_portal
+from tqdm import tqdm
+
+from pulse_utils.agent import Condition
+from pulse_utils.agent.agent import Agent
+from pulse_utils.agent.claude import ClaudeModel, connect
+from pulse_utils.agent.conversation import Model, Usage
+from pulse_utils.agent.memory import Memory
+from pulse_utils.agent.offline import OFFLINE, Trainer
+from pulse_utils.errors import PulseError
+from pulse_utils.runs.folder import RunWriter
+from pulse_utils.runs.records import Record
+from pulse_utils.runs.settings import Settings
+from pulse_utils.study import Fold, Study
+from pulse_utils.tools import PeerPool
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """A participant's surveys that have no record yet, and their memory before the first of them."""
+
+    surveys: pd.DataFrame
+    memory: Memory
+    n_done: int
+
+
+@dataclass(frozen=True)
+class Replay:
+    study: Study
+    condition: Condition
+    settings: Settings
+    run: RunWriter
+    progress: bool
+
+    def catch_up(self, folds: list[Fold]) -> None:
+        """Predict what has no record yet. It blocks, and works inside a notebook's running event loop too."""
+        backlogs = [{person: self._backlog(person) for person in fold.evaluated} for fold in folds]
+        if not any(len(backlog.surveys) for waiting in backlogs for backlog in waiting.values()):
+            return
+        with start_blocking_portal() as portal, portal.wrap_async_context_manager(self._models()) as model_for:
+            for number, (fold, waiting) in enumerate(zip(folds, backlogs, strict=True), start=1):
+                n_done = sum(backlog.n_done for backlog in waiting.values())
+                if n_left := sum(len(backlog.surveys) for backlog in waiting.values()):
+                    peers = PeerPool(self.study, fold.training, self.condition.access)
+                    agent = Agent(self.study, self.condition, peers, model_for(peers), self.settings.max_turns)
+                    label = self.condition.name + (f", fold {number} of {len(folds)}" if len(folds) > 1 else "")
+                    with tqdm(
+                        None, label, n_done + n_left, initial=n_done, disable=not self.progress, mininterval=1
+                    ) as bar:
+                        _wait_for(portal.start_task_soon(self._side_by_side, agent, waiting, bar))
+
+    def _backlog(self, participant: str) -> Backlog:
+        records = list(self.run.records(participant))
+        surveys = self.study.surveys_of(participant)[: self.settings.max_surveys]
+        if [record.time for record in records][: len(surveys)] != list(surveys["time"][: len(records)]):
+            raise PulseError(
+                f"{self.run.folder}: the records of {participant} skip or repeat a survey. "
+                "Delete their file under records/, and run again."
+            )
+        memory = reduce(Memory.after, (record.reflection for record in records), Memory())
+        return Backlog(surveys[len(records) :], memory, min(len(records), len(surveys)))
+
+    @asynccontextmanager
+    async def _models(self) -> AsyncIterator[Callable[[PeerPool], Model]]:
+        """The model for a fold's peers. Only a model's name selects a remote one, never a key."""
+        settings = self.settings
+        if settings.model == OFFLINE:
+            trainer = Trainer(self.study, self.condition, settings.seed)
+            yield lambda peers: trainer.fit(peers, self.progress)
+        else:
+            async with connect(settings.base_url, settings.api_key_env, settings.timeout_s) as client:
+                yield lambda _: ClaudeModel(client, settings.model, settings.max_tokens, settings.force_tool)
+
+    async def _side_by_side(self, agent: Agent, waiting: dict[str, Backlog], bar: tqdm) -> None:
+        queue = iter(waiting.items())
+
+        async def work() -> None:
+            for participant, backlog in queue:
+                memory = backlog.memory
+                for at, diary in zip(backlog.surveys["time"], backlog.surveys["diary"], strict=True):
+                    record = await predict_survey(agent, participant, at, diary, memory)
+                    self.run.append(record)
+                    memory = memory.after(record.reflection)
+                    bar.update()
+                    await anyio.lowlevel.checkpoint()
+
+        async with anyio.create_task_group() as workers:
+            # The offline model waits for nothing, so taking turns would only blur each survey's time.
+            for _ in range(1 if self.settings.model == OFFLINE else self.settings.concurrency):
+                workers.start_soon(work)
+
+
+async def predict_survey(agent: Agent, participant: str, at: pd.Timestamp, diary: str, memory: Memory) -> Record:
+    began = time.perf_counter()
+    done = await agent.predict(participant, at, diary, memory)
+    reflection = await agent.reflect(participant, at, done, memory)
+    steps = done.conversation.steps
+    return Record(
+        participant_id=participant,
+        time=at.to_pydatetime(),
+        status=done.status,
+        system_prompt=done.conversation.system,
+        prompt=done.conversation.prompt,
+        steps=steps,
+        answer=done.answer,
+        reflection=reflection,
+        usage=sum((step.usage for step in steps), reflection.usage if reflection else Usage()),
+        seconds=round(time.perf_counter() - began, 4),
+    )
+
+
+def _wait_for(task: Future[None]) -> None:
+    """Raise what stopped the task, out of the groups that task groups wrap it in. An interrupt stops the task."""
+    try:
+        task.result()
+    except BaseException as error:
+        task.cancel()
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise error from error.__cause__

@@ -1,0 +1,93 @@
+"""The notebook parameters. `docs/parameters.md` describes each."""
+
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from pulse_utils.agent.agent import MAX_TURNS
+from pulse_utils.agent.conditions import Names
+from pulse_utils.agent.offline import OFFLINE
+from pulse_utils.errors import PulseError, explain
+from pulse_utils.tools.access import OwnHistory
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    study: str = "demo"
+    output_dir: str | None = None
+    seed: int = Field(0, ge=0)
+    signal: float = Field(1.0, ge=0, le=1)
+
+    min_surveys: int = Field(10, ge=1)
+    n_evaluated: int | None = None
+    folds: int | None = None
+    participants: tuple[int | str, ...] | None = Field(None, min_length=1)
+    max_surveys: int | None = Field(None, ge=1)
+
+    condition: str = "auto_multi"
+    run_name: str | None = None
+    # A switch that is None stays as the condition's file has it.
+    sensing: bool | None = None
+    diary: bool | None = None
+    agentic: bool | None = None
+    own_history: OwnHistory | None = None
+    memory: bool | None = None
+    peers: bool | None = None
+    tools: Names | None = None
+    streams: Names | None = None
+
+    model: str = Field(OFFLINE, min_length=1)
+    base_url: str | None = None
+    api_key_env: str | None = None
+    concurrency: int = Field(5, ge=1)
+    max_turns: int = Field(MAX_TURNS, ge=1)
+    max_tokens: int = Field(8000, ge=1)
+    timeout_s: float = Field(600, gt=0)
+    force_tool: bool = False
+
+    @field_validator("study", "output_dir", mode="before")
+    @classmethod
+    def _path_as_text(cls, path: Any) -> Any:
+        return path.__fspath__() if hasattr(path, "__fspath__") else path
+
+    @field_validator("participants", mode="before")
+    @classmethod
+    def _list_of_ids(cls, ids: Any) -> Any:
+        if isinstance(ids, str):
+            return [part.strip() for part in ids.split(",") if part.strip()]
+        return [ids] if isinstance(ids, int | float) else ids
+
+    @field_validator("run_name")
+    @classmethod
+    def _is_a_folder_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"\w[\w.-]*", name):
+            raise ValueError(f"{name!r} cannot name a folder. Use letters, digits, dots, dashes and underscores.")
+        return name
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_an_address(cls, url: str | None) -> str | None:
+        if url is not None and not (urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname):
+            raise ValueError("this is not a server's address. Write it as http://127.0.0.1:8089.")
+        return url
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_not_the_key(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Za-z_]\w*", name):
+            raise ValueError("give the name of the environment variable that holds the key, never the key itself.")
+        return name
+
+
+def parse_settings(parameters: dict[str, Any]) -> Settings:
+    """A parameter that is None takes its default."""
+    given = {
+        name: value for name, value in parameters.items() if value is not None or name not in Settings.model_fields
+    }
+    try:
+        return Settings.model_validate(given)
+    except ValidationError as error:
+        raise PulseError(f"Parameters: {explain(error, Settings.model_fields)}") from None
