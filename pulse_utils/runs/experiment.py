@@ -22,6 +22,7 @@ from pulse_utils.runs.settings import parse_settings
 from pulse_utils.study import Study, load_study, split_participants
 from pulse_utils.study.splits import restrict
 from pulse_utils.study.synthetic import SIZES
+from pulse_utils.tools import Access
 
 # A run that is only being read may come from an earlier release, or have been made under other limits.
 MAY_DIFFER_WHEN_READ = ("prompts", "method", "max_turns", "max_tokens", "force_tool")
@@ -68,7 +69,7 @@ class Experiment:
     def condition(self, name: str | None = None) -> Condition:
         """A condition by name, or the `condition` parameter's, with the switches that the parameters set."""
         condition = load_condition(name or self.settings.condition, **self.settings.model_dump(include=set(SWITCHES)))
-        condition.access.visible_streams(self.study.config)
+        Access(streams=condition.streams).visible_streams(self.study.config)  # Raises for an unknown stream.
         return condition
 
     def run(self, condition: str | None = None, *, progress: bool = True) -> Run:

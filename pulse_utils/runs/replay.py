@@ -11,6 +11,7 @@ import anyio
 import anyio.lowlevel
 import pandas as pd
 from anyio.from_thread import start_blocking_portal
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from pulse_utils.agent import Condition
@@ -49,7 +50,12 @@ class Replay:
         backlogs = [{person: self._backlog(person) for person in fold.evaluated} for fold in folds]
         if not any(len(backlog.surveys) for waiting in backlogs for backlog in waiting.values()):
             return
-        with start_blocking_portal() as portal, portal.wrap_async_context_manager(self._models()) as model_for:
+        # The matrices are small: on a busy machine, threads make a peer search ten times slower.
+        with (
+            threadpool_limits(1),
+            start_blocking_portal() as portal,
+            portal.wrap_async_context_manager(self._models()) as model_for,
+        ):
             for number, (fold, waiting) in enumerate(zip(folds, backlogs, strict=True), start=1):
                 n_done = sum(backlog.n_done for backlog in waiting.values())
                 if n_left := sum(len(backlog.surveys) for backlog in waiting.values()):

@@ -13,7 +13,7 @@ def _duration(value: Any) -> timedelta:
         return value
     try:
         if re.search(r"\d\s*[a-zA-Z]", value):
-            return pd.Timedelta(value).to_pytimedelta()
+            return pd.Timedelta(re.sub(r"d\b", "D", value.lower())).to_pytimedelta()
     except (TypeError, ValueError):
         pass
     raise ValueError(f"{value!r} is not a length of time. Write it with a unit, as in 90min or 48h.")

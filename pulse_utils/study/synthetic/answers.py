@@ -11,9 +11,9 @@ LOADINGS = {
     "happy": (6.05, 1.5, 0),
     "cheerful": (5.55, 1.5, 0),
     "pleased": (5.85, 1.4, 0),
-    "sad": (1.1, -0.3, 1.6),
-    "afraid": (0.2, 0, 1.5),
-    "miserable": (0.1, -0.3, 1.6),
+    "sad": (1.3, -0.3, 1.6),
+    "afraid": (0.4, 0, 1.5),
+    "miserable": (0.3, -0.3, 1.6),
     "worried": (2.0, 0, 1.7),
     "grateful": (7.0, 0.9, 0),
     "lonely": (0.8, -0.6, 0.9),
@@ -44,7 +44,7 @@ def answer(rng: np.random.Generator, life: Life, minute: NDArray, burden: float,
     answers = {}
     for name, (centre, on_cheer, on_distress) in LOADINGS.items():
         level = (
-            centre + rng.normal(0, 1.3 if name == "er_desire" else 0.6) + on_cheer * sunny + 0.6 * on_distress * burden
+            centre + rng.normal(0, 1.3 if name == "er_desire" else 0.6) + on_cheer * sunny + 0.8 * on_distress * burden
         )
         swing = on_cheer * cheer + on_distress * distress + rng.normal(0, 1.4, n)
         answers[name] = (level + expressive * swing).round().clip(0, 10) + 0.0

@@ -37,7 +37,7 @@ def live(rng: np.random.Generator, first_day: pd.Timestamp, n_days: int, works: 
     minute = np.arange(midnights[-1])
     day = np.searchsorted(midnights, minute, side="right").clip(1) - 1
     hour = (minute - midnights[day]) / 60
-    cheer, distress = _moods(rng, hour, weekend=days.dayofweek.to_numpy()[day] >= 5)
+    cheer, distress = _moods(rng, hour, weekend=days.day_of_week.to_numpy()[day] >= 5)
     life = Life(
         days[0].tz_convert("UTC"),
         midnights[:-1],
@@ -49,7 +49,7 @@ def live(rng: np.random.Generator, first_day: pd.Timestamp, n_days: int, works: 
         activity=np.full(len(minute), STATIONARY),
         position_km=np.zeros((len(minute), 2)),
     )
-    _fill_days(rng, life, workdays=works & (days.dayofweek.to_numpy()[:-1] < 5))
+    _fill_days(rng, life, workdays=works & (days.day_of_week.to_numpy()[:-1] < 5))
     return life
 
 

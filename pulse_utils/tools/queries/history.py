@@ -103,7 +103,7 @@ def _item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | No
     if len(recent) >= TREND_NEEDS and time[-1] - time[recent[0]] >= DAY:
         days = (time[recent] - past.now) / DAY
         days -= days.mean()
-        found.trend_per_day = float(days @ values[recent] / (days @ days))
+        found.trend_per_day = float((days * values[recent]).sum() / (days**2).sum())
     return found
 
 

@@ -1,0 +1,3 @@
+from pulse_utils.cli import main
+
+main(prog_name="pulse")

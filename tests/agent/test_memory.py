@@ -1,0 +1,61 @@
+import re
+
+import pytest
+
+from pulse_utils.agent.memory import feedback
+from pulse_utils.study import simulate
+from pulse_utils.tools import Past
+from tests.support.messages_server import investigate, reply, text
+from tests.support.studies import march, tiny_study
+
+# The whole-study mean of er_desire is 5.4, so the second survey is high only against the past.
+SURVEYS = [
+    ("1 09:00", 9, 2, 1),
+    ("2 09:00", 8, 3, 1),
+    ("3 09:00", 20, 9, 0),
+    ("4 09:00", 9, None, 0),
+    ("5 09:00", 9, 3, 1),
+]
+
+
+@pytest.mark.parametrize(
+    ("settings", "bits"),
+    [
+        ({}, [None, True, False, None, False]),
+        ({"feedback": ["pa_state"]}, [None, False, True, False, False]),
+        ({"feedback": []}, [None] * 5),
+    ],
+)
+def test_feedback_is_one_bit_judged_against_the_past(settings, bits):
+    study = tiny_study([*SURVEYS, ("6 09:00", 9, 10, 1)], settings=settings)
+    assert [feedback(Past(study, "ann", march(f"{day} 09:01"))) for day in range(1, 6)] == bits
+
+
+def test_each_note_and_its_feedback_reach_the_next_survey(ask, server):
+    first, second, third = ask("callm", max_surveys=3)
+    assert first.reflection.feedback is None
+    assert "There is no feedback" in server.requests[1]["messages"][0]["content"]
+    assert first.reflection.text in second.prompt
+    assert f'feedback {"yes" if second.reflection.feedback else "no"}: "{second.reflection.text}"' in third.prompt
+
+
+def long_winded(summarises):
+    def policy(request):
+        prompt = request["messages"][0]["content"]
+        if "tools" in request:
+            return investigate(request)
+        if "Your summary will replace" in prompt:
+            return reply(text(" ".join(re.findall(r"N\d+", prompt)))) if summarises() else reply(stop="refusal")
+        return reply(text("N" + "".join(re.search(r"day (\d+), \w+, (\d+)", prompt).groups()) + " blah" * 200))
+
+    return policy
+
+
+@pytest.mark.parametrize("refusals", [0, 3])
+def test_memory_stays_bounded_and_older_notes_are_folded_and_not_dropped(ask, server, refusals):
+    willing = iter([False] * refusals + [True] * 99)
+    server.policy = long_winded(lambda: next(willing))
+    records = ask("callm", simulate(n_people=3, n_days=14).study, participants="P002", max_surveys=30)
+    memories = [re.search("on this person\n(.*)# This survey", record.prompt, re.DOTALL)[1] for record in records]
+    assert 3000 < max(map(len, memories)) < 4200
+    assert all(record.reflection.text.split()[0] in memories[-1] for record in records[:-1])

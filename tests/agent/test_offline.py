@@ -1,0 +1,109 @@
+import anyio
+import numpy as np
+import pandas as pd
+import pytest
+
+from pulse_utils.agent import CONDITIONS, load_condition
+from pulse_utils.agent.agent import Agent
+from pulse_utils.agent.memory import Memory
+from pulse_utils.agent.offline import Trainer, training
+from pulse_utils.runs import Experiment
+from pulse_utils.scoring import scoreboard
+from pulse_utils.study.tables import build_study
+from pulse_utils.tools import PeerPool
+from tests.support.futures import with_another_future
+
+PEOPLE = [f"p{number}" for number in range(8)]
+
+
+@pytest.fixture(scope="module")
+def planted():
+    """Mood follows this morning's screen time against the person's own habit. Half the diaries give it away."""
+    rng = np.random.default_rng(0)
+    rows = pd.MultiIndex.from_product([PEOPLE, range(40)], names=["participant_id", "day"]).to_frame(index=False)
+    nine = pd.Timestamp("2024-01-01 09:00") + pd.to_timedelta(rows["day"], unit="D")
+    mood, habit = rng.normal(size=len(rows)), rows["participant_id"].str[1].astype(int) * 15 + 20
+    diary = np.where(rng.random(len(rows)) < 0.5, np.where(mood > 0, "wonderful", "awful"), "")
+    surveys = rows.assign(time=nine + pd.Timedelta(hours=5), pa=(15 + 4 * mood).clip(0, 30), diary=diary)
+    sensing = {
+        "screen": rows.assign(start=nine, end=nine + pd.to_timedelta((habit - 4 * mood).round(), unit="min")),
+        "light": rows.assign(time=nine, lux=rng.uniform(0, 99, len(rows))),
+    }
+    settings = {"format": 1, "name": "planted", "timezone": "UTC", "items": {"pa": {"range": [0, 30]}}}
+    return build_study(settings, rows[["participant_id"]], surveys, sensing)
+
+
+def run(study, condition, folder, **parameters):
+    return Experiment(study, output_dir=folder, min_surveys=1, **parameters).run(condition, progress=False)
+
+
+def test_each_condition_learns_what_its_evidence_holds(planted, tmp_path):
+    accuracy = {
+        condition: scoreboard(run(planted, condition, tmp_path).predictions().query("target == 'pa_state'")).loc[
+            0, "ba_pooled"
+        ]
+        for condition in ("struct_sense", "auto_sense", "callm")
+    }
+    # Only a comparison with the person's own norm shows the cause, and half the diaries make three quarters.
+    assert accuracy["auto_sense"] > 0.85 > accuracy["callm"] > 0.65
+    assert accuracy["struct_sense"] < 0.7
+
+
+def test_the_next_call_depends_on_what_has_been_found(planted):
+    condition, peers = load_condition("auto_sense"), PeerPool(planted, PEOPLE[1:])
+    model = Trainer(planted, condition, seed=0).fit(peers)
+    at = planted.surveys["time"][20]
+
+    def calls_when_screen_time_is(minutes):
+        screen = planted.sensing["screen"].copy()
+        screen.loc[20, "end"] = screen.loc[20, "start"] + pd.Timedelta(minutes=minutes or 0)
+        screen = screen.drop(range(17, 21)) if minutes is None else screen
+        study = build_study(
+            planted.config.model_dump(), planted.participants, planted.surveys, planted.sensing | {"screen": screen}
+        )
+        done = anyio.run(Agent(study, condition, peers, model).predict, "p0", at, "", Memory())
+        return [(call.tool, call.arguments.get("metric")) for step in done.conversation.steps for call in step.calls]
+
+    decisive, unclear, silent = (calls_when_screen_time_is(minutes) for minutes in (45, 20, None))
+    norm = ("compare_to_baseline", "screen_minutes")
+    assert decisive[0] == unclear[0] == silent[0] == ("get_daily_summary", None)
+    assert decisive[decisive.index(norm) + 1] == ("submit_prediction", None)
+    assert unclear[unclear.index(norm) + 1] != ("submit_prediction", None)
+    assert norm not in silent
+
+
+def test_the_reasoning_names_the_evidence_that_moved_it(planted, tmp_path):
+    answers = [record.answer for record in run(planted, "auto_sense", tmp_path).records()]
+    assert all(answer.reasoning.startswith("Offline model, not a language model") for answer in answers)
+    assert "(screen_minutes against own norm" in max(answers, key=lambda answer: answer.confidence).reasoning
+
+
+def test_it_answers_within_the_turn_cap(planted, tmp_path):
+    records = list(run(planted, "auto_multi", tmp_path, max_turns=2, max_surveys=9).records())
+    assert {(record.status, len(record.steps)) for record in records} == {("ok", 2)}
+
+
+@pytest.mark.parametrize("condition", ["auto_multi", "struct_multi"])
+def test_its_predictions_do_not_depend_on_the_future(cohort, tmp_path, condition, monkeypatch):
+    monkeypatch.setattr(training, "MAX_TRAINING_SURVEYS", 40)  # so that the sample is a real draw
+    at = cohort.surveys_of("P001")["time"].iloc[7]
+    altered = with_another_future(cohort, "P001", at, "rewrite", np.random.default_rng(0), keep_current_survey=True)
+    before, after = (
+        [
+            record.answer
+            for record in run(study, condition, tmp_path / name, participants="P001", max_surveys=8).records()
+        ]
+        for name, study in {"before": cohort, "after": altered}.items()
+    )
+    assert before == after
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_a_study_without_streams_diaries_or_some_answers_works_with_what_it_has(cohort, tmp_path, condition):
+    items = {"pa": {"range": [0, 30]}, "copy": {"binary": True, "description": "constant"}, "na": {"range": [0, 30]}}
+    surveys = cohort.surveys[["participant_id", "time", "pa"]].assign(copy=1, na=np.nan)
+    study = build_study({"format": 1, "name": "bare", "items": items}, cohort.participants, surveys, {})
+    predictions = run(study, condition, tmp_path, max_surveys=3).predictions()
+    assert set(predictions["status"]) == {"ok"}
+    assert set(predictions["target"]) == {"pa_state", "pa", "copy"}
+    assert predictions.query("target == 'copy'")["prediction"].all()

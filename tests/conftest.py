@@ -1,0 +1,36 @@
+import os
+
+import pytest
+
+from pulse_utils.study import simulate
+from tests.support.messages_server import MessagesServer
+
+# At import, so that no test and no process that a test starts can meet a real key or address.
+for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
+    del os.environ[name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--local-model", action="store_true", help="test the server of params/models/local.yaml")
+    parser.addoption("--studentlife", metavar="FOLDER", help="the StudentLife release, for the tests that need it")
+    parser.addoption("--semeval", metavar="FOLDER", help="the SemEval-2026 Task 2 release")
+
+
+@pytest.fixture(scope="session")
+def release(request):
+    def folder(name):
+        return request.config.getoption(name) or pytest.skip(f"needs the real data: pass --{name}=FOLDER")
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cohort():
+    return simulate(n_people=8, n_days=6, seed=1).study
+
+
+@pytest.fixture
+def server():
+    with MessagesServer() as running:
+        yield running
+    assert not running.rejected, "the real API would have rejected these requests"

@@ -1,0 +1,47 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import balanced_accuracy_score, f1_score, recall_score
+
+from pulse_utils.scoring import scoreboard
+
+
+def table(people, truth, prediction):
+    rows = pd.DataFrame(
+        {"system": "s", "target": "t", "participant_id": people, "truth": truth, "prediction": prediction}
+    )
+    return rows.assign(status=np.where(rows["prediction"].isna(), "refusal", "ok"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_metrics_agree_with_scikit_learn(seed):
+    rng = np.random.default_rng(seed)
+    rows = table(rng.integers(5, size=400), rng.random(400) < 0.3, rng.choice([0, 1, np.nan], 400, p=[0.5, 0.4, 0.1]))
+    scored = rows.dropna().astype({"truth": int, "prediction": int})
+    pair = scored["truth"], scored["prediction"]
+    each = [balanced_accuracy_score(own["truth"], own["prediction"]) for _, own in scored.groupby("participant_id")]
+    expected = {
+        "n": len(scored),
+        "n_failed": 400 - len(scored),
+        "ba_pooled": balanced_accuracy_score(*pair),
+        "ba_per_person": np.mean(each),
+        "macro_f1": f1_score(*pair, average="macro"),
+        "sensitivity": recall_score(*pair),
+    }
+    assert scoreboard(rows).loc[0, list(expected)].to_dict() == pytest.approx(expected)
+
+
+def test_knowing_who_it_is_scores_pooled_and_not_per_person():
+    board = scoreboard(table(["a"] * 10 + ["b"] * 10, [1] * 9 + [0] * 10 + [1], [1] * 10 + [0] * 10))
+    assert board.loc[0, ["ba_pooled", "ba_per_person"]].tolist() == [0.9, 0.5]
+
+
+def test_per_person_needs_ten_scored_surveys_and_both_classes():
+    truth = [0, 1] * 5 + [1] * 10
+    board = scoreboard(table(["few"] * 10 + ["constant"] * 10, truth, [np.nan, *truth[1:]]))
+    assert (board.loc[0, "n_people"], np.isnan(board.loc[0, "ba_per_person"])) == (0, True)
+
+
+def test_scores_are_not_mistaken_for_binary_targets():
+    with pytest.raises(ValueError, match="binary targets"):
+        scoreboard(table(["a"], [17], [15]))

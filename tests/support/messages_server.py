@@ -1,0 +1,183 @@
+"""A scripted Messages API on loopback, which rejects what the real one rejects."""
+
+import hashlib
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+MODEL = "claude-sonnet-5-6"
+SUBMIT = "submit_prediction"
+FIELDS = {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "cache_control", "metadata", "thinking"}
+USAGE = {"input_tokens": 100, "output_tokens": 10, "cache_read_input_tokens": 1000, "cache_creation_input_tokens": 50}
+NEEDED_ARGUMENTS = {
+    "query_sensing": {"modality": "screen"},
+    "query_raw_events": {"modality": "gps", "hours_before": 24},
+    "compare_to_baseline": {"metric": "screen_minutes"},
+    "get_daily_summary": {"lookback_days": 2},
+}
+
+
+def digest(*things):
+    return hashlib.sha256(json.dumps(things, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def thinking(words):
+    return {"type": "thinking", "thinking": words}
+
+
+def call(tool, **arguments):
+    return {"type": "tool_use", "name": tool, "input": arguments}
+
+
+def submit(**changes):
+    """A valid answer for whichever study is asking, with some fields changed. None leaves a field out."""
+
+    def block(request):
+        fields = next(tool for tool in request["tools"] if tool["name"] == SUBMIT)["input_schema"]["properties"]
+        # The reasoning depends on every byte received, so a leak would carry on into memory.
+        samples = {"boolean": True, "string": f"Reasons {digest(request)}."}
+        answer = {name: samples.get(field["type"], field.get("maximum")) for name, field in fields.items()} | changes
+        return call(SUBMIT, **{name: value for name, value in answer.items() if value is not None})
+
+    return block
+
+
+def reply(*blocks, stop=None):
+    return {"content": blocks, "stop_reason": stop}
+
+
+def error(status, message):
+    return {"status": status, "message": message}
+
+
+def investigate(request):
+    """Call every tool on offer in one turn, and then answer. Asked for a note, write one."""
+    if "tools" not in request:
+        return reply(text(f"Note {digest(request)}."))
+    tools = [tool["name"] for tool in request["tools"] if tool["name"] != SUBMIT]
+    if tools and len(request["messages"]) == 1:
+        return reply(*(call(tool, **NEEDED_ARGUMENTS.get(tool, {})) for tool in tools))
+    return reply(submit())
+
+
+class MessagesServer:
+    """Answers requests with tools from `script` while that lasts, and all others by `policy`."""
+
+    def __init__(self):
+        self.script, self.policy = [], investigate
+        self.requests, self.headers, self.rejected = [], [], []
+        self._turns = {}  # each tool call's id: the content that it was sent in
+
+    def __enter__(self):
+        outer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+                status, body = outer._answer(self.path, {k.lower(): v for k, v in self.headers.items()}, request)
+                self.send_response(status)
+                self.send_header("content-type", "application/json")
+                self.send_header("retry-after-ms", "1")
+                self.end_headers()
+                self.wfile.write(json.dumps(body).encode())
+
+            def log_message(self, *_):
+                pass
+
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        return self
+
+    def __exit__(self, *_):
+        self._http.shutdown()
+        self._http.server_close()
+
+    @property
+    def settings(self):
+        return {"model": MODEL, "base_url": self.url}
+
+    @property
+    def turns(self):
+        """The requests of investigations, without those for notes."""
+        return [request for request in self.requests if "tools" in request]
+
+    def _answer(self, path, headers, request):
+        self.requests.append(request)
+        self.headers.append(headers)
+        if fault := next(self._faults(path, headers, request), None):
+            self.rejected.append(fault)
+            planned = error(400, fault)
+        else:
+            planned = self.script.pop(0) if self.script and "tools" in request else self.policy(request)
+        if "status" in planned:
+            return planned["status"], {"type": "error", "error": {"type": "error", "message": planned["message"]}}
+
+        content = [dict(block(request) if callable(block) else block) for block in planned["content"]]
+        for position, block in enumerate(content):
+            if block["type"] == "tool_use":
+                block["id"] = f"toolu_{digest(request, position)}"
+                self._turns[block["id"]] = content
+            elif block["type"] == "thinking":
+                block["signature"] = _signature(block, request, request["messages"])
+        stop = planned["stop_reason"] or ("tool_use" if any("id" in block for block in content) else "end_turn")
+        message = {"id": "msg_1", "type": "message", "role": "assistant", "model": request["model"]}
+        return 200, message | {"content": content, "stop_reason": stop, "usage": USAGE}
+
+    def _faults(self, path, headers, request):
+        if (
+            path != "/v1/messages"
+            or "anthropic-version" not in headers
+            or not {"authorization", "x-api-key"} & set(headers)
+        ):
+            yield "wrong path, or missing headers"
+        if set(request) - FIELDS or not {"model", "max_tokens", "messages"} <= set(request):
+            yield f"extra or missing fields: {sorted(request)}"
+        if request["model"] == MODEL and request.get("tool_choice", {}).get("type") in ("any", "tool"):
+            yield "this model does not support a forced tool_choice"
+        if json.dumps(request).count('"cache_control":') > 4:
+            yield "at most 4 blocks may have cache_control"
+        names = [tool["name"] for tool in request.get("tools", [])]
+        for tool in request.get("tools", []):
+            valid = re.fullmatch(r"[\w-]{1,64}", tool["name"]) and tool["input_schema"]["type"] == "object"
+            if not valid or names.count(tool["name"]) > 1 or set(tool) - {"name", "description", "input_schema"}:
+                yield f"invalid tool {tool['name']}"
+        messages = request["messages"]
+        if messages[-1]["role"] != "user":
+            yield "this model does not support prefill"
+        for position in range(len(messages)):
+            yield from self._message_faults(request, position)
+
+    def _message_faults(self, request, position):
+        messages = request["messages"]
+        blocks = _blocks(messages[position])
+        if not blocks or any(block["type"] == "text" and not block["text"].strip() for block in blocks):
+            yield "content must not be empty"
+        asked = [block["id"] for block in _blocks(messages[position - 1]) if "id" in block] if position else []
+        answered = [block.get("tool_use_id") for block in blocks]
+        if sorted(filter(None, answered)) != sorted(asked) or None in answered[: len(asked)]:
+            yield "each tool_use needs its tool_result, at the start of the next message"
+        for block in blocks:
+            if block["type"] == "tool_result" and not block["content"]:
+                yield "a tool_result must have content"
+            if block["type"] == "thinking" and block["signature"] != _signature(block, request, messages[:position]):
+                yield "a thinking block, or something before it, was changed"
+            if block["type"] == "tool_use" and _thoughts(self._turns.get(block["id"], [])) != _thoughts(blocks):
+                yield "thinking blocks must come back with their tool calls"
+
+
+def _blocks(message):
+    return [text(message["content"])] if isinstance(message["content"], str) else message["content"]
+
+
+def _thoughts(blocks):
+    return [block for block in blocks if "thinking" in block["type"]]
+
+
+def _signature(block, request, earlier_messages):
+    return digest(block["thinking"], request.get("system"), request.get("tools"), earlier_messages)

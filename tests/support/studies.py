@@ -1,0 +1,55 @@
+"""Tiny studies in March 2024, in New York. The 4th is a Monday, and the clocks go forward on the 10th."""
+
+import pandas as pd
+
+from pulse_utils.study.tables import build_study
+from pulse_utils.tools import Access, Past, Toolbox
+
+ZONE = "America/New_York"
+ITEMS = {"pa": {"range": [0, 30]}, "er_desire": {"range": [0, 10]}, "available": {"binary": True}}
+COLUMNS = {
+    "motion": ["start", "end", "activity"],
+    "apps": ["start", "end", "app", "category"],
+    "keyboard": ["start", "end", "characters"],
+    "social": ["start", "end", "kind"],
+    "gps": ["time", "latitude", "longitude", "accuracy_m"],
+    "light": ["time", "lux"],
+    "heart_rate": ["time", "bpm"],
+}
+
+
+def march(when):
+    """`4 09:30` is half past nine on 4 March 2024. Anything else is left as it is."""
+    day, _, clock = when.partition(" ")
+    return f"2024-03-{int(day):02} {clock}" if day.isdigit() else when
+
+
+def table(rows, columns):
+    frame = pd.DataFrame([dict(zip(columns, row, strict=False)) for row in rows], columns=columns)
+    for column in {"time", "start", "end", "retracted_at"} & set(columns):
+        frame[column] = frame[column].astype("str").fillna("").map(march)
+    return frame.assign(participant_id="ann")
+
+
+def tiny_study(surveys=(("31 12:00", 10),), platform="android", settings=None, **sensing):
+    """One participant, ann. A survey is (time, pa, er_desire, available, diary), as far as it is given."""
+    return build_study(
+        {"format": 1, "name": "tiny", "timezone": ZONE, "items": ITEMS} | (settings or {}),
+        pd.DataFrame({"participant_id": ["ann"], "platform": platform}),
+        table(surveys, ["time", *ITEMS, "diary"]),
+        {name: table(rows, COLUMNS.get(name, ["start", "end", "retracted_at"])) for name, rows in sensing.items()},
+    )
+
+
+def tools_at(when, study, **access):
+    return Toolbox(Past(study, "ann", march(when), Access(**access)))
+
+
+def today(when, study, stream):
+    """One stream's finding in today's summary."""
+    return tools_at(when, study).call("get_daily_summary").findings.days[0].streams[stream]
+
+
+def every(step, start, end, *values):
+    """Samples with the same values, from start to end inclusive."""
+    return [(time.isoformat(), *values) for time in pd.date_range(march(start), march(end), freq=step, tz=ZONE)]

@@ -1,0 +1,85 @@
+"""The commands, in real processes and an empty folder, as a user runs them."""
+
+import subprocess
+import sys
+
+import nbformat
+import pandas as pd
+import pytest
+
+from pulse_utils.agent import CONDITIONS
+from pulse_utils.project import SHIPPED
+from pulse_utils.study import save_study
+
+
+@pytest.fixture
+def command(tmp_path, cohort):
+    save_study(cohort, tmp_path / "study")
+
+    def run(line, *more):
+        module, *arguments = line.replace("pulse", "pulse_utils", 1).split()
+        arguments = [sys.executable, "-m", module, *arguments, *map(str, more)]
+        return subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    return run
+
+
+def shown(path):
+    cells = nbformat.read(path, as_version=4).cells
+    return " ".join(str(output) for cell in cells for output in cell.get("outputs", []))
+
+
+def test_pulse_run_scores_every_condition_in_an_empty_folder(command, tmp_path):
+    done = command("pulse run -f params/models/offline.yaml -p study study -p output_dir out -p max_surveys 4")
+    assert done.returncode == 0, done.stderr
+    assert "auto_multi: 100%" in done.stderr
+    board = pd.read_csv(tmp_path / "out/tables/scoreboard.csv")
+    assert board.groupby("system").size().to_dict() == dict.fromkeys(CONDITIONS, 16)
+    assert board[["n", "n_failed", "data", "model"]].drop_duplicates().to_numpy().tolist() == [
+        [8, 0, "demo (synthetic)", "offline"]
+    ]
+    notebooks = list((tmp_path / "out/notebooks").iterdir())
+    assert len(notebooks) == 7
+    assert all("synthetic" in shown(path) and "not a language model" in shown(path) for path in notebooks)
+
+
+def test_papermill_runs_a_condition_on_a_language_model_and_the_analysis_names_the_rest(command, server, tmp_path):
+    assert command("pulse init .").returncode == 0
+    common = "-f params/models/claude.yaml -p study study -p max_surveys 2"
+    analyse = f"papermill notebooks/04_factorial_analysis.ipynb 04.ipynb {common}"
+    assert command(analyse).returncode == 0
+    assert "Not run with this model: struct_sense, struct_multi, auto_sense, auto_multi" in shown(tmp_path / "04.ipynb")
+
+    run = f"papermill notebooks/03_agent_runs.ipynb 03.ipynb -f params/conditions/auto_sense.yaml {common}"
+    done = command(run, "-p", "base_url", server.url)
+    assert done.returncode == 0, done.stderr
+    assert command(analyse).returncode == 0
+    assert len(server.turns) == 2 * 2 * 2
+    assert "Not run with this model: struct_sense, struct_multi, auto_multi, callm" in shown(tmp_path / "04.ipynb")
+
+
+def test_papermill_fails_on_a_misspelt_parameter(command):
+    done = command("papermill", SHIPPED / "notebooks/03_agent_runs.ipynb", "out.ipynb", "-p", "max_survey", 1)
+    assert done.returncode != 0
+    assert "Did you mean max_surveys?" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("pulse run -p study nowhere", "nowhere: there is no study.yaml here"),
+        ("pulse import studentlife study new", "there is no EMA/response folder here"),
+        ("pulse serve study --participant P001 --at noon", "'noon' is not an ISO 8601"),
+    ],
+)
+def test_a_mistake_is_one_sentence_and_no_traceback(command, line, message):
+    done = command(line)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert message in done.stderr
+
+
+def test_init_never_overwrites_a_changed_file(command, tmp_path):
+    assert command("pulse init mine").returncode == 0
+    (tmp_path / "mine/params/models/local.yaml").write_text("model: mine")
+    assert "exists and differs" in command("pulse init mine").stderr
+    assert (tmp_path / "mine/params/models/local.yaml").read_text() == "model: mine"

@@ -1,0 +1,108 @@
+"""The invariant, over every tool: nothing of a participant's at or after a moment changes what is said of it."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pulse_utils.study.streams import KINDS
+from pulse_utils.study.tables import build_study
+from pulse_utils.tools import Past, PeerPool, Toolbox
+from pulse_utils.tools.features.metrics import LAST_NIGHT, metric_names
+from pulse_utils.tools.queries import TOOLS
+from tests.support.futures import WAYS, with_another_future
+from tests.support.studies import ITEMS, ZONE
+
+DECLARED = {
+    "heart_rate": {"shape": "samples", "values": ["bpm"]},
+    "dark": {"shape": "episodes", "known_after": "1h", "rest": True},
+    "workout": {"shape": "episodes", "label": "sport", "values": ["kcal"], "silent_after": "12h"},
+}
+PEOPLE = ["participant-ann", "participant-bob", "participant-cat"]
+
+
+def unruly_study(rng):
+    """Overlapping, repeated, empty and retracted episodes around a clock change, on a grid that makes ties common."""
+    origin = pd.Timestamp(rng.choice(["2024-03-06", "2024-10-30"]), tz=ZONE)
+
+    def rows(n, **columns):
+        times = origin + pd.to_timedelta(rng.integers(0, 7 * 96, n) * 15, unit="min")
+        drawn = {name: rng.choice(choices, n) for name, choices in columns.items()}
+        return pd.DataFrame({"participant_id": rng.choice(PEOPLE, n), "time": times, **drawn})
+
+    def episodes(**columns):
+        frame = rows(rng.choice([4, 60, 300]), **columns).rename(columns={"time": "start"})
+        end = frame["start"] + pd.to_timedelta(rng.choice([0, 15, 15, 60, 180, 600], len(frame)), unit="min")
+        retracted = rng.random(len(frame)) < 0.15
+        return frame.assign(end=end.mask(retracted), retracted_at=end.where(retracted))
+
+    sensing = {
+        "screen": episodes(),
+        "sleep": episodes(),
+        "dark": episodes(),
+        "motion": episodes(activity=KINDS["motion"]),
+        "social": episodes(kind=KINDS["social"]),
+        "apps": episodes(app=["A", "B"], category=["games", "news", "maps"]),
+        "keyboard": episodes(characters=range(99)),
+        "workout": episodes(sport=["swim", "row"], kcal=range(99)),
+        "gps": rows(900, latitude=[41.2345, 41.2345, 41.2456], longitude=[-73.9876], accuracy_m=[9, 9, 9, 200]),
+        "light": rows(rng.choice([5, 900]), lux=range(99)),
+        "heart_rate": rows(90, bpm=range(50, 99)),
+    }
+    sensing = {name: events for name, events in sensing.items() if name == "gps" or rng.random() < 0.8}
+    surveys = rows(
+        60, pa=[*range(31), np.nan], er_desire=range(11), available=[0, 1], diary=["", "good day", "bad day"]
+    )
+    settings = {"format": 1, "name": "unruly", "timezone": ZONE, "items": ITEMS, "streams": DECLARED}
+    surveys = surveys.drop_duplicates(["participant_id", "time"])
+    return build_study(settings, pd.DataFrame({"participant_id": PEOPLE}), surveys, sensing), origin
+
+
+def everything_said(study, at):
+    calls = [
+        *[("get_daily_summary", {"days_ago": days, "lookback_days": 2}) for days in (0, 3)],
+        *[("get_behavioral_timeline", {"days_ago": days, "segment_hours": 2}) for days in (0, 1)],
+        *[("find_peer_cases", {"search_mode": mode}) for mode in ("text", "sensing")],
+        *[("compare_to_baseline", {"metric": metric}) for metric in (LAST_NIGHT, "apps_maps_minutes")],
+        ("get_receptivity_history", {}),
+        ("find_similar_days", {"top_k": 9}),
+    ]
+    for stream, spec in study.config.all_streams.items():
+        calls += [
+            ("query_sensing", {"modality": stream, "hours_before": 2, "hours_duration": 24}),
+            ("query_sensing", {"modality": stream, "hours_before": 48, "granularity": "daily"}),
+            ("query_raw_events", {"modality": stream, "hours_before": 12}),
+            *[
+                ("compare_to_baseline", {"metric": metric, "hours_before": hours})
+                for metric in metric_names(stream, spec)
+                for hours in (None, 3)
+            ],
+        ]
+    assert {tool for tool, _ in calls} == set(TOOLS)
+    toolbox = Toolbox(Past(study, PEOPLE[0], at), PeerPool(study, PEOPLE[1:]), "good day")
+    results = [toolbox.call(tool, **arguments) for tool, arguments in calls]
+    return [repr(toolbox.specs()), *(f"{result.text}\n{result.findings.model_dump_json()}" for result in results)]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_altering_the_future_changes_no_tool_output(seed):
+    rng = np.random.default_rng(seed)
+    study, origin = unruly_study(rng)
+    surveys = study.surveys_of(PEOPLE[0])["time"]
+    at = [surveys.sample(random_state=rng).iloc[0], origin + pd.Timedelta(hours=3 * int(rng.integers(56)))][seed % 2]
+    # Asking about a later moment first shows that nothing remembered from it comes back.
+    everything_said(study, at + pd.Timedelta(hours=30))
+    said = everything_said(study, at)
+    for way in WAYS:
+        assert everything_said(with_another_future(study, PEOPLE[0], at, way, rng), at) == said
+    assert not re.search(r"participant-|41\.2345|41\.2456|73\.9876|2024-|March|\bnan\b", "\n".join(said))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_check_notices_a_leak_of_one_second(way):
+    rng = np.random.default_rng(0)
+    study, _ = unruly_study(rng)
+    at = study.surveys_of(PEOPLE[0])["time"].iloc[9]
+    later = at + pd.Timedelta(seconds=1)
+    assert everything_said(with_another_future(study, PEOPLE[0], at, way, rng), later) != everything_said(study, later)
