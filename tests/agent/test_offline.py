@@ -64,12 +64,13 @@ def test_the_next_call_depends_on_what_has_been_found(planted):
         done = anyio.run(Agent(study, condition, peers, model).predict, "p0", at, "", Memory())
         return [(call.tool, call.arguments.get("metric")) for step in done.conversation.steps for call in step.calls]
 
-    decisive, unclear, silent = (calls_when_screen_time_is(minutes) for minutes in (45, 20, None))
+    # This person's habit is 20 minutes, and nothing but today's screen time differs between the three.
+    decisive, unclear, silent = (calls_when_screen_time_is(minutes)[:-1] for minutes in (1, 22, None))
     norm = ("compare_to_baseline", "screen_minutes")
-    assert decisive[0] == unclear[0] == silent[0] == ("get_daily_summary", None)
-    assert decisive[decisive.index(norm) + 1] == ("submit_prediction", None)
-    assert unclear[unclear.index(norm) + 1] != ("submit_prediction", None)
+    assert decisive[0] == silent[0] == ("get_daily_summary", None)
+    assert unclear == [*decisive, norm]
     assert norm not in silent
+    assert set(silent) - set(unclear)
 
 
 def test_the_reasoning_names_the_evidence_that_moved_it(planted, tmp_path):
