@@ -71,7 +71,8 @@ class Agent:
                 for tool in toolbox.names:
                     briefing.evidence.append(await run_call(Call(id=tool, tool=tool, arguments={}), tools))
             offered = [*(toolbox.specs() if condition.agentic else []), self.form.spec]
-            conversation = Conversation(briefing, system, render("survey", briefing=briefing), offered, max_turns)
+            prompt = render("survey", briefing=briefing, investigates=len(offered) > 1 and max_turns > 1)
+            conversation = Conversation(briefing, system, prompt, offered, max_turns)
             return Investigation(conversation, *await investigate(self.model, conversation, tools, self.form))
 
     async def reflect(self, participant: str, at: datetime, done: Investigation, memory: Memory) -> Reflection | None:

@@ -29,7 +29,9 @@ class AnswerForm:
         self._config = config
         bounds = {item: config.items[item].bounds for item in config.scores}
         # Reasoning comes first, so that the answers are written in the light of it.
-        fields: dict[str, Any] = {"reasoning": (str, Field(min_length=1, description="the deciding evidence, briefly"))}
+        # Its length is asked for and not checked: a long one is not worth a repair.
+        reasoning = Field(min_length=1, description="the deciding evidence", json_schema_extra={"maxLength": 600})
+        fields: dict[str, Any] = {"reasoning": (str, reasoning)}
         fields |= {item: (float, Field(ge=low, le=high)) for item, (low, high) in bounds.items()}
         # Aliased, since a target may share its name with one of pydantic's attributes.
         fields |= {f"target_{name}": (bool, Field(alias=name)) for name in config.targets}

@@ -1,7 +1,7 @@
 """Claude, or any model behind a server that speaks the Messages API."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -53,22 +53,26 @@ def connect(base_url: str | None, api_key_env: str | None, timeout_s: float) -> 
             os.environ["ANTHROPIC_CUSTOM_HEADERS"] = headers
 
 
+@dataclass(frozen=True)
 class ClaudeModel:
-    """`force_tool` makes every reply a tool call. Small local models need that, and current Claude models refuse it."""
+    """`force_tool` and `tool_hint` are for small local models. Current Claude models refuse a forced tool."""
 
-    def __init__(self, client: anthropic.AsyncAnthropic, model: str, max_tokens: int, force_tool: bool) -> None:
-        self._client, self._model, self._max_tokens, self._force_tool = client, model, max_tokens, force_tool
+    client: anthropic.AsyncAnthropic
+    model: str
+    max_tokens: int
+    force_tool: bool
+    tool_hint: str | None
 
     async def reply(self, conversation: Conversation) -> Step:
         # Without forcing, the tools never change, since that would void the cache.
-        tools = conversation.tools[-1:] if self._force_tool and conversation.is_last_turn else conversation.tools
+        tools = conversation.tools[-1:] if self.force_tool and conversation.is_last_turn else conversation.tools
         # Writing to the cache costs extra, so a prompt that expects no second turn caches only its shared prefix.
         follows = {"cache_control": CACHE} if len(conversation.tools) > 1 else {}
         return await self._send(
             system=[{"type": "text", "text": conversation.system, "cache_control": CACHE}],
             tools=[asdict(tool) for tool in tools],
-            tool_choice={"type": "any" if self._force_tool else "auto"},
-            messages=_messages(conversation),
+            tool_choice={"type": "any" if self.force_tool else "auto"},
+            messages=_messages(conversation, self.tool_hint),
             **follows,
         )
 
@@ -84,7 +88,7 @@ class ClaudeModel:
 
     async def _send(self, **request: Any) -> Step:
         try:
-            message = await self._client.messages.create(model=self._model, max_tokens=self._max_tokens, **request)
+            message = await self.client.messages.create(model=self.model, max_tokens=self.max_tokens, **request)
         except anthropic.APIError as error:
             status = getattr(error, "status_code", 0)
             if status == 400 and any(words in error.message for words in TOO_LONG):
@@ -95,15 +99,18 @@ class ClaudeModel:
         return _step(message)
 
     def _stopped(self, cause: str, fix: str) -> PulseError:
-        cause = cause.replace(self._client.api_key or PLACEHOLDER_KEY, "[key]").rstrip(".")
+        cause = cause.replace(self.client.api_key or PLACEHOLDER_KEY, "[key]").rstrip(".")
         return PulseError(
-            f"{self._model} at {self._client.base_url.host}: {cause:.400}. {fix} "
+            f"{self.model} at {self.client.base_url.host}: {cause:.400}. {fix} "
             "Finished surveys are kept, and running again resumes."
         )
 
 
-def _messages(conversation: Conversation) -> list[dict[str, Any]]:
-    messages: list[dict[str, Any]] = [{"role": "user", "content": conversation.prompt}]
+def _messages(conversation: Conversation, hint: str | None) -> list[dict[str, Any]]:
+    def with_hint(text: str) -> str:
+        return "\n\n".join(filter(None, [text, hint]))
+
+    messages: list[dict[str, Any]] = [{"role": "user", "content": with_hint(conversation.prompt)}]
     for step in conversation.steps:
         # The API may send an empty reply, or only thinking, but does not take one back.
         if step.text.strip() or step.calls:
@@ -112,19 +119,26 @@ def _messages(conversation: Conversation) -> list[dict[str, Any]]:
             {"type": "tool_result", "tool_use_id": call.id, "content": call.result, "is_error": call.is_error}
             for call in step.calls
         ]
-        reminder = [{"type": "text", "text": step.reminder}] if step.reminder else []
+        reminder = [{"type": "text", "text": text}] if (text := with_hint(step.reminder)) else []
         messages.append({"role": "user", "content": [*results, *reminder]})
     return messages
 
 
 def _step(message: anthropic.types.Message) -> Step:
     blocks, usage = message.content, message.usage
+    # Running out of tokens breaks only the last block, so an answer before it is not wasted.
+    n_whole = {"max_tokens": len(blocks) - 1, "schema_enforcement_failed": 0}.get(str(message.stop_reason), len(blocks))
     return Step(
         text="".join(block.text for block in blocks if block.type == "text"),
         thinking="".join(block.thinking for block in blocks if block.type == "thinking"),
         calls=[
-            Call(id=block.id, tool=block.name, arguments=block.input if isinstance(block.input, dict) else {})
-            for block in blocks
+            Call(
+                id=block.id,
+                tool=block.name,
+                arguments=block.input if isinstance(block.input, dict) else {},
+                is_whole=position < n_whole,
+            )
+            for position, block in enumerate(blocks)
             if block.type == "tool_use"
         ],
         stop=STOPS.get(message.stop_reason, "complete"),

@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 from pulse_utils.agent.answer import Answer
 from pulse_utils.tools.toolbox import ToolSpec
 
-# How a reply ended. The calls of a `cut_off` one may be incomplete, and are not run.
 Stop = Literal["complete", "cut_off", "refusal", "context_window"]
 
 
@@ -26,13 +25,14 @@ class Usage(BaseModel):
 
 
 class Call(BaseModel):
-    """A tool call. The loop fills in its result."""
+    """A tool call. The loop fills in its result, and runs only one that `is_whole`."""
 
     id: str
     tool: str
     arguments: dict[str, Any]
     result: str | None = None
     is_error: bool = False
+    is_whole: bool = Field(True, exclude=True)
     findings: dict[str, Any] | None = Field(None, exclude=True)
 
 

@@ -33,7 +33,7 @@ async def investigate(
 
         offered = [tool.name for tool in conversation.tools]
         for call in step.calls:
-            if step.stop == "cut_off":
+            if not call.is_whole:
                 call.result, call.is_error = render("cut_off"), True
             elif call.tool not in offered:
                 call.result, call.is_error = render("no_such_tool", offered=offered), True
@@ -46,7 +46,7 @@ async def investigate(
 def _submitted(step: Step, form: AnswerForm) -> Answer | None:
     """The step's first valid answer. An invalid one gets its faults as its result."""
     for call in step.calls:
-        if call.tool == SUBMIT and step.stop == "complete":
+        if call.tool == SUBMIT and call.is_whole:
             try:
                 return form.read(call.arguments, step.probabilities)
             except ToolError as error:

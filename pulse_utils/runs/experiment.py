@@ -18,14 +18,14 @@ from pulse_utils.runs.folder import Run, RunWriter
 from pulse_utils.runs.manifest import Manifest, describe_run
 from pulse_utils.runs.records import predictions_table
 from pulse_utils.runs.replay import Replay
-from pulse_utils.runs.settings import parse_settings
+from pulse_utils.runs.settings import REQUEST_SETTINGS, parse_settings
 from pulse_utils.study import Study, load_study, split_participants
 from pulse_utils.study.splits import restrict
 from pulse_utils.study.synthetic import SIZES
 from pulse_utils.tools import Access
 
 # A run that is only being read may come from an earlier release, or have been made under other limits.
-MAY_DIFFER_WHEN_READ = ("prompts", "method", "max_turns", "max_tokens", "force_tool")
+MAY_DIFFER_WHEN_READ = ("prompts", "method", "max_turns", *REQUEST_SETTINGS)
 
 
 class Experiment:

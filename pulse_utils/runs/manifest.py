@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pulse_utils.agent import Condition
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.agent.prompts import templates_digest
-from pulse_utils.runs.settings import Settings
+from pulse_utils.runs.settings import REQUEST_SETTINGS, Settings
 from pulse_utils.study import Fold, Study
 from pulse_utils.tools.queries import TOOLS
 
@@ -49,7 +49,7 @@ class Manifest(BaseModel):
 def describe_run(study: Study, split: list[Fold], condition: Condition, settings: Settings) -> Manifest:
     deciding = {"seed", "min_surveys", "folds", "model", "max_turns"}
     if settings.model != OFFLINE:
-        deciding |= {"max_tokens", "force_tool"}
+        deciding |= set(REQUEST_SETTINGS)
     # As a number, so that naming the default size changes nothing.
     size = {"n_evaluated": None if settings.folds else len(split[0].evaluated)}
     folds = [asdict(fold) for fold in split]

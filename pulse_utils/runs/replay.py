@@ -23,7 +23,7 @@ from pulse_utils.agent.offline import OFFLINE, Trainer
 from pulse_utils.errors import PulseError
 from pulse_utils.runs.folder import RunWriter
 from pulse_utils.runs.records import Record
-from pulse_utils.runs.settings import Settings
+from pulse_utils.runs.settings import REQUEST_SETTINGS, Settings
 from pulse_utils.study import Fold, Study
 from pulse_utils.tools import PeerPool
 
@@ -87,7 +87,7 @@ class Replay:
             yield lambda peers: trainer.fit(peers, self.progress)
         else:
             async with connect(settings.base_url, settings.api_key_env, settings.timeout_s) as client:
-                yield lambda _: ClaudeModel(client, settings.model, settings.max_tokens, settings.force_tool)
+                yield lambda _: ClaudeModel(client, **settings.model_dump(include={"model", *REQUEST_SETTINGS}))
 
     async def _side_by_side(self, agent: Agent, waiting: dict[str, Backlog], bar: tqdm) -> None:
         queue = iter(waiting.items())

@@ -12,6 +12,9 @@ from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError, explain
 from pulse_utils.tools.access import OwnHistory
 
+# These shape a request to a language model, and mean nothing to the offline one.
+REQUEST_SETTINGS = ("max_tokens", "force_tool", "tool_hint")
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
@@ -47,6 +50,7 @@ class Settings(BaseModel):
     max_tokens: int = Field(8000, ge=1)
     timeout_s: float = Field(600, gt=0)
     force_tool: bool = False
+    tool_hint: str | None = None
 
     @field_validator("study", "output_dir", mode="before")
     @classmethod

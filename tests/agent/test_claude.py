@@ -24,9 +24,11 @@ def test_a_single_call_does_not_pay_to_cache_what_is_never_sent_again(ask, serve
 
 
 def test_a_small_model_is_forced_to_call_and_at_last_is_offered_only_the_answer(ask, server):
-    ask(model="local", force_tool=True, max_turns=2)
+    ask(model="local", force_tool=True, tool_hint="Call one.", max_turns=2)
     assert [(turn["tool_choice"]["type"], len(turn["tools"])) for turn in server.turns] == [("any", 9), ("any", 1)]
     assert server.turns[1]["tools"][0]["name"] == SUBMIT
+    prompt, _, results = (message["content"] for message in server.turns[1]["messages"])
+    assert prompt.endswith("Call one.") and results[-1]["text"].endswith("Call one.")
 
 
 def test_with_base_url_nothing_from_the_environment_is_sent(ask, server, monkeypatch):

@@ -69,12 +69,19 @@ def test_a_reply_without_a_call_is_reminded_to_submit(ask, server, blocks):
     assert SUBMIT in last_message(server.turns[1])[0]["text"]
 
 
-@pytest.mark.parametrize("stop", ["max_tokens", "schema_enforcement_failed"])
-def test_the_calls_of_a_broken_turn_are_not_run(ask, server, stop):
+@pytest.mark.parametrize(
+    ("stop", "not_run"), [("max_tokens", [False, True]), ("schema_enforcement_failed", [True, True])]
+)
+def test_a_broken_call_is_not_run(ask, server, stop, not_run):
     server.script = [reply(call("get_daily_summary"), submit(pa=1), stop=stop), reply(submit(pa=2))]
     (record,) = ask()
-    assert all(result["content"].startswith("Not run") for result in last_message(server.turns[1]))
+    assert [result["content"].startswith("Not run") for result in last_message(server.turns[1])] == not_run
     assert record.answer.scores["pa"] == 2
+
+
+def test_a_whole_answer_counts_though_the_reply_ran_on(ask, server):
+    server.script = [reply(submit(pa=1), call(SUBMIT), stop="max_tokens")]
+    assert ask()[0].answer.scores["pa"] == 1
 
 
 @pytest.mark.parametrize(("last", "status"), [(call("get_daily_summary"), "turn_cap"), (submit(), "ok")])
