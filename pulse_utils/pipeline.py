@@ -46,7 +46,7 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
             for condition in conditions:
                 copy = output_dir / "notebooks" / f"{name}_{parameters.get('run_name', condition)}.ipynb"
                 _execute(notebook, copy, parameters | {"condition": condition})
-        else:
+        elif "run_name" not in parameters:  # The other notebooks know runs by their default names only.
             _execute(notebook, output_dir / "notebooks" / notebook.name, shared)
     return output_dir
 

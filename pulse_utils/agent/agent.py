@@ -63,6 +63,7 @@ class Agent:
             condition=condition,
             tools=toolbox.names,
             peers=self.peers if condition.peers else None,
+            feedback=past.access.feedback_targets(past.config) if condition.memory else (),
             max_turns=max_turns,
         )
         # The server is our own, so its results need no second validation, which would cost more than the call.
@@ -79,9 +80,7 @@ class Agent:
         """After a survey has been answered. There is nothing to reflect on without memory or a prediction."""
         if not self.condition.memory or done.answer is None:
             return None
-        held = None
-        if self.condition.own_history != "none":
-            held = feedback(Past(self.study, participant, at + MICROSECOND))
+        held = feedback(Past(self.study, participant, at + MICROSECOND, self.condition.access))
         briefing = done.conversation.briefing
         prompt = render("reflection", config=self.study.config, briefing=briefing, answer=done.answer, held=held)
         return await remember(self.model, memory, await self.model.reflect(prompt, done.answer), briefing.moment, held)

@@ -61,7 +61,7 @@ class Memory:
 
 def feedback(past: Past) -> bool | None:
     """Whether the study's conjunction held at the latest survey of `past`, against the means before that survey."""
-    items = [past.config.targets[target] for target in past.config.feedback_targets]
+    items = [past.config.targets[target] for target in past.access.feedback_targets(past.config)]
     states = [past.answers.states[item][-1] for item in items]
     return all(states) if states and all(state in (0, 1) for state in states) else None
 

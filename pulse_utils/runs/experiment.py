@@ -16,7 +16,7 @@ from pulse_utils.errors import PulseError
 from pulse_utils.project import project_root
 from pulse_utils.runs.folder import Run, RunWriter
 from pulse_utils.runs.manifest import Manifest, describe_run
-from pulse_utils.runs.records import predictions_table
+from pulse_utils.runs.records import Record, predictions_table
 from pulse_utils.runs.replay import Replay
 from pulse_utils.runs.settings import REQUEST_SETTINGS, parse_settings
 from pulse_utils.study import Study, load_study, split_participants
@@ -80,7 +80,7 @@ class Experiment:
             try:
                 Replay(self.study, chosen, self.settings, run, progress).catch_up(self._folds)
             finally:
-                run.save_predictions(predictions_table(chosen.name, run.records(), self.study))
+                run.save_predictions(predictions_table(chosen.name, self._records_in_scope(run), self.study))
         return Run(run.folder)
 
     def predictions(self, conditions: Iterable[str] = CONDITIONS, *, progress: bool = True) -> pd.DataFrame:
@@ -101,6 +101,11 @@ class Experiment:
                 tables.append(predictions_table(condition.name, run.records(), self.study))
         _check_alike(manifests)
         return pd.concat(tables).merge(self.surveys[["participant_id", "time"]])
+
+    def _records_in_scope(self, run: Run) -> Iterable[Record]:
+        """A peer who was once run by name keeps their records, but is no part of the split's own results."""
+        evaluated = {person for fold in self.split for person in fold.evaluated}
+        return (record for record in run.records() if self.settings.participants or record.participant_id in evaluated)
 
     def _is_finished(self, run: RunWriter) -> bool:
         return all(run.n_records(person) >= n for person, n in self.surveys["participant_id"].value_counts().items())

@@ -16,7 +16,6 @@ from tqdm import tqdm
 
 from pulse_utils.agent import Condition
 from pulse_utils.agent.agent import Agent
-from pulse_utils.agent.claude import ClaudeModel, connect
 from pulse_utils.agent.conversation import Model, Usage
 from pulse_utils.agent.memory import Memory
 from pulse_utils.agent.offline import OFFLINE, Trainer
@@ -86,6 +85,8 @@ class Replay:
             trainer = Trainer(self.study, self.condition, settings.seed)
             yield lambda peers: trainer.fit(peers, self.progress)
         else:
+            from pulse_utils.agent.claude import ClaudeModel, connect  # The SDK takes seconds to import.
+
             async with connect(settings.base_url, settings.api_key_env, settings.timeout_s) as client:
                 yield lambda _: ClaudeModel(client, **settings.model_dump(include={"model", *REQUEST_SETTINGS}))
 

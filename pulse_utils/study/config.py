@@ -82,7 +82,7 @@ class StudyConfig(BaseModel):
     @classmethod
     def _extend_built_ins(cls, declared: Any) -> Any:
         if not isinstance(declared, dict):
-            return declared or {}
+            return declared
         return {
             name: BUILT_IN[name].model_dump(exclude_defaults=True) | given
             if name in BUILT_IN and isinstance(given, dict)
@@ -148,7 +148,7 @@ def parse_config(settings: Any, place: str = "study.yaml") -> StudyConfig:
     if not isinstance(settings, dict):
         raise PulseError(f"{place}: expected lines of `name: value`. Start with `format: {FORMAT}`.")
     try:
-        return StudyConfig.model_validate(settings)
+        return StudyConfig.model_validate({name: value for name, value in settings.items() if value is not None})
     except ValidationError as error:
         known = [*StudyConfig.model_fields, *Item.model_fields, *Stream.model_fields]
         raise PulseError(f"{place}: {explain(error, known)}") from None

@@ -62,7 +62,7 @@ def save_study(study: Study, folder: str | Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         draft = Path(scratch, "study")
         (draft / "sensing").mkdir(parents=True)
-        settings = study.config.model_dump(mode="json", exclude_defaults=True)
+        settings = study.config.model_dump(mode="json", exclude_unset=True)
         (draft / "study.yaml").write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), "utf-8")
         study.participants.to_parquet(draft / "participants.parquet", index=False)
         study.surveys.to_parquet(draft / "surveys.parquet", index=False)

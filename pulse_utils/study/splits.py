@@ -59,7 +59,9 @@ def restrict(split: list[Fold], named: list[str]) -> list[Fold]:
         if any(person in fold.evaluated for fold in kept):
             continue
         if person not in training:
-            raise PulseError(f"participants: {person} has too few surveys to be eligible. Lower min_surveys.")
+            raise PulseError(
+                f"participants: {person} has too few surveys to be eligible. Leave them out, or lower min_surveys."
+            )
         if len(training) == 1:
             raise PulseError(f"participants: {person} is the only peer, and would have none. Lower n_evaluated.")
         kept.append(Fold((person,), tuple(other for other in training if other != person)))

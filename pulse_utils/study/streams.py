@@ -52,7 +52,8 @@ BUILT_IN = {
     "motion": Stream(shape="episodes", label="activity"),
     "apps": Stream(shape="episodes", label="category"),
     "keyboard": Stream(shape="episodes", values=("characters",)),
-    "sleep": Stream(shape="episodes"),
+    # A night with no record is far likelier to be undetected than sleepless.
+    "sleep": Stream(shape="episodes", silent_after=timedelta(hours=20)),
     "social": Stream(shape="episodes", label="kind"),
     "gps": Stream(shape="samples", values=("latitude", "longitude")),
     "light": Stream(shape="samples", values=("lux",)),

@@ -47,7 +47,7 @@ def build_study(
 
 def _with_sample_columns(config: StudyConfig, sensing: Mapping[str, Columns]) -> StudyConfig:
     """A stream of samples that names no `values` has every column of its file."""
-    settings = config.model_dump(exclude_defaults=True)
+    settings = config.model_dump(exclude_unset=True)
     for name, table in sensing.items():
         if config.all_streams[name].shape == "samples" and not config.all_streams[name].values:
             columns = [column for column in table.frame.columns if column not in ("participant_id", "time")]

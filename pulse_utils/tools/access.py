@@ -28,3 +28,8 @@ class Access:
     def visible_items(self, config: StudyConfig) -> list[str]:
         allowed = {"all": tuple(config.items), "receptivity": RECEPTIVITY_ITEMS, "none": ()}[self.own_history]
         return [item for item in config.items if item in allowed]
+
+    def feedback_targets(self, config: StudyConfig) -> tuple[str, ...]:
+        """The study's feedback conjunction, or none if it would tell of an item that is withheld."""
+        items = {config.targets[target] for target in config.feedback_targets}
+        return config.feedback_targets if items <= set(self.visible_items(config)) else ()

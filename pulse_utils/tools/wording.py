@@ -23,6 +23,11 @@ def number(value: float) -> str:
     return f"{round(value, 0 if abs(value) >= 10 else 1) + 0:.10g}"
 
 
+def measurement(value: float) -> str:
+    """Three significant digits at least, for a unit in which a tenth may matter: 37.4 is not 37."""
+    return number(value) if abs(value) >= 100 else f"{value + 0:.3g}"
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:.0f} {noun}{'' if count == 1 else 's'}"
 

@@ -4,7 +4,7 @@ import pytest
 
 from pulse_utils.agent.memory import feedback
 from pulse_utils.study import simulate
-from pulse_utils.tools import Past
+from pulse_utils.tools import Access, Past
 from tests.support.messages_server import investigate, reply, text
 from tests.support.studies import march, tiny_study
 
@@ -59,3 +59,12 @@ def test_memory_stays_bounded_and_older_notes_are_folded_and_not_dropped(ask, se
     memories = [re.search("on this person\n(.*)# This survey", record.prompt, re.DOTALL)[1] for record in records]
     assert 3000 < max(map(len, memories)) < 4200
     assert all(record.reflection.text.split()[0] in memories[-1] for record in records[:-1])
+
+
+@pytest.mark.parametrize(
+    ("own_history", "targets", "bit"),
+    [("receptivity", None, True), ("receptivity", ["pa_state"], None), ("none", None, None)],
+)
+def test_feedback_tells_nothing_of_a_withheld_item(own_history, targets, bit):
+    study = tiny_study(SURVEYS, settings={"feedback": targets})
+    assert feedback(Past(study, "ann", march("2 09:01"), Access(own_history=own_history))) is bit

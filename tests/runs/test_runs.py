@@ -170,3 +170,9 @@ def test_a_bad_parameter_is_named_before_anything_is_sent(experiment, server, pa
     with pytest.raises(PulseError, match=message):
         experiment(**parameters).run()
     assert not server.requests
+
+
+def test_a_peer_who_was_run_by_name_stays_out_of_the_splits_results(experiment):
+    (fold,) = experiment().split
+    assert set(experiment(participants=fold.training[0]).run().predictions()["participant_id"]) == {fold.training[0]}
+    assert set(experiment().run().predictions()["participant_id"]) == set(fold.evaluated)

@@ -162,3 +162,11 @@ def test_any_change_to_the_data_changes_the_digest(tmp_path):
 def test_typed_text_in_a_keyboard_file_is_never_loaded(tmp_path):
     keyboard = "participant_id,start,end,characters,text\n7,2024-03-04 08:00,2024-03-04 08:01,6,secret\n"
     assert "text" not in load_study(write(tmp_path, {"sensing/keyboard.csv": keyboard})).sensing["keyboard"]
+
+
+def test_a_setting_on_a_built_in_stream_survives_saving(tmp_path):
+    save_study(
+        load_study(write(tmp_path, changed("study.yaml", "streams:", "streams:\n  sleep: {silent_after: 2d}"))),
+        tmp_path / "saved",
+    )
+    assert load_study(tmp_path / "saved").config.all_streams["sleep"].silent_after == pd.Timedelta(hours=48)

@@ -15,6 +15,7 @@ COLUMNS = {
     "gps": ["time", "latitude", "longitude", "accuracy_m"],
     "light": ["time", "lux"],
     "heart_rate": ["time", "bpm"],
+    "workout": ["start", "end", "sport", "active_minutes"],
 }
 
 

@@ -150,3 +150,19 @@ def test_raw_events_keep_the_latest_and_say_how_many_were_left_out():
 def test_a_mistaken_call_is_told_how_to_do_better(tool, arguments, message):
     with pytest.raises(ToolError, match=message):
         tools_at("4 10:00", tiny_study()).call(tool, **arguments)
+
+
+def test_no_motion_at_all_and_no_sleep_all_night_are_gaps_and_not_zeros():
+    study = tiny_study(motion=[("3 00:00", "3 23:00", "stationary")], sleep=[("2 23:00", "3 07:00")], light=LIGHT)
+    assert [today("4 10:00", study, stream).status for stream in ("motion", "sleep")] == ["not_recorded"] * 2
+    assert today("3 23:30", study, "motion").metrics["walking_minutes"] == 0
+    assert (
+        tools_at("3 18:00", study).call("query_sensing", modality="sleep").findings.total.metrics["sleep_minutes"] == 0
+    )
+
+
+def test_a_declared_amount_in_minutes_is_not_taken_for_a_kind():
+    settings = {"streams": {"workout": {"shape": "episodes", "label": "sport", "values": ["active_minutes"]}}}
+    study = tiny_study(workout=[("4 08:00", "4 09:00", "Yoga", 40)], settings=settings)
+    text = tools_at("4 10:00", study).call("get_daily_summary").text
+    assert 'Workout: 60 min in 1 episode, 40 active_minutes (most: "yoga" 60 min).' in text

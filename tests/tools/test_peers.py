@@ -59,8 +59,8 @@ def test_nobody_is_their_own_peer_even_inside_the_pool(study, search_mode):
     assert not {30, 0} & {case.outcomes["pa"] for case in cases}
 
 
-def test_an_empty_diary_falls_back_to_sensing_where_there_is_any(study):
-    assert search(study, diary="").findings.search_mode == "sensing"
+def test_an_empty_or_unmatched_diary_falls_back_to_sensing_where_there_is_any(study):
+    assert {search(study, diary=diary).findings.search_mode for diary in ("", "zebra")} == {"sensing"}
     assert "No peer cases by text: the diary is empty" in search(study, diary="", access=Access(streams=())).text
 
 

@@ -77,3 +77,16 @@ def test_every_sensing_tool_serves_a_declared_stream():
     assert "09:30: 100 bpm" in tools.call("query_raw_events", modality="heart_rate").text
     assert tools.call("compare_to_baseline", metric="heart_rate_bpm").findings.z == pytest.approx(2)
     assert tools.call("find_similar_days").findings.days[0].days_ago == 1
+
+
+def test_a_walk_with_frequent_fixes_is_not_a_stay():
+    walk = [(f"4 08:{minute:02}", 40 + minute * 0.0007, -75.0) for minute in range(1, 60)]
+    events = tools_at("4 09:00", tiny_study(gps=NIGHT + walk)).call("query_raw_events", modality="gps").findings.events
+    assert (events[0].kind, events[-1].kind) == ("at home", "away from home")
+    assert events[-1].values["km_from_home"] == pytest.approx(58.5 * 0.07 * STEP_KM)
+
+
+def test_a_measurement_keeps_the_digits_that_matter():
+    study = tiny_study(heart_rate=[("4 09:00", 37.4)], settings={"streams": {"heart_rate": {"shape": "samples"}}})
+    assert "mean 37.4 bpm" in tools_at("4 10:00", study).call("get_daily_summary").text
+    assert "10:00: 37.4." in tools_at("4 10:00", study).call("compare_to_baseline", metric="heart_rate_bpm").text

@@ -98,6 +98,8 @@ class Meter:
         if spec.shape == "samples" or found.all():
             return found
         events, _ = self.clipped(stream)
+        if stream == "motion" and "stationary" in events.kinds.values():
+            return found  # A logger that records keeping still has no true zero.
         reach = np.maximum.accumulate(np.append(0, events.end))
         last_record = reach[events.start.searchsorted(self.windows.start)]
         return found | ((self.windows.end - last_record <= spec.silent_after // MICROSECOND) & self._alive)

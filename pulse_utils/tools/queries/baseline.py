@@ -15,7 +15,7 @@ from pulse_utils.tools.features.norms import MIN_EARLIER_DAYS
 from pulse_utils.tools.queries.days import describe_night
 from pulse_utils.tools.queries.readings import describe, finding, not_available
 from pulse_utils.tools.scope import Result, Scope, ToolError
-from pulse_utils.tools.wording import counted, number
+from pulse_utils.tools.wording import counted, measurement, number
 
 Verdict = Literal["compared", "not_available", "not_recorded", "incomplete", "short_history", "no_spread"]
 
@@ -61,7 +61,7 @@ def compare_to_baseline(
     found = _compare(metric, metrics[metric][0], norms.comparable(stream)[metric])
     unit = " min" if metric.endswith("_minutes") else " km" if metric == "distance_km" else ""
     if found.value is not None:
-        value = number(found.value) + unit
+        value = _amount(found.value, unit)
     elif (reading := finding(norms.meter, stream, 0)).status == "not_recorded":
         value = describe(past, stream, reading, past.now)
     else:
@@ -91,11 +91,15 @@ def _compare(metric: str, value: float, comparable: Floats) -> Comparison:
     return found
 
 
+def _amount(value: float, unit: str) -> str:
+    return number(value) + unit if unit else measurement(value)
+
+
 def _verdict(found: Comparison, lead: str, unit: str) -> str:
     days = counted(found.n_days, "earlier day")
     if found.mean is None or found.sd is None:
         return f"History too short to say what is usual: {days} with data, and {MIN_EARLIER_DAYS} are needed."
-    usual = f"{lead}: {number(found.mean)}{unit} (SD {number(found.sd)}, {days})."
+    usual = f"{lead}: {_amount(found.mean, unit)} (SD {number(found.sd)}, {days})."
     if found.z is None:
         reasons = {
             "no_spread": " No spread, so no z-score.",

@@ -133,6 +133,8 @@ def get_behavioral_timeline(
     heading = _heading(past, day, meter.windows.minutes.sum() / 60)
     lines = [f"{segment.start}-{segment.end}: {_segment_text(past, segment)}." for segment in segments]
     footer = "A stream that a segment does not name was working and recorded nothing."
+    if delayed := [title(past, stream) for stream in past.available if past.streams[stream].known_after]:
+        footer += f" These miss what is short or has just begun: {', '.join(delayed)}."
     return Result(Timeline(day=label, segments=segments), "\n".join([heading, *lines, footer, *absent_streams(past)]))
 
 

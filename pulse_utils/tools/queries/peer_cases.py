@@ -42,7 +42,7 @@ class PeerCases(BaseModel):
 
 def find_peer_cases(
     scope: Scope,
-    search_mode: Annotated[SearchMode | None, Field(description="by default text, if there is any")] = None,
+    search_mode: Annotated[SearchMode | None, Field(description="by default text, if that finds any")] = None,
     query: Annotated[str | None, Field(description="words to match; by default the current diary")] = None,
     top_k: Annotated[int, Field(ge=1, le=30)] = 10,
 ) -> Result[PeerCases]:
@@ -54,10 +54,11 @@ def find_peer_cases(
         raise ToolError("Diaries are not available here. Use search_mode sensing.")
     if not past.streams and search_mode == "sensing":
         raise ToolError("Sensing is not available here. Use search_mode text.")
-    mode: SearchMode = search_mode or ("text" if past.access.diary and (text or not past.streams) else "sensing")
+    matches = peers.by_text(text, top_k, past.participant) if text and search_mode != "sensing" else {}
+    can_sense = bool(past.available) or not past.access.diary
+    mode: SearchMode = search_mode or ("sensing" if can_sense and not matches else "text")
 
     if mode == "text":
-        matches = peers.by_text(text, top_k, past.participant)
         lead = "by the words of their diaries"
         why_none = "no peer's diary shares a word with it" if text else "the diary is empty"
     else:

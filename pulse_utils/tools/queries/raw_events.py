@@ -18,7 +18,7 @@ from pulse_utils.tools.past import Past
 from pulse_utils.tools.queries.readings import Status, describe, finding, title
 from pulse_utils.tools.queries.recent import HoursBefore, HoursDuration, recent_window, window_label
 from pulse_utils.tools.scope import Result, Scope
-from pulse_utils.tools.wording import counted, duration, number, quote
+from pulse_utils.tools.wording import counted, duration, measurement, number, quote
 
 
 class Event(BaseModel):
@@ -93,12 +93,16 @@ def _event(past: Past, stream: str, events: Events, row: int) -> Event:
 def _stays(past: Past, fixes: Events, rows: Ints) -> list[Event]:
     """Runs of fixes in one place, told by their distance from home and never by their coordinates."""
     latitude, longitude = fixes.values["latitude"][rows], fixes.values["longitude"][rows]
-    moved_km = haversine_km(latitude[:-1], longitude[:-1], latitude[1:], longitude[1:])
-    breaks = np.flatnonzero((moved_km > HOME_RADIUS_KM) | (np.diff(fixes.start[rows]) > SAMPLE_STANDS))
+    after_gap = np.diff(fixes.start[rows], prepend=0) > SAMPLE_STANDS
     away_km = km_from_home(past, fixes)
-    stays = []
-    for first, run in zip([0, *(breaks + 1)], np.split(rows, breaks + 1), strict=True):
-        values, kind = {"km_from_previous": moved_km[first - 1]} if first else {}, "home not yet known"
+    moved: dict[str, float] = {}
+    stays, first = [], 0
+    while first < len(rows):
+        # Measured from the stay's first fix, since between frequent fixes even a walk moves little.
+        km = haversine_km(latitude[first + 1 :], longitude[first + 1 :], latitude[first], longitude[first])
+        n_more = int(np.append((km > HOME_RADIUS_KM) | after_gap[first + 1 :], True).argmax())
+        run, values, kind = rows[first : first + 1 + n_more], moved, "home not yet known"
+        first, moved = first + 1 + n_more, {"km_from_previous": km[n_more]} if n_more < len(km) else {}
         if away_km is not None:
             values["km_from_home"] = np.median(away_km[run])
             kind = "at home" if values["km_from_home"] <= HOME_RADIUS_KM else "away from home"
@@ -114,7 +118,7 @@ def _event_text(stream: str, event: Event) -> str:
         moved = event.values.get("km_from_previous")
         stayed = f"seen there for {duration(event.minutes * MINUTE)}" if event.minutes else "one fix"
         return f"{place}, {stayed}" + (f", {number(moved)} km from the place before" if moved else "")
-    values = [f"{number(value)} {column}" for column, value in event.values.items()]
+    values = [f"{measurement(value)} {column}" for column, value in event.values.items()]
     if event.minutes is None:
         return ", ".join(values)
     what = noun(stream) if event.kind is None else event.kind if stream in KINDS else quote(event.kind)

@@ -10,10 +10,10 @@ from pulse_utils.study.streams import KINDS
 from pulse_utils.tools.clock import MICROSECOND, MINUTE
 from pulse_utils.tools.features.location import HOME_RADIUS_KM, km_from_home
 from pulse_utils.tools.features.meter import Meter
-from pulse_utils.tools.features.metrics import noun
+from pulse_utils.tools.features.metrics import metric_names, noun
 from pulse_utils.tools.index import SAMPLE_STANDS
 from pulse_utils.tools.past import Past
-from pulse_utils.tools.wording import capital, counted, duration, number, quote
+from pulse_utils.tools.wording import capital, counted, duration, measurement, number, quote
 
 Status = Literal["recorded", "not_recorded", "not_available"]
 KINDS_SHOWN = 4
@@ -103,7 +103,7 @@ def describe(past: Past, stream: str, found: StreamFinding, until: int, brief: b
 def _amounts(past: Past, stream: str, metrics: dict[str, float], brief: bool) -> str:
     spec = past.streams[stream]
     values = [
-        f"{number(metrics[name])} {column}" for column in spec.values if (name := f"{stream}_{column}") in metrics
+        f"{measurement(metrics[name])} {column}" for column in spec.values if (name := f"{stream}_{column}") in metrics
     ]
     if spec.shape == "samples":
         return "mean " + ", ".join(values)
@@ -113,7 +113,8 @@ def _amounts(past: Past, stream: str, metrics: dict[str, float], brief: bool) ->
     if brief and not count:
         return "none"
     total = f"{number(metrics[f'{stream}_minutes'])} min in {counted(count, noun(stream))}"
-    return ", ".join([total, *values]) + _top_kinds(stream, metrics, 1 if brief else KINDS_SHOWN)
+    by_kind = {name: value for name, value in metrics.items() if name not in metric_names(stream, spec)}
+    return ", ".join([total, *values]) + _top_kinds(stream, by_kind, 1 if brief else KINDS_SHOWN)
 
 
 def _kind(kind: str, metrics: dict[str, float], brief: bool) -> str:
@@ -127,9 +128,7 @@ def _kind(kind: str, metrics: dict[str, float], brief: bool) -> str:
 
 def _top_kinds(stream: str, metrics: dict[str, float], shown: int) -> str:
     kinds = {
-        name.removeprefix(f"{stream}_").removesuffix("_minutes"): value
-        for name, value in metrics.items()
-        if name.endswith("_minutes") and name != f"{stream}_minutes" and value
+        name.removeprefix(f"{stream}_").removesuffix("_minutes"): value for name, value in metrics.items() if value
     }
     top = sorted(kinds, key=lambda kind: -kinds[kind])[:shown]
     listed = ", ".join(f"{quote(kind)} {number(kinds[kind])} min" for kind in top)
