@@ -88,19 +88,27 @@ class Columns:
         text = self.text(name)
         text = text.mask(text.str.lower().isin(NO_NUMBER), "")
         if high >= 1000:
-            self.refuse(
-                text.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}"),
-                lambda row: (
-                    f"{name} is {text[row]}: that comma could mark decimals or thousands. "
-                    "Use a point for decimals, and nothing for thousands."
-                ),
-            )
+            # Where commas separate the columns, a point is a decimal point.
+            for mark in "," if self.frame.attrs.get("delimiter", ",") == "," else ",.":
+                self._refuse_thousands(name, text, mark)
         values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
         self.refuse(
             values.isna() & (text != ""),
             lambda row: f"{name} is {text[row]!r:.60}, not a number. Write a plain number, or leave it empty.",
         )
         return values
+
+    def _refuse_thousands(self, name: str, text: pd.Series, mark: str) -> None:
+        """1,200 could be either of two numbers, unless another value shows that its mark is a decimal one."""
+        either = text.str.fullmatch(rf"-?[1-9]\d{{0,2}}[{mark}]\d{{3}}")
+        if not (text.str.contains(mark, regex=False) & ~either).any():
+            self.refuse(
+                either,
+                lambda row: (
+                    f"{name} is {text[row]}, where {mark!r} could mark decimals or thousands. "
+                    "Remove thousands marks, or save the file with commas between columns and decimal points."
+                ),
+            )
 
     def time(self, name: str, zones: pd.Series, required: bool = True) -> pd.Series:
         """UTC times. One without an offset is in that row's zone."""

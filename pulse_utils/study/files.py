@@ -101,6 +101,7 @@ def _read_csv(path: Path, key_columns: Collection[str]) -> pd.DataFrame:
             f'{path}, row {number + 1}: {error}. Close each quote, and write a quote inside text twice ("").'
         ) from None
     frame = pd.DataFrame(list(rows.values()), index=list(rows), columns=header, dtype="str")
+    frame.attrs["delimiter"] = delimiter
     return frame.loc[:, [bool(name.strip()) for name in header]]
 
 

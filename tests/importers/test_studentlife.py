@@ -91,6 +91,7 @@ def test_the_profile_is_scored_from_before_the_term(study):
     [
         ({"EMA/response/PAM/PAM_u02.json": "[{"}, "PAM_u02.json, line 1: not valid JSON"),
         ({"EMA/response/PAM/PAM_u02.json": answers("picture_idx", (0, 17))}, "PAM_u02.json, answer 1: no valid"),
+        ({"EMA/response/PAM/PAM_u02.json": answers("picture_idx", (999 * NOON, 1))}, "answer 1: .* Unix seconds"),
         ({"sensing/dark/dark_u01.csv": f"start,end\n{NOON}000,{NOON}000\n"}, "dark_u01.csv, row 2: start is"),
     ],
 )
@@ -98,6 +99,14 @@ def test_a_damaged_release_is_reported_and_nothing_is_written(tmp_path, changes,
     with pytest.raises(PulseError, match=message):
         import_study("studentlife", write(tmp_path / "release", changes), tmp_path / "study")
     assert not (tmp_path / "study").exists()
+
+
+def test_a_questionnaire_that_nobody_answered_leaves_the_profile_unknown(tmp_path):
+    header = FILES["survey/PerceivedStressScale.csv"].splitlines()[0]
+    import_study(
+        "studentlife", write(tmp_path / "release", {"survey/PerceivedStressScale.csv": header}), tmp_path / "study"
+    )
+    assert load_study(tmp_path / "study").person("u01")["stress_pss10"] == ""
 
 
 def test_the_real_release_matches_an_independent_count(release, tmp_path):

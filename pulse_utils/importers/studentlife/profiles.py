@@ -47,7 +47,9 @@ def read_profiles(root: Path) -> pd.DataFrame:
 
 def _score(path: Path, scale: Scale) -> pd.Series:
     table = Columns(str(path), read_table(path, ["uid"]))
-    table = Columns(table.place, table.frame[table.text("type").str.lower() == "pre"].drop_duplicates())
+    table = Columns(
+        table.place, table.frame[table.choice("type", ("pre", "post"), required=True) == "pre"].drop_duplicates()
+    )
     ids, questions = table.text("uid", required=True), table.frame.columns.drop(["uid", "type"])
     table.refuse(ids.duplicated(), lambda row: f"{ids[row]} has two pre rows. Keep one.")
     if len(questions) < max(map(abs, scale.items)):
@@ -55,7 +57,7 @@ def _score(path: Path, scale: Scale) -> pd.Series:
     steps = {answer: step for step, answer in enumerate(scale.answers)}
     points = {}
     for item in scale.items:
-        step = table.choice(questions[abs(item) - 1], scale.answers).map(steps)
+        step = table.choice(questions[abs(item) - 1], scale.answers).map(steps).astype(float)
         points[item] = scale.lowest + (step if item > 0 else len(steps) - 1 - step)
     answered = pd.DataFrame(points).set_axis(ids)
     mean = answered.mean(axis="columns").where(answered.notna().mean(axis="columns") >= ANSWERED_AT_LEAST)

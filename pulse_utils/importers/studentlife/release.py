@@ -6,6 +6,8 @@ import pandas as pd
 
 ZONE = "America/New_York"
 TERM_START, TERM_END = pd.Timestamp("2013-03-27", tz=ZONE), pd.Timestamp("2013-06-01", tz=ZONE)
+# 2001 to 2033: wide enough for the calls already on a phone, and narrow enough to catch a wrong unit.
+PLAUSIBLE_S = (1e9, 2e9)
 
 
 def files_by_person(folder: Path, suffix: str) -> dict[str, Path]:

@@ -6,15 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pulse_utils.importers.studentlife.release import files_by_person, in_term
+from pulse_utils.importers.studentlife.release import PLAUSIBLE_S, files_by_person, in_term
 from pulse_utils.study.columns import Columns
 from pulse_utils.study.files import read_table
 
 ACTIVITIES = {0: "stationary", 1: "walking", 2: "running"}  # 3 is unknown
 SAMPLE_LASTS_AT_MOST = pd.Timedelta(minutes=5)
 INCOMING, OUTGOING = 1, 2
-# 2001 to 2033: wide enough for the calls already on a phone, and narrow enough to catch a wrong unit.
-PLAUSIBLE_S = (1e9, 2e9)
 
 
 def read_sensing(root: Path) -> dict[str, pd.DataFrame]:

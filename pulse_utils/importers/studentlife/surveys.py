@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pulse_utils.errors import PulseError
-from pulse_utils.importers.studentlife.release import files_by_person, in_term
+from pulse_utils.importers.studentlife.release import PLAUSIBLE_S, files_by_person, in_term
 from pulse_utils.study.files import read_text
 
 # Survey times run ahead of the sensing clock. Left so, every window "before the survey" would hold the future.
@@ -62,6 +62,10 @@ def _answers(path: Path, instrument: str) -> Iterator[tuple[int, str, Any]]:
             if entry.get(key) is None or not (text := str(entry[key]).strip()):
                 continue
             value = text if column == "diary" else (PAM_SCORES if column == "pa" else STRESS_SCORES)[int(text)]
-            yield int(entry["resp_time"]) - CLOCK_AHEAD_S, column, value
+            if not PLAUSIBLE_S[0] <= (seconds := int(entry["resp_time"])) <= PLAUSIBLE_S[1]:
+                raise ValueError
+            yield seconds - CLOCK_AHEAD_S, column, value
         except (AttributeError, KeyError, TypeError, ValueError):
-            raise PulseError(f"{path}, answer {number}: no valid {key} and resp_time. Fix or remove it.") from None
+            raise PulseError(
+                f"{path}, answer {number}: no valid {key} with a resp_time in Unix seconds. Fix or remove it."
+            ) from None
