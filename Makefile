@@ -26,8 +26,8 @@ nbval: .venv/ready
 	$(IN_A_COPY) && "$(BIN)/pytest" --nbval --nbval-current-env notebooks
 
 notebooks: .venv/ready  ## refresh the outputs that are stored in notebooks/, which nbval compares
-	$(IN_A_COPY) && "$(BIN)/jupyter" nbconvert --execute --inplace --coalesce-streams \
-		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb && cp notebooks/*.ipynb "$(CURDIR)/notebooks/"
+	$(IN_A_COPY) && "$(BIN)/jupyter" nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb \
+		&& "$(BIN)/jupyter" nbconvert --to notebook --coalesce-streams --output-dir "$(CURDIR)/notebooks" notebooks/*.ipynb
 
 # uv is quick, but it does not read pip's settings. Behind a mirror, pip takes over.
 .venv/ready: pyproject.toml constraints.txt

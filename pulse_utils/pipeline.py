@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import papermill
 import zmq
+from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 from traitlets.config import Config
 
 from pulse_utils.agent import CONDITIONS
@@ -64,7 +66,7 @@ def _execute(notebook: Path, copy: Path, parameters: dict[str, Any]) -> None:
     print(f"Running {copy.stem}", file=sys.stderr, flush=True)
     takes = set(papermill.inspect_notebook(notebook)) & set(Settings.model_fields)
     try:
-        papermill.execute_notebook(
+        executed = papermill.execute_notebook(
             notebook,
             copy,
             {name: value for name, value in parameters.items() if name in takes},
@@ -79,3 +81,5 @@ def _execute(notebook: Path, copy: Path, parameters: dict[str, Any]) -> None:
         raise PulseError(
             f"{copy}, cell {error.exec_count}: {error.ename}: {error.evalue}. Open it to see more."
         ) from None
+    # Keeps only the last state of each progress bar.
+    nbformat.write(CoalesceStreamsPreprocessor().preprocess(executed, {})[0], copy)

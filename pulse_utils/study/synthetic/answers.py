@@ -50,7 +50,7 @@ def answer(rng: np.random.Generator, life: Life, minute: NDArray, burden: float,
         answers[name] = (level + expressive * swing).round().clip(0, 10) + 0.0
 
     occupied = 1.7 * life.busy[minute] + 1.0 * (life.activity[minute] == AUTOMOTIVE) - 0.4 * (life.hour[minute] > 18)
-    answers["available"] = (rng.normal(0.7, 0.6) - 0.9 * felt(occupied - 0.1) + rng.normal(size=n) > 0).astype(float)
+    answers["available"] = (rng.normal(0.52, 0.6) - 0.55 * felt(occupied - 0.1) + rng.normal(size=n) > 0).astype(float)
     answers["pa"] = answers["happy"] + answers["cheerful"] + answers["pleased"]
     answers["na"] = answers["sad"] + answers["afraid"] + answers["miserable"]
     return pd.DataFrame(answers)[list(ITEMS)]
