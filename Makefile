@@ -27,7 +27,7 @@ nbval: .venv/ready
 
 notebooks: .venv/ready  ## refresh the outputs that are stored in notebooks/, which nbval compares
 	$(IN_A_COPY) && "$(BIN)/jupyter" nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb \
-		&& "$(BIN)/jupyter" nbconvert --to notebook --coalesce-streams --output-dir "$(CURDIR)/notebooks" notebooks/*.ipynb
+		&& "$(BIN)/jupyter" nbconvert --coalesce-streams notebooks/*.ipynb && cp notebooks/*.ipynb "$(CURDIR)/notebooks/"
 
 # uv is quick, but it does not read pip's settings. Behind a mirror, pip takes over.
 .venv/ready: pyproject.toml constraints.txt
