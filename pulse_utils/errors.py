@@ -10,11 +10,16 @@ class PulseError(ValueError):
     """Bad input or settings. The message names the place, the cause and the fix."""
 
 
+def closest(word: object, choices: Iterable[str]) -> str | None:
+    """The choice that a word is probably a misspelling of, if any."""
+    return next(iter(get_close_matches(str(word).lower(), list(choices), n=1, cutoff=0.75)), None)
+
+
 def suggest(word: object, choices: Iterable[str]) -> str:
     """Say what the user probably meant, or else what there is to choose from."""
     choices = list(choices)
-    if close := get_close_matches(str(word).lower(), choices, n=1, cutoff=0.75):
-        return f"Did you mean {close[0]}?"
+    if close := closest(word, choices):
+        return f"Did you mean {close}?"
     more = ", ..." if len(choices) > 40 else ""
     return f"Choose from: {', '.join(choices[:40])}{more}." if choices else "There is none to choose from."
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from pulse_utils.errors import PulseError, explain, suggest
+from pulse_utils.errors import PulseError, closest, explain, suggest
 from pulse_utils.project import project_files
 from pulse_utils.study.files import read_yaml
 from pulse_utils.tools import Access, Past, PeerPool, Toolbox
@@ -68,8 +68,8 @@ def load_condition(name: str, **switches: Any) -> Condition:
     stored = read_yaml(files[name]) if name in files else {}
     if not isinstance(stored, dict):
         raise PulseError(f"{place}: expected lines of `name: value`. Start with `condition: {name}`.")
-    # The file may hold other notebook parameters, which are papermill's to pass on.
-    stored = {switch: value for switch, value in stored.items() if switch in SWITCHES or _misspells_a_switch(switch)}
+    # The file may hold other notebook parameters, which are papermill's to pass on. A misspelt switch is an error.
+    stored = {switch: value for switch, value in stored.items() if closest(switch, SWITCHES)}
     try:
         condition = Condition.model_validate(stored | given | {"condition": name})
     except ValidationError as error:
@@ -82,7 +82,3 @@ def load_condition(name: str, **switches: Any) -> Condition:
             )
     check_tool_names(condition.tools or ())
     return condition
-
-
-def _misspells_a_switch(name: object) -> bool:
-    return suggest(name, SWITCHES).startswith("Did you mean")

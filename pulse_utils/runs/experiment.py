@@ -37,7 +37,7 @@ class Experiment:
         if settings.signal != 1 and (loaded or settings.study not in SIZES):
             raise PulseError(f"signal shapes only the synthetic cohorts ({', '.join(SIZES)}). Leave it out.")
         self.study = (
-            study if isinstance(study, Study) else self._load(settings.study if isinstance(study, str) else study)
+            study if isinstance(study, Study) else load_study(study, seed=settings.seed, signal=settings.signal)
         )
         default = project_root() / "outputs" / _folder_name(self.study.config.name)
         self.output_dir = Path(settings.output_dir).expanduser() if settings.output_dir else default
@@ -46,9 +46,6 @@ class Experiment:
         )
         named = list(dict.fromkeys(map(self._participant, settings.participants or ())))
         self._folds = restrict(self.split, named) if named else self.split
-
-    def _load(self, study: str | Path) -> Study:
-        return load_study(study, seed=self.settings.seed, signal=self.settings.signal)
 
     def _participant(self, given: int | str) -> str:
         ids = self.study.participants["participant_id"]

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from pulse_utils.errors import PulseError
 from pulse_utils.runs.manifest import FORMAT, Manifest
-from pulse_utils.runs.records import COLUMNS, Record
+from pulse_utils.runs.records import CSV_TYPES, NUMBERS, Record
 from pulse_utils.study.columns import UTC
 
 
@@ -51,9 +51,7 @@ class Run:
                     ) from None
 
     def predictions(self) -> pd.DataFrame:
-        numbers = COLUMNS[4:8]
-        types = dict.fromkeys(COLUMNS, "str") | dict.fromkeys(numbers, "float")
-        table = pd.read_csv(self._table, dtype=types, keep_default_na=False, na_values=dict.fromkeys(numbers, ""))
+        table = pd.read_csv(self._table, dtype=CSV_TYPES, keep_default_na=False, na_values=dict.fromkeys(NUMBERS, ""))
         return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True).astype(UTC))
 
     def _path_of(self, participant: str) -> Path:

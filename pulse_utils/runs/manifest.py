@@ -13,7 +13,7 @@ from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.agent.prompts import templates_digest
 from pulse_utils.runs.settings import REQUEST_SETTINGS, Settings
 from pulse_utils.study import Fold, Study
-from pulse_utils.tools.queries import TOOLS
+from pulse_utils.tools.toolbox import DESCRIPTIONS
 
 FORMAT = 1
 # Raise this when a change to the tools, the loop or the offline model would change a run's results.
@@ -53,7 +53,7 @@ def describe_run(study: Study, split: list[Fold], condition: Condition, settings
     # As a number, so that naming the default size changes nothing.
     size = {"n_evaluated": None if settings.folds else len(split[0].evaluated)}
     folds = [asdict(fold) for fold in split]
-    descriptions = [" ".join(str(tool.__doc__).split()) for tool in TOOLS.values()]
+    descriptions = list(DESCRIPTIONS.values())
     return Manifest(
         format=FORMAT,
         study=study.config.name,

@@ -15,6 +15,8 @@ from pulse_utils.study import Study
 from pulse_utils.study.columns import UTC
 
 COLUMNS = ["system", "participant_id", "time", "target", "prediction", "probability", "truth", "confidence", "status"]
+NUMBERS = ["prediction", "probability", "truth", "confidence"]
+CSV_TYPES = dict.fromkeys(COLUMNS, "str") | dict.fromkeys(NUMBERS, "float")
 
 
 class Record(BaseModel):
@@ -59,6 +61,5 @@ def predictions_table(system: str, records: Iterable[Record], study: Study) -> p
             for target, truth in zip(labels.columns, truths[labels.index.get_loc(survey)], strict=True)
             if not np.isnan(truth)
         ]
-    types = dict.fromkeys(COLUMNS, "str") | dict.fromkeys(COLUMNS[4:8], "float") | {"time": UTC}
-    table = pd.DataFrame(rows, columns=COLUMNS).astype(types)
+    table = pd.DataFrame(rows, columns=COLUMNS).astype(CSV_TYPES | {"time": UTC})
     return table.sort_values(["participant_id", "time"], kind="stable", ignore_index=True)

@@ -17,6 +17,7 @@ from pulse_utils.tools.queries import TOOLS
 from pulse_utils.tools.scope import Result, Scope, ToolError
 
 WORK_WITHOUT_SENSING = ("get_receptivity_history", "find_peer_cases")
+DESCRIPTIONS = {name: " ".join(str(tool.__doc__).split()) for name, tool in TOOLS.items()}
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ def _arguments(tool: str) -> type[BaseModel]:
     return create_model(tool, __config__=ConfigDict(extra="forbid"), **fields)
 
 
+@cache
 def findings_type(tool: str) -> type[BaseModel]:
     return get_args(inspect.signature(TOOLS[tool]).return_annotation)[0]
 
@@ -92,7 +94,7 @@ class Toolbox:
 
     def specs(self) -> list[ToolSpec]:
         """What a model is told. It depends on settings and never on data, so it is the same for every survey."""
-        return [ToolSpec(name, " ".join(str(TOOLS[name].__doc__).split()), self._schema(name)) for name in self.names]
+        return [ToolSpec(name, DESCRIPTIONS[name], self._schema(name)) for name in self.names]
 
     def _schema(self, tool: str) -> dict[str, Any]:
         past, schema = self._scope.past, _argument_schema(tool)

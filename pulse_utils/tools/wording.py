@@ -5,6 +5,8 @@ import re
 
 from pulse_utils.tools.clock import HOUR, MINUTE
 
+DIARY_SHOWN = 160  # characters of an earlier entry, or of a peer's
+
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"

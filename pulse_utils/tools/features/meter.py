@@ -78,11 +78,14 @@ class Meter:
             return pieces
         return replace(pieces, end=np.minimum(pieces.end + SAMPLE_STANDS, self.windows.end[pieces.window]))
 
-    def _has_events(self, stream: str) -> Bools:
+    def inside(self, stream: str) -> Pieces:
+        """The episodes that touch each window, or the samples taken in it, without one that stands from before."""
         events, pieces = self.clipped(stream)
-        if self.past.streams[stream].shape == "samples":
-            return pieces.total(events.start[pieces.row] == pieces.start) > 0
-        return pieces.count() > 0
+        is_samples = self.past.streams[stream].shape == "samples"
+        return pieces.where(events.start[pieces.row] == pieces.start) if is_samples else pieces
+
+    def _has_events(self, stream: str) -> Bools:
+        return self.inside(stream).count() > 0
 
     @cached_property
     def _alive(self) -> Bools:
@@ -109,7 +112,7 @@ class Meter:
         if stream == "gps":
             return location_metrics(self.past, events, pieces, self.windows)
         if self.past.streams[stream].shape == "samples":
-            inside = pieces.where(events.start[pieces.row] == pieces.start)
+            inside = self.inside(stream)
             return {f"{stream}_{column}": _mean(inside, values) for column, values in events.values.items()}
 
         metrics = {}

@@ -35,9 +35,6 @@ class Norms:
                 past, Windows.of(((end - round(hours_before * HOUR), end) for end in ends), as_then=True)
             )
 
-    def comparable(self, stream: str) -> dict[str, Floats]:
-        return comparable(self.meter, stream)
-
     @cached_property
     def night_minutes(self) -> Floats:
         """Estimates and recorded sleep are never compared with each other."""

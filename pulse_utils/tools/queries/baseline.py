@@ -11,7 +11,7 @@ from pulse_utils.tools.clock import Floats
 from pulse_utils.tools.features.fingerprints import NO_SPREAD
 from pulse_utils.tools.features.metrics import LAST_NIGHT, metric_names, stream_of
 from pulse_utils.tools.features.nights import night_before
-from pulse_utils.tools.features.norms import MIN_EARLIER_DAYS
+from pulse_utils.tools.features.norms import MIN_EARLIER_DAYS, comparable
 from pulse_utils.tools.queries.days import describe_night
 from pulse_utils.tools.queries.readings import describe, finding, not_available
 from pulse_utils.tools.scope import Result, Scope, ToolError
@@ -58,7 +58,7 @@ def compare_to_baseline(
         text = f"{metric}: data not available (never recorded so far). This stream has: {', '.join(metrics)}."
         return Result(Comparison(metric=metric, status="not_available"), text)
 
-    found = _compare(metric, metrics[metric][0], norms.comparable(stream)[metric])
+    found = _compare(metric, metrics[metric][0], comparable(norms.meter, stream)[metric])
     unit = " min" if metric.endswith("_minutes") else " km" if metric == "distance_km" else ""
     if found.value is not None:
         value = _amount(found.value, unit)
@@ -71,8 +71,8 @@ def compare_to_baseline(
     return Result(found, f"{metric}, {window} up to {past.clock.hhmm(past.now)}: {value}.\n{usual}".strip())
 
 
-def _compare(metric: str, value: float, comparable: Floats) -> Comparison:
-    earlier = comparable[1:][~np.isnan(comparable[1:])]
+def _compare(metric: str, value: float, by_day: Floats) -> Comparison:
+    earlier = by_day[1:][~np.isnan(by_day[1:])]
     found = Comparison(
         metric=metric, status="compared", value=None if math.isnan(value) else value, n_days=len(earlier)
     )
@@ -80,7 +80,7 @@ def _compare(metric: str, value: float, comparable: Floats) -> Comparison:
         found.mean, found.sd = float(earlier.mean()), float(earlier.std(ddof=1))
     if found.value is None:
         found.status = "not_recorded"
-    elif np.isnan(comparable[0]):
+    elif np.isnan(by_day[0]):
         found.status = "incomplete"
     elif found.mean is None or found.sd is None:
         found.status = "short_history"

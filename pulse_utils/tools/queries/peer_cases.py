@@ -11,10 +11,9 @@ from pulse_utils.tools.clock import WEEKDAYS, Clock
 from pulse_utils.tools.past import Past
 from pulse_utils.tools.peers import CLOCK_FEATURES, PeerPool, survey_fingerprints
 from pulse_utils.tools.scope import Result, Scope, ToolError
-from pulse_utils.tools.wording import counted, quote
+from pulse_utils.tools.wording import DIARY_SHOWN, counted, quote
 
 SearchMode = Literal["text", "sensing"]
-DIARY_SHOWN = 160
 STANDS_OUT_Z, STANDS_OUT_SHOWN = 1, 4
 
 

@@ -57,9 +57,8 @@ def query_raw_events(
         missing = RawEvents(modality=modality, status=found.status)
         return Result(missing, f"{heading}: {describe(past, modality, found, end)}.")
 
-    events, pieces = meter.clipped(modality)
+    events, rows = meter.clipped(modality)[0], meter.inside(modality).row
     is_episodes = past.streams[modality].shape == "episodes"
-    rows = pieces.row if is_episodes else pieces.row[events.start[pieces.row] >= start]
     if modality == "gps":
         everything = _stays(past, events, rows)
         listed, n_events = everything[-max_events:], len(everything)

@@ -113,7 +113,8 @@ def _amounts(past: Past, stream: str, metrics: dict[str, float], brief: bool) ->
     if brief and not count:
         return "none"
     total = f"{number(metrics[f'{stream}_minutes'])} min in {counted(count, noun(stream))}"
-    by_kind = {name: value for name, value in metrics.items() if name not in metric_names(stream, spec)}
+    fixed = metric_names(stream, spec)
+    by_kind = {name: value for name, value in metrics.items() if name not in fixed}
     return ", ".join([total, *values]) + _top_kinds(stream, by_kind, 1 if brief else KINDS_SHOWN)
 
 

@@ -10,9 +10,7 @@ from pulse_utils.tools.features.fingerprints import Reference, best, fingerprint
 from pulse_utils.tools.past import Past
 from pulse_utils.tools.queries.history import WITHHELD, focus_items
 from pulse_utils.tools.scope import Result, Scope
-from pulse_utils.tools.wording import capital, counted, quote
-
-DIARY_SHOWN = 160
+from pulse_utils.tools.wording import DIARY_SHOWN, capital, counted, quote
 
 
 class Felt(BaseModel):
