@@ -1,5 +1,6 @@
-"""Metrics over the predictions table. This package knows nothing else of PULSE."""
+"""Metrics and resampling over the predictions table. This package knows nothing else of PULSE."""
 
 from pulse_utils.scoring.metrics import per_person, scoreboard
+from pulse_utils.scoring.resampling import contrast, intervals
 
-__all__ = ["per_person", "scoreboard"]
+__all__ = ["contrast", "intervals", "per_person", "scoreboard"]

@@ -5,8 +5,8 @@ import pandas as pd
 MIN_SURVEYS_PER_PERSON = 10
 
 
-def _confusion(predictions: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    """Counts and rates for each group, over the rows that have a prediction."""
+def outcomes(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Whether each row is a `tp`, `fn`, `fp` or `tn`. A failure is none of them."""
     scored = predictions["status"] == "ok"
     if not predictions["truth"].isin([0, 1]).all() or not predictions.loc[scored, "prediction"].isin([0, 1]).all():
         raise ValueError(
@@ -14,8 +14,13 @@ def _confusion(predictions: pd.DataFrame, by: list[str]) -> pd.DataFrame:
         )
     said, was = predictions["prediction"] == 1, predictions["truth"] == 1
     cells = {"tp": said & was, "fn": ~said & was, "fp": said & ~was, "tn": ~said & ~was}
-    rows = predictions[by].assign(n=scored, n_failed=~scored, **{name: cell & scored for name, cell in cells.items()})
-    counts = rows.groupby(by, sort=False).sum()
+    return pd.DataFrame({name: cell & scored for name, cell in cells.items()})
+
+
+def _confusion(predictions: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """Counts and rates for each group, over the rows that have a prediction."""
+    cells, scored = outcomes(predictions), predictions["status"] == "ok"
+    counts = predictions[by].assign(n=scored, n_failed=~scored, **cells).groupby(by, sort=False).sum()
     tp, fn, fp, tn = (counts.pop(name) for name in cells)
     return counts.assign(
         sensitivity=tp / (tp + fn),

@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.metrics import balanced_accuracy_score
+
+from pulse_utils.scoring import contrast, intervals, scoreboard
+
+
+def simulated(rng, people=50, surveys=80, skill=(0.65, 0.65), spread=0.0, targets=("t",)):
+    """Systems a and b. Each is right with its `skill`, give or take a `spread` that is its own for each person."""
+    keys = pd.DataFrame({"participant_id": np.arange(people).repeat(surveys), "time": np.arange(people * surveys)})
+    own = {system: rng.normal(level, spread, people).repeat(surveys) for system, level in zip("ab", skill, strict=True)}
+    tables = []
+    for target in targets:
+        truth = rng.random(len(keys)) < 0.4
+        for system, chance in own.items():
+            prediction = truth == (rng.random(len(keys)) < chance)
+            tables.append(keys.assign(system=system, target=target, truth=truth * 1.0, prediction=prediction * 1.0))
+    return pd.concat(tables, ignore_index=True).assign(status="ok")
+
+
+def accuracy(truth, prediction):
+    return (prediction[truth == 1].mean() + 1 - prediction[truth == 0].mean()) / 2
+
+
+def test_the_accuracies_are_scikit_learns_and_the_scoreboards():
+    rows = simulated(np.random.default_rng(0), people=9, surveys=14, spread=0.1, targets="tu").sample(
+        frac=0.8, random_state=0
+    )
+    pooled = intervals(rows, by="entry", n_resamples=9).set_index(["system", "target"])["ba"]
+    for key, own in rows.groupby(["system", "target"]):
+        assert pooled[key] == pytest.approx(balanced_accuracy_score(own["truth"], own["prediction"]))
+    assert pooled["a", "mean"] == pytest.approx((pooled["a", "t"] + pooled["a", "u"]) / 2)
+    each = intervals(rows, by="person", metric="per_person", n_resamples=9).merge(scoreboard(rows))
+    assert (each["n_people"] < 9).any()
+    assert each["ba"].tolist() == pytest.approx(each["ba_per_person"].tolist())
+
+
+@pytest.mark.parametrize(("by", "metric"), [("entry", "pooled"), ("person", "pooled"), ("person", "per_person")])
+def test_interval_and_p_agree_with_scipys_bootstrap(by, metric):
+    rows = simulated(np.random.default_rng(1), people=20, surveys=20, skill=(0.68, 0.64), spread=0.1)
+    shape = (20, 20) if by == "person" else (400, 1)
+    truth, a, b = (
+        rows.loc[rows["system"] == system, column].to_numpy().reshape(shape)
+        for system, column in [("a", "truth"), ("a", "prediction"), ("b", "prediction")]
+    )
+
+    def gap(units):
+        return accuracy(truth[units], a[units]) - accuracy(truth[units], b[units])
+
+    own = np.array([gap(person) for person in range(20)]) if metric == "per_person" else None
+    statistic = gap if own is None else lambda units: own[units].mean()
+    theirs = stats.bootstrap([np.arange(len(truth))], statistic, method="percentile", vectorized=False, rng=0)
+    ours = contrast(rows, "a", "b", by=by, metric=metric).iloc[0]
+    assert ours["difference"] == pytest.approx(statistic(np.arange(len(truth))))
+    assert [ours["low"], ours["high"]] == pytest.approx(list(theirs.confidence_interval), abs=0.004)
+    assert 0.02 < ours["p"] < 0.98
+    assert ours["p"] == pytest.approx((theirs.bootstrap_distribution <= 0).mean(), abs=0.02)
+
+
+def test_between_equal_systems_only_the_by_person_test_keeps_its_level():
+    rng = np.random.default_rng(2)
+    rejected = {"person": [], "entry": []}
+    for seed in range(300):
+        rows = simulated(rng, spread=0.1)
+        for by, found in rejected.items():
+            found.append(contrast(rows, "a", "b", by=by, n_resamples=199, seed=seed).loc[0, "p"] <= 0.05)
+    # Of 300 trials at 5%, 99% of counts lie from 6 to 26.
+    assert 6 <= sum(rejected["person"]) <= 26 < sum(rejected["entry"])
+
+
+@pytest.mark.parametrize(("skill", "p"), [((1, 0.5), 1 / 100), ((0.5, 1), 1), ((1, 1), 1)])
+def test_p_is_one_sided_and_never_zero(skill, p):
+    rows = simulated(np.random.default_rng(3), people=10, skill=skill)
+    assert contrast(rows, "a", "b", by="entry", n_resamples=99).loc[0, "p"] == p
+
+
+def test_the_mean_resamples_targets_jointly():
+    one = simulated(np.random.default_rng(4), people=10)
+    table = contrast(pd.concat([one, one.assign(target="twin")]), "a", "b", by="entry").set_index("target")
+    # Resampled apart, two copies of a target would give their mean a narrower interval.
+    assert table.loc["mean"].tolist() == pytest.approx(table.loc["t"].tolist())
+
+
+def test_a_contrast_is_on_the_surveys_that_both_answered():
+    rows = simulated(np.random.default_rng(5), people=10, surveys=20)
+    broken = rows[~((rows["system"] == "b") & (rows["time"] >= 190))].copy()
+    broken.loc[(broken["system"] == "a") & (broken["time"] < 7), ["status", "prediction"]] = "refusal", np.nan
+    found = contrast(broken.sample(frac=1, random_state=0), "a", "b", by="person")
+    expected = contrast(rows[rows["time"].between(7, 189)], "a", "b", by="person")
+    pd.testing.assert_frame_equal(found, expected.assign(n_failed=7))
+    assert found.loc[0, ["n", "n_people"]].tolist() == [183, 10]
+
+
+def test_what_is_undefined_is_missing():
+    rows = simulated(np.random.default_rng(6), people=1, skill=(1, 0.5))
+    assert contrast(rows, "a", "b", by="person").loc[0, ["low", "high", "p"]].isna().all()
+    assert contrast(rows.assign(truth=1), "a", "b", by="entry").loc[0, ["difference", "low", "p"]].isna().all()
+    assert contrast(rows.assign(status="refusal"), "a", "b", by="entry").loc[0, ["difference", "p"]].isna().all()
+    assert contrast(rows, "a", "not run", by="entry").empty
+    assert intervals(rows[:0], by="person").empty
+
+
+def test_misuse_is_refused():
+    rows = simulated(np.random.default_rng(7), people=2)
+    with pytest.raises(ValueError, match="per_person by person"):
+        contrast(rows, "a", "b", by="entry", metric="per_person")
+    with pytest.raises(ValueError, match="one row for a survey"):
+        contrast(pd.concat([rows, rows]), "a", "b", by="entry")
