@@ -32,10 +32,11 @@ def main() -> None:
 @click.option("-f", "files", multiple=True, type=Path, metavar="PARAMS.yaml", help="A parameter file. Later ones win.")
 @click.option("-p", "pairs", multiple=True, nargs=2, metavar="NAME VALUE", help="One parameter. It wins over files.")
 def run(files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
-    """Run every notebook and condition. Running again resumes."""
-    from pulse_utils.pipeline import gather_parameters, run_notebooks
+    """Run every notebook and condition, and write the supplement. Running again resumes."""
+    from pulse_utils.supplement import gather_parameters, run_notebooks
 
-    click.echo(f"The results are in {run_notebooks(gather_parameters(list(files), list(pairs)))}")
+    output_dir = run_notebooks(gather_parameters(list(files), list(pairs)))
+    click.echo(f"Open {output_dir / 'index.html'} to read the supplement.\nThe results are in {output_dir}")
 
 
 @main.command()

@@ -2,3 +2,5 @@
 study: data/semeval
 folds: 5
 min_surveys: 1
+search: full
+embeddings: Xenova/all-MiniLM-L6-v2

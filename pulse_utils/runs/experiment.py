@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from pulse_utils.agent.conditions import SWITCHES
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
 from pulse_utils.project import project_root
+from pulse_utils.runs.baselines import read_baselines, write_baselines
 from pulse_utils.runs.folder import Run, RunWriter
-from pulse_utils.runs.manifest import Manifest, describe_run
+from pulse_utils.runs.manifest import Manifest, describe_run, made_from
 from pulse_utils.runs.records import Record, predictions_table
 from pulse_utils.runs.replay import Replay
 from pulse_utils.runs.settings import REQUEST_SETTINGS, parse_settings
@@ -26,6 +27,7 @@ from pulse_utils.tools import Access
 
 # A run that is only being read may come from an earlier release, or have been made under other limits.
 MAY_DIFFER_WHEN_READ = ("prompts", "method", "max_turns", *REQUEST_SETTINGS)
+SMALLEST_SHARED_GROUP = 5
 
 
 class Experiment:
@@ -45,13 +47,36 @@ class Experiment:
             self.study, **settings.model_dump(include={"min_surveys", "n_evaluated", "folds", "seed"})
         )
         named = list(dict.fromkeys(map(self._participant, settings.participants or ())))
-        self._folds = restrict(self.split, named) if named else self.split
+        self.folds = restrict(self.split, named) if named else self.split
+        self.smallest_group = SMALLEST_SHARED_GROUP if settings.shareable else 1
+        self._check_shareable()
+        self._check_case()
 
-    def _participant(self, given: int | str) -> str:
+    def _check_shareable(self) -> None:
+        for name in ("participants", "case_participant") if self.settings.shareable else ():
+            if getattr(self.settings, name) is not None:
+                raise PulseError(f"shareable is set, and {name} would put ids in the notebooks. Leave one of them out.")
+        if (n := sum(len(fold.evaluated) for fold in self.folds)) < self.smallest_group:
+            raise PulseError(
+                f"shareable needs at least {self.smallest_group} evaluated people, and there are {n}. "
+                "Raise n_evaluated, or use folds."
+            )
+
+    def _check_case(self) -> None:
+        given, number = self.settings.case_participant, self.settings.case_survey
+        if given is None and number is not None:
+            raise PulseError("case_survey counts one person's surveys. Name them in case_participant.")
+        if given is not None:
+            person = self._participant(given, "case_participant")
+            restrict(self.split, [person], "case_participant")  # Raises for someone who cannot be predicted.
+            if (number or 1) > (n := len(self.study.surveys_of(person))):
+                raise PulseError(f"case_survey is {number}, but {person} has {n} surveys. Choose 1 to {n}.")
+
+    def _participant(self, given: int | str, parameter: str = "participants") -> str:
         ids = self.study.participants["participant_id"]
         if isinstance(given, int) and ids.str.fullmatch(r"0\d+").any():
             raise PulseError(
-                f"participants: {given} was read as a number, and ids here have leading zeros. "
+                f"{parameter}: {given} was read as a number, and ids here have leading zeros. "
                 "Put ids in quotes in YAML, or pass them to papermill with -r."
             )
         self.study.person(str(given))
@@ -60,7 +85,7 @@ class Experiment:
     @cached_property
     def surveys(self) -> pd.DataFrame:
         """The surveys to predict."""
-        people = sorted(person for fold in self._folds for person in fold.evaluated)
+        people = sorted(person for fold in self.folds for person in fold.evaluated)
         return pd.concat(self.study.surveys_of(person)[: self.settings.max_surveys] for person in people)
 
     def condition(self, name: str | None = None) -> Condition:
@@ -75,7 +100,7 @@ class Experiment:
         run = self._run_of(chosen)
         with run.opened(self._manifest(chosen)):
             try:
-                Replay(self.study, chosen, self.settings, run, progress).catch_up(self._folds)
+                Replay(self.study, chosen, self.settings, run, progress).catch_up(self.folds)
             finally:
                 run.save_predictions(predictions_table(chosen.name, self._records_in_scope(run), self.study))
         return Run(run.folder)
@@ -98,6 +123,28 @@ class Experiment:
                 tables.append(predictions_table(condition.name, run.records(), self.study))
         _check_alike(manifests)
         return pd.concat(tables).merge(self.surveys[["participant_id", "time"]])
+
+    def records(self, condition: str | None = None) -> list[Record]:
+        """A condition's records of these surveys, as far as they exist, by person and then in order."""
+        chosen = self.condition(condition)
+        run = self._run_of(chosen)
+        if run.has_records():
+            run.check(self._manifest(chosen), ignoring=MAY_DIFFER_WHEN_READ)
+        wanted = self.surveys.groupby("participant_id").size()
+        return [record for person, n in wanted.items() for record in islice(run.records(person), n)]
+
+    def save_baselines(self, predictions: pd.DataFrame) -> None:
+        """Keep the baselines' predictions table, for `baselines` to find."""
+        write_baselines(self.output_dir / "baselines", predictions, made_from(self.study, self.split))
+
+    def baselines(self) -> pd.DataFrame:
+        """The baselines' predictions for these surveys. Empty unless they were made for them all, under this split."""
+        stored = read_baselines(self.output_dir / "baselines", made_from(self.study, self.split))
+        labels = self.study.labels.loc[self.surveys.index].dropna(subset=list(self.study.config.targets), how="all")
+        wanted = labels[["participant_id", "time"]]
+        if stored is None or len(stored[wanted.columns].drop_duplicates().merge(wanted)) < len(wanted):
+            return predictions_table("", [], self.study)
+        return stored.merge(wanted)
 
     def _records_in_scope(self, run: Run) -> Iterable[Record]:
         """A peer who was once run by name keeps their records, but is no part of the split's own results."""

@@ -89,7 +89,7 @@ class RunWriter(Run):
             if self.has_records():
                 self.check(wanted)
             else:  # Nothing can be mixed with a run that never got to its first record.
-                _replace(self._manifest, wanted.model_dump_json(indent=2))
+                replace_file(self._manifest, wanted.model_dump_json(indent=2))
             for path in self.folder.glob("records/*.jsonl"):
                 if not (content := path.read_bytes()).endswith(b"\n"):
                     with path.open("r+b") as file:
@@ -103,10 +103,10 @@ class RunWriter(Run):
     def save_predictions(self, table: pd.DataFrame) -> None:
         iso = {time: time.isoformat().replace("+00:00", "Z") for time in table["time"].unique()}
         text = table.assign(time=table["time"].map(iso)).to_csv(index=False, float_format="%.12g", lineterminator="\n")
-        _replace(self._table, text)
+        replace_file(self._table, text)
 
 
-def _replace(path: Path, text: str) -> None:
+def replace_file(path: Path, text: str) -> None:
     draft = path.with_suffix(".draft")
     draft.write_bytes(text.encode())
     draft.replace(path)

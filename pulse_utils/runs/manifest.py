@@ -52,7 +52,6 @@ def describe_run(study: Study, split: list[Fold], condition: Condition, settings
         deciding |= set(REQUEST_SETTINGS)
     # As a number, so that naming the default size changes nothing.
     size = {"n_evaluated": None if settings.folds else len(split[0].evaluated)}
-    folds = [asdict(fold) for fold in split]
     descriptions = list(DESCRIPTIONS.values())
     return Manifest(
         format=FORMAT,
@@ -63,10 +62,14 @@ def describe_run(study: Study, split: list[Fold], condition: Condition, settings
         | settings.model_dump(include=deciding)
         | size
         | {"method": METHOD},
-        hashes={"data": study.digest, "split": _digest(folds), "prompts": _digest([templates_digest(), descriptions])},
-        split=folds,
+        hashes=made_from(study, split) | {"prompts": _digest([templates_digest(), descriptions])},
+        split=[asdict(fold) for fold in split],
         versions={package: version(package) for package in PACKAGES},
     )
+
+
+def made_from(study: Study, split: list[Fold]) -> dict[str, str]:
+    return {"data": study.digest, "split": _digest([asdict(fold) for fold in split])}
 
 
 def _digest(value: Any) -> str:

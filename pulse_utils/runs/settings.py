@@ -1,7 +1,7 @@
 """The notebook parameters. `docs/parameters.md` describes each."""
 
 import re
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -14,6 +14,8 @@ from pulse_utils.tools.access import OwnHistory
 
 # These shape a request to a language model, and mean nothing to the offline one.
 REQUEST_SETTINGS = ("max_tokens", "force_tool", "tool_hint")
+# These shape the notebooks' analyses, and no run.
+ANALYSIS_SETTINGS = ("search", "embeddings", "case_participant", "case_survey")
 
 
 class Settings(BaseModel):
@@ -52,7 +54,13 @@ class Settings(BaseModel):
     force_tool: bool = False
     tool_hint: str | None = None
 
-    @field_validator("study", "output_dir", mode="before")
+    shareable: bool = False
+    search: Literal["quick", "full"] = "quick"
+    embeddings: str | None = Field(None, min_length=1)
+    case_participant: int | str | None = None
+    case_survey: int | None = Field(None, ge=1)
+
+    @field_validator("study", "output_dir", "embeddings", mode="before")
     @classmethod
     def _path_as_text(cls, path: Any) -> Any:
         return path.__fspath__() if hasattr(path, "__fspath__") else path

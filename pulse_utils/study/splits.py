@@ -51,7 +51,7 @@ def split_participants(
     return [Fold(tuple(sorted(group)), tuple(person for person in people if person not in group)) for group in groups]
 
 
-def restrict(split: list[Fold], named: list[str]) -> list[Fold]:
+def restrict(split: list[Fold], named: list[str], parameter: str = "participants") -> list[Fold]:
     """Keep only the named people. One who was to train gets a fold of their own, so that no one else's changes."""
     kept = [Fold(tuple(person for person in fold.evaluated if person in named), fold.training) for fold in split]
     training = split[0].training
@@ -60,9 +60,9 @@ def restrict(split: list[Fold], named: list[str]) -> list[Fold]:
             continue
         if person not in training:
             raise PulseError(
-                f"participants: {person} has too few surveys to be eligible. Leave them out, or lower min_surveys."
+                f"{parameter}: {person} has too few surveys to be eligible. Leave them out, or lower min_surveys."
             )
         if len(training) == 1:
-            raise PulseError(f"participants: {person} is the only peer, and would have none. Lower n_evaluated.")
+            raise PulseError(f"{parameter}: {person} is the only peer, and would have none. Lower n_evaluated.")
         kept.append(Fold((person,), tuple(other for other in training if other != person)))
     return [fold for fold in kept if fold.evaluated]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.study.config import StudyConfig
+from pulse_utils.study.files import column_name
 from pulse_utils.study.labels import label_surveys
 
 
@@ -50,6 +51,10 @@ class Study:
                 f"{self.config.name} has no participant {participant!r}. {suggest(participant, self._people)}"
             )
         return self._people[participant]
+
+    def profile(self, participant: str) -> dict[str, str]:
+        """The columns of that row that a model may see."""
+        return {column: self.person(participant)[column_name(column)] for column in self.config.profile}
 
     def surveys_of(self, participant: str) -> pd.DataFrame:
         return self.surveys.iloc[self._rows["surveys"].get(participant, slice(0))]

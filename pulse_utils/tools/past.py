@@ -12,7 +12,6 @@ import pandas as pd
 from pulse_utils.errors import PulseError
 from pulse_utils.study import Study
 from pulse_utils.study.columns import ISO_TIME, OFFSET
-from pulse_utils.study.files import column_name
 from pulse_utils.tools.access import Access
 from pulse_utils.tools.clock import DAY, EPOCH, MICROSECOND, Clock, instant
 from pulse_utils.tools.index import Answers, Events, index_of
@@ -46,7 +45,7 @@ class Past:
 
     @property
     def profile(self) -> dict[str, str]:
-        return {column: self._person[column_name(column)] for column in self.config.profile}
+        return self._study.profile(self.participant)
 
     @property
     def platform(self) -> str:

@@ -1,4 +1,4 @@
-"""`pulse run`: every notebook through papermill, and the agent's once for each condition."""
+"""Every notebook through papermill, and the agent's once for each condition."""
 
 import logging
 import sys
@@ -13,13 +13,16 @@ from traitlets.config import Config
 
 from pulse_utils.agent import CONDITIONS
 from pulse_utils.errors import PulseError
+from pulse_utils.notebook import banner
 from pulse_utils.project import SHIPPED, project_files
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.settings import Settings, parse_settings
 from pulse_utils.study.files import read_yaml
+from pulse_utils.supplement.pages import write_pages
 
 AGENT_RUNS = "03_agent_runs"
 ONE_RUN_ONLY = {"condition", "run_name", "sensing", "diary", "agentic"}
+PUBLISHED = ("index.html", "notebooks/**/*", "tables/**/*", "figures/**/*")
 
 
 def gather_parameters(files: list[Path], pairs: list[tuple[str, str]]) -> dict[str, Any]:
@@ -36,29 +39,47 @@ def gather_parameters(files: list[Path], pairs: list[tuple[str, str]]) -> dict[s
 
 
 def run_notebooks(parameters: dict[str, Any]) -> Path:
-    """Execute the notebooks into `OUTPUT_DIR/notebooks`, and return `OUTPUT_DIR`."""
+    """Execute the notebooks into `OUTPUT_DIR/notebooks`, render them, and return `OUTPUT_DIR`."""
     if "condition" not in parameters and (needless := sorted(ONE_RUN_ONLY & set(parameters))):
         raise PulseError(f"{needless[0]} belongs to one condition, and all five would run. Set condition, or drop it.")
     conditions = [parameters["condition"]] if "condition" in parameters else list(CONDITIONS)
-    output_dir = _checked_output_dir(parameters, conditions)
+    output_dir, heading = _checked(parameters, conditions)
+    notebooks = dict(sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()))
+    if parameters.get("shareable"):
+        _prepare_to_share(output_dir, list(notebooks.values()))
     (output_dir / "notebooks").mkdir(parents=True, exist_ok=True)
     shared = {name: value for name, value in parameters.items() if name not in ONE_RUN_ONLY}
-    for name, notebook in sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()):
+    for name, notebook in notebooks.items():
         if name == AGENT_RUNS:
             for condition in conditions:
                 copy = output_dir / "notebooks" / f"{name}_{parameters.get('run_name', condition)}.ipynb"
                 _execute(notebook, copy, parameters | {"condition": condition})
         elif "run_name" not in parameters:  # The other notebooks know runs by their default names only.
             _execute(notebook, output_dir / "notebooks" / notebook.name, shared)
+    write_pages(output_dir, heading)
     return output_dir
 
 
-def _checked_output_dir(parameters: dict[str, Any], conditions: list[str]) -> Path:
-    """Find a bad study or condition before any kernel starts."""
+def _checked(parameters: dict[str, Any], conditions: list[str]) -> tuple[Path, str]:
+    """The output folder and the banner. This finds a bad study or condition before any kernel starts."""
     experiment = Experiment(**parameters)
     for condition in conditions:
         experiment.condition(condition)
-    return experiment.output_dir
+    return experiment.output_dir, str(banner(experiment).data)
+
+
+def _prepare_to_share(output_dir: Path, notebooks: list[Path]) -> None:
+    """What an earlier command left in the supplement may be personal, so it moves to `earlier/`."""
+    for notebook in notebooks:
+        if "shareable" not in papermill.inspect_notebook(notebook):
+            raise PulseError(
+                f"{notebook}: shareable is set, but this notebook has no such parameter, and may show personal data. "
+                "Add the parameter and heed it, or move the notebook away."
+            )
+    for path in [path for pattern in PUBLISHED for path in output_dir.glob(pattern) if path.is_file()]:
+        aside = output_dir / "earlier" / path.relative_to(output_dir)
+        aside.parent.mkdir(parents=True, exist_ok=True)
+        path.replace(aside)
 
 
 def _execute(notebook: Path, copy: Path, parameters: dict[str, Any]) -> None:
@@ -81,5 +102,7 @@ def _execute(notebook: Path, copy: Path, parameters: dict[str, Any]) -> None:
         raise PulseError(
             f"{copy}, cell {error.exec_count}: {error.ename}: {error.evalue}. Open it to see more."
         ) from None
+    for name in ("input_path", "output_path"):  # A supplement travels, and these name the user's folders.
+        executed.metadata.papermill.pop(name, None)
     # Keeps only the last state of each progress bar.
     nbformat.write(CoalesceStreamsPreprocessor().preprocess(executed, {})[0], copy)

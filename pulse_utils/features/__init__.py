@@ -1,0 +1,18 @@
+"""Tables of features, for the notebooks to model, test and draw."""
+
+from pulse_utils.features.audit import daily_records, local_clock, phone_in_use
+from pulse_utils.features.embeddings import embed
+from pulse_utils.features.moments import day_so_far, history_features, hourly_features
+from pulse_utils.features.traces import effort, peer_leanings
+
+__all__ = [
+    "daily_records",
+    "day_so_far",
+    "effort",
+    "embed",
+    "history_features",
+    "hourly_features",
+    "local_clock",
+    "peer_leanings",
+    "phone_in_use",
+]

@@ -1,0 +1,61 @@
+"""When a study's surveys and records were made. These read the whole study, so no model may be given their results."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from pulse_utils.study import Study
+from pulse_utils.tools.clock import HOUR, instants
+
+
+def local_clock(study: Study, rows: pd.DataFrame, column: str = "time") -> pd.Series:
+    """A column of times, as each row's participant read them off the wall."""
+    zones = rows["participant_id"].map(study.participants.set_index("participant_id")["timezone"])
+    local = rows[column].dt.tz_localize(None)
+    for zone in zones.unique():
+        local[zones == zone] = rows.loc[zones == zone, column].dt.tz_convert(zone).dt.tz_localize(None)
+    return local
+
+
+def daily_records(study: Study) -> pd.DataFrame:
+    """Whether `surveys` and each stream have a record that began or ended on each of a person's local days.
+
+    The index is `participant_id` and `day`. Days run from 1, when their first record began, to when their last did.
+    """
+    found = []
+    for name, rows in {"surveys": study.surveys, **study.sensing}.items():
+        rows = rows[rows["retracted_at"].isna()] if "retracted_at" in rows else rows
+        for column in rows.columns.intersection(["time", "start", "end"]) if name != "surveys" else ["time"]:
+            dates = rows[["participant_id"]].assign(date=local_clock(study, rows, column).dt.normalize())
+            found.append(dates.drop_duplicates().assign(source=name, is_start=column != "end"))
+    dates = pd.concat(found, ignore_index=True)
+    dates["day"] = (dates["date"] - dates.groupby("participant_id")["date"].transform("min")).dt.days + 1
+    last_days = dates[dates["is_start"]].groupby("participant_id")["day"].max()
+    days = [(person, day) for person, last in last_days.items() for day in range(1, last + 1)]
+    counts = dates.groupby(["participant_id", "day", "source"]).size().unstack()
+    return counts.reindex(
+        pd.MultiIndex.from_tuples(days, names=["participant_id", "day"]), columns=dates["source"].unique()
+    ).notna()
+
+
+def phone_in_use(study: Study, shifts_h: Iterable[float]) -> pd.DataFrame:
+    """How often the phone was in use at survey time, with each shift added to the surveys' clock.
+
+    A row has the `stream`, the `shift_h`, the `n` surveys that then lie within that stream's record of the person,
+    and the `share` of them in use. In use is inside a `screen` episode, or outside one of a stream that shows `rest`.
+    """
+    shifts, tables = np.array(list(shifts_h), dtype=float), []
+    for stream, episodes in study.sensing.items():
+        if stream != "screen" and not study.config.all_streams[stream].rest:
+            continue
+        n, inside = np.zeros((2, len(shifts)), int)
+        for person, own in episodes[episodes["retracted_at"].isna()].groupby("participant_id"):
+            start, reach = instants(own["start"]), np.maximum.accumulate(instants(own["end"]))
+            times = instants(study.surveys_of(person)["time"])[:, None] + (shifts * HOUR).round().astype(np.int64)
+            recorded = (times >= start[0]) & (times <= reach[-1])
+            n += recorded.sum(axis=0)
+            inside += (recorded & (times <= reach[start.searchsorted(times, side="right") - 1])).sum(axis=0)
+        share = (inside if stream == "screen" else n - inside) / np.where(n > 0, n, np.nan)
+        tables.append(pd.DataFrame({"stream": stream, "shift_h": shifts, "n": n, "share": share}).dropna())
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["stream", "shift_h", "n", "share"])

@@ -1,0 +1,83 @@
+"""What was known just before a survey. It all comes through `Past`, so a baseline cannot see the future either."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from pulse_utils.study import Study
+from pulse_utils.study.labels import above
+from pulse_utils.tools import Past
+from pulse_utils.tools.clock import HOUR
+from pulse_utils.tools.features.location import HOME_RADIUS_KM, km_from_home
+from pulse_utils.tools.features.meter import Meter
+from pulse_utils.tools.features.windows import Windows
+
+
+def hourly_features(study: Study, surveys: pd.DataFrame, hours: int = 24, *, progress: bool = False) -> pd.DataFrame:
+    """Every stream's metrics in each hour before each survey: `h0_screen_minutes` is the hour that ends at it.
+
+    What was not recorded is NaN.
+    """
+
+    def measure(past: Past) -> dict[str, float]:
+        ends = past.now - HOUR * np.arange(hours)
+        meter = Meter(past, Windows(ends - HOUR, ends))
+        return {
+            f"h{hour}_{name}": value
+            for stream in past.available
+            for name, values in meter.read(stream).metrics.items()
+            for hour, value in enumerate(values.tolist())
+        }
+
+    return _for_each(study, surveys, measure, "hourly features" if progress else None)
+
+
+def history_features(study: Study, surveys: pd.DataFrame) -> pd.DataFrame:
+    """For each binary target, from the person's earlier answers, and NaN until there is one:
+
+    `rate_TARGET` is the share that were yes, or above the mean so far, and `last_TARGET` whether the latest was.
+    `hours_since_TARGET` is the age of that answer.
+    """
+
+    def measure(past: Past) -> dict[str, float]:
+        found = {}
+        for target, item in study.config.targets.items():
+            answered = ~np.isnan(past.answers.values[item])
+            if len(answers := past.answers.values[item][answered]):
+                states = answers if study.config.items[item].binary else above(answers, answers.mean())
+                found[f"rate_{target}"], found[f"last_{target}"] = states.mean(), states[-1]
+                found[f"hours_since_{target}"] = (past.now - past.answers.time[answered][-1]) / HOUR
+        return found
+
+    columns = [f"{name}_{target}" for target in study.config.targets for name in ("rate", "last", "hours_since")]
+    return _for_each(study, surveys, measure).reindex(columns=columns)
+
+
+def _for_each(
+    study: Study, surveys: pd.DataFrame, measure: Callable[[Past], dict[str, float]], label: str | None = None
+) -> pd.DataFrame:
+    """A row for each survey. Rows become arrays one person at a time, which keeps a large study in memory."""
+    people = tqdm(surveys.groupby("participant_id")["time"], label, leave=False, disable=not label, mininterval=1)
+    tables = [
+        pd.DataFrame([measure(Past(study, person, time)) for time in times], times.index, dtype=float)
+        for person, times in people
+    ]
+    return pd.concat([pd.DataFrame(), *tables]).reindex(surveys.index).sort_index(axis="columns")
+
+
+def day_so_far(past: Past, hours: float = 24) -> pd.DataFrame:
+    """A row for each `stream`'s episodes and samples in the last hours, with its `kind`, and no coordinates.
+
+    `start` and `end` are hours from the present, so none is above 0. A GPS fix's kind is `at home` or `away`.
+    """
+    since, rows = past.now - round(hours * HOUR), []
+    for stream in past.available:
+        events = past.events(stream, since)
+        kinds = [events.kinds[code] if past.streams[stream].label else "" for code in events.kind]
+        if stream == "gps" and (km := km_from_home(past, events)) is not None:
+            kinds = np.where(km <= HOME_RADIUS_KM, "at home", "away").tolist()
+        spans = (np.stack([events.start.clip(min=since), events.end], axis=1) - past.now) / HOUR
+        rows += [(stream, kind, *span) for kind, span in zip(kinds, spans, strict=True)]
+    return pd.DataFrame(rows, columns=["stream", "kind", "start", "end"])

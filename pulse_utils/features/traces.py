@@ -1,0 +1,53 @@
+"""Numbers from a run's records."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+import pandas as pd
+
+from pulse_utils.agent.conversation import Usage
+from pulse_utils.agent.memory import Memory
+from pulse_utils.runs import Record
+from pulse_utils.study.columns import UTC
+
+COLUMNS = ["participant_id", "time", "number", "status", "confidence", "calls", "notes", "characters", "seconds"]
+
+
+def effort(records: Iterable[Record]) -> pd.DataFrame:
+    """A row for each record of one run, with its usage. `number` counts the person's surveys from 1.
+
+    `calls` names the tools called, in order. `notes` is the memory that the survey began with, and `characters` the
+    length of the first prompt and of the calls' results.
+    """
+    numbers: dict[str, int] = defaultdict(int)
+    memories: dict[str, Memory] = defaultdict(Memory)
+    rows = []
+    for record in records:
+        person, memory = record.participant_id, memories[record.participant_id]
+        numbers[person] += 1
+        memories[person] = memory.after(record.reflection)
+        found = {
+            "number": numbers[person],
+            "confidence": record.answer.confidence if record.answer else float("nan"),
+            "calls": tuple(call.tool for call in record.calls),
+            "notes": "" if memory == Memory() else memory.text(),
+            "characters": len(record.prompt) + sum(len(call.result or "") for call in record.calls),
+        }
+        rows.append(dict(record) | dict(record.usage) | found)
+    table = pd.DataFrame(rows, columns=[*COLUMNS, *Usage.model_fields])
+    return table.astype({"participant_id": "str", "time": UTC, "notes": "str", "confidence": float})
+
+
+def peer_leanings(record: Record) -> dict[str, float]:
+    """For each binary target, the share of yes among the peer cases that the model looked up, less the base rate.
+
+    It is read from the text that the model was shown. Several searches are averaged.
+    """
+    leanings = defaultdict(list)
+    for call in record.calls:
+        if call.tool == "find_peer_cases" and call.result and not call.is_error:
+            summary = call.result.rpartition("\n")[2]  # The lines above it quote diaries, which may say anything.
+            for target, yes, n, rate in re.findall(r"(\w+) (\d+)/(\d+) \((\d+)%\)", summary):
+                leanings[target].append(int(yes) / int(n) - int(rate) / 100)
+    return {target: sum(own) / len(own) for target, own in leanings.items()}

@@ -1,0 +1,39 @@
+"""Starting a notebook: its parameters, and one look for figures."""
+
+import ast
+from typing import Any
+
+import seaborn as sns
+from IPython import get_ipython
+
+from pulse_utils.agent import CONDITIONS
+from pulse_utils.errors import PulseError
+from pulse_utils.runs import Experiment
+from pulse_utils.runs.settings import Settings
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart: light for structured, dark for agentic.
+PALETTE = dict(zip(CONDITIONS, ["#56B4E9", "#E69F00", "#0072B2", "#D55E00", "#777777"], strict=True))
+# Labels may hold users' text, in which a dollar sign starts no formula.
+FIGURES = {"text.parse_math": False, "axes.formatter.use_mathtext": False, "figure.dpi": 90, "grid.color": "0.9"}
+
+
+def start(namespace: dict[str, Any]) -> Experiment:
+    """The experiment that a notebook's parameters describe. Pass `globals()`."""
+    sns.set_theme(context="notebook", style="whitegrid", palette="colorblind", rc=FIGURES)
+    if shell := get_ipython():
+        shell.set_custom_exc((PulseError,), _without_traceback)
+    # Papermill only warns of a misspelt parameter, so every name in the cell that it injected is checked.
+    injected = [cell for cell in namespace.get("In", []) if cell.startswith("# Parameters\n")]
+    assigned = {
+        node.id
+        for cell in injected
+        for node in ast.walk(ast.parse(cell))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    }
+    return Experiment(
+        **{name: namespace[name] for name in sorted({*assigned, *Settings.model_fields} & set(namespace))}
+    )
+
+
+def _without_traceback(shell: Any, kind: type, error: PulseError, _traceback: Any, tb_offset: Any = None) -> None:
+    shell.showtraceback((kind, error, None), exception_only=True)

@@ -1,0 +1,66 @@
+"""Showing tables and figures, and saving them as files."""
+
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from IPython.display import display
+from matplotlib.figure import Figure
+
+from pulse_utils.agent.offline import OFFLINE
+from pulse_utils.notebook.text import NO_MATHS
+from pulse_utils.runs import Experiment
+
+
+def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: str | None = None) -> None:
+    """Write `tables/NAME.csv` or `figures/NAME.png`. Both name their data and model, since files travel alone.
+
+    A table that has a `model` column keeps it.
+    """
+    config, model = experiment.study.config, model or experiment.settings.model
+    data = f"{config.name} ({'synthetic' if config.synthetic else 'real'})"
+    if isinstance(result, Figure):
+        source = f"Data: {data}. Model: {model}{' (not a language model)' if model == OFFLINE else ''}."
+        result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
+        result.savefig(_path(experiment, "figures", f"{name}.png"), dpi=150, bbox_inches="tight")
+    else:
+        table = result.drop(columns="model", errors="ignore").assign(data=data, model=result.get("model", model))
+        table.map(_no_formula).rename(columns=_no_formula).to_csv(
+            _path(experiment, "tables", f"{name}.csv"), index=False
+        )
+
+
+def show(
+    experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: str | None = None, digits: int = 3
+) -> None:
+    """Save a result and display it. A table keeps its index, is shown to `digits` places, and its p-values to four."""
+    if isinstance(result, Figure):
+        save(experiment, name, result, model)
+        display(result)
+        plt.close(result)
+        return
+    labels = [" ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label) for label in result.columns]
+    is_indexed = any(result.index.names)
+    save(experiment, name, result.set_axis(labels, axis="columns").reset_index(drop=not is_indexed), model)
+    places = [4 if "p" in label.split() else digits for label in labels]
+    cells = [list(map(_written, row, places)) for row in result.itertuples(index=False)]
+    shown = pd.DataFrame(cells, result.index, result.columns.set_names([None] * result.columns.nlevels))
+    page = shown.to_html(index=is_indexed, border=0, classes=NO_MATHS)
+    display({"text/html": page, "text/plain": shown.to_string(index=is_indexed)}, raw=True)
+
+
+def _written(value: object, places: int) -> str:
+    if pd.isna(value):
+        return "\N{EN DASH}"
+    return f"{round(value, places) + 0:,.{places}f}" if isinstance(value, float) else str(value)
+
+
+def _no_formula(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula. The apostrophe makes it show the text."""
+    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
+
+
+def _path(experiment: Experiment, folder: str, name: str) -> Path:
+    (experiment.output_dir / folder).mkdir(parents=True, exist_ok=True)
+    return experiment.output_dir / folder / name
