@@ -1,5 +1,6 @@
 """The commands, in real processes and an empty folder, as a user runs them."""
 
+import re
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import pytest
 from pulse_utils.agent import CONDITIONS
 from pulse_utils.project import SHIPPED
 from pulse_utils.study import save_study
+from tests.support.notebooks import NOTEBOOKS
 
 
 @pytest.fixture
@@ -34,12 +36,15 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(command, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "auto_multi: 100%" in done.stderr
     board = pd.read_csv(tmp_path / "out/tables/scoreboard.csv")
-    assert board.groupby("system").size().to_dict() == dict.fromkeys(CONDITIONS, 16)
-    assert board[["n", "n_failed", "data", "model"]].drop_duplicates().to_numpy().tolist() == [
-        [8, 0, "demo (synthetic)", "offline"]
-    ]
-    notebooks = list((tmp_path / "out/notebooks").iterdir())
-    assert len(notebooks) == 7
+    assert set(board.groupby("system").size()) == {16}
+    assert set(board.loc[board["model"] == "offline", "system"]) == set(CONDITIONS)
+    assert {"sensing_xgboost", "text_tfidf", "last_answer"} < set(board.loc[board["model"] == "none", "system"])
+    assert board[["n", "n_failed", "data"]].drop_duplicates().to_numpy().tolist() == [[8, 0, "demo (synthetic)"]]
+    notebooks = list((tmp_path / "out/notebooks").glob("*.ipynb"))
+    assert len(notebooks) == len(NOTEBOOKS) + len(CONDITIONS) - 1
+    links = re.findall(r'href="(.+?)"', (tmp_path / "out/index.html").read_text("utf-8"))
+    assert {f"notebooks/{path.stem}.html" for path in notebooks} | {"tables/table_7.csv"} < set(links)
+    assert [link for link in links if not (tmp_path / "out" / link).is_file()] == []
     assert all("synthetic" in shown(path) and "not a language model" in shown(path) for path in notebooks)
 
 

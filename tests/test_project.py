@@ -1,14 +1,17 @@
 """Rules of the project as a whole."""
 
+import ast
 import re
 
 import nbformat
 import pytest
 
 from pulse_utils.project import PACKAGE, SHIPPED
-from pulse_utils.runs.settings import Settings, parse_settings
+from pulse_utils.runs.settings import ANALYSIS_SETTINGS, Settings, parse_settings
 from pulse_utils.study.files import read_yaml
+from tests.support.notebooks import NOTEBOOKS
 
+MANUAL = (SHIPPED / "docs/parameters.md").read_text("utf-8")
 MAY_IMPORT = {
     "study": set(),
     "importers": {"study"},
@@ -16,6 +19,9 @@ MAY_IMPORT = {
     "agent": {"study", "tools"},
     "runs": {"study", "tools", "agent"},
     "scoring": set(),
+    "features": {"study", "tools", "agent", "runs"},
+    "notebook": {"study", "agent", "runs"},
+    "supplement": {"study", "agent", "runs", "notebook"},
 }
 
 
@@ -25,18 +31,40 @@ def test_data_flows_one_way(package):
     assert set(re.findall(r"pulse_utils\.(\w+)", source)) & set(MAY_IMPORT) <= {package, *MAY_IMPORT[package]}
 
 
-@pytest.mark.parametrize("notebook", sorted(SHIPPED.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_parameter_has_the_same_default_in_every_notebook(notebook):
     (cell,) = (cell for cell in nbformat.read(notebook, 4).cells if "parameters" in cell.metadata.get("tags", []))
     defaults = {}
     exec(cell.source, {}, defaults)
     assert defaults == Settings().model_dump(include=set(defaults))
-    assert notebook.stem != "03_agent_runs" or set(defaults) == set(Settings.model_fields)
+    assert notebook.stem != "03_agent_runs" or set(defaults) == set(Settings.model_fields) - set(ANALYSIS_SETTINGS)
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_imports_only_public_names_so_that_a_users_copy_keeps_working(notebook):
+    code = "\n".join(cell.source for cell in nbformat.read(notebook, 4).cells if cell.cell_type == "code")
+    public = dict(re.findall(r"^\| `(pulse_utils[.\w]*)` \|(.*)", MANUAL, re.MULTILINE))
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("pulse_utils"):
+            assert [one.name for one in node.names if f"`{one.name}`" not in public.get(node.module, "")] == []
+    for name in set(re.findall(r"\bexperiment\.(\w+)", code)):
+        assert f"`{name}`" in public["pulse_utils.runs"]
+
+
+@pytest.mark.parametrize(
+    "notebook",
+    [*NOTEBOOKS, *sorted(SHIPPED.glob("outputs/supplement/*/notebooks/*.ipynb"))],
+    ids=lambda path: path.stem,
+)
+def test_a_stored_notebook_was_run_and_shows_no_warning_and_no_path(notebook):
+    cells = [cell for cell in nbformat.read(notebook, 4).cells if cell.cell_type == "code"]
+    assert all(cell.execution_count for cell in cells)
+    shown = re.sub(r"'image/png': '[^']*'", "", str(cells))
+    assert re.findall(r"\w+Warning:|(?<![\w<./])/(?:tmp|home|Users|work|root)/\S*", shown) == []
 
 
 def test_every_parameter_is_documented():
-    manual = (SHIPPED / "docs/parameters.md").read_text("utf-8")
-    assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []
+    assert [name for name in Settings.model_fields if f"`{name}`" not in MANUAL] == []
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("params/*/*.yaml")), ids=lambda path: path.stem)

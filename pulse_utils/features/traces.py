@@ -11,7 +11,18 @@ from pulse_utils.agent.memory import Memory
 from pulse_utils.runs import Record
 from pulse_utils.study.columns import UTC
 
-COLUMNS = ["participant_id", "time", "number", "status", "confidence", "calls", "notes", "characters", "seconds"]
+# Typed, so that an empty table can be joined to a full one.
+COLUMNS = {
+    "participant_id": "str",
+    "time": UTC,
+    "number": int,
+    "status": "str",
+    "confidence": float,
+    "calls": object,
+    "notes": "str",
+    "characters": int,
+    "seconds": float,
+} | dict.fromkeys(Usage.model_fields, int)
 
 
 def effort(records: Iterable[Record]) -> pd.DataFrame:
@@ -35,8 +46,7 @@ def effort(records: Iterable[Record]) -> pd.DataFrame:
             "characters": len(record.prompt) + sum(len(call.result or "") for call in record.calls),
         }
         rows.append(dict(record) | dict(record.usage) | found)
-    table = pd.DataFrame(rows, columns=[*COLUMNS, *Usage.model_fields])
-    return table.astype({"participant_id": "str", "time": UTC, "notes": "str", "confidence": float})
+    return pd.DataFrame(rows, columns=list(COLUMNS)).astype(COLUMNS)
 
 
 def peer_leanings(record: Record) -> dict[str, float]:

@@ -54,3 +54,9 @@ def today(when, study, stream):
 def every(step, start, end, *values):
     """Samples with the same values, from start to end inclusive."""
     return [(time.isoformat(), *values) for time in pd.date_range(march(start), march(end), freq=step, tz=ZONE)]
+
+
+def changed(study, settings=None, **tables):
+    """A study with some settings, or some of `participants`, `surveys` and `sensing`, replaced."""
+    tables = {"participants": study.participants, "surveys": study.surveys, "sensing": study.sensing} | tables
+    return build_study(study.config.model_dump(exclude_defaults=True) | (settings or {}), *tables.values())

@@ -1,0 +1,30 @@
+"""These run the real MiniLM, which is downloaded once."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pulse_utils import PulseError
+from pulse_utils.features import embed
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+SENTENCES = pd.Series(["The weather is lovely today.", "It's so sunny outside!", "He drove to the stadium."])
+
+
+def test_similarities_are_those_that_the_models_authors_publish():
+    vectors = embed(SENTENCES, MINILM).to_numpy()
+    # From the quickstart of Sentence Transformers, for all-MiniLM-L6-v2.
+    assert (vectors @ vectors.T)[np.triu_indices(3, 1)] == pytest.approx([0.6660, 0.1046, 0.1411], abs=2e-4)
+
+
+def test_an_empty_diary_has_no_vector_and_the_cache_changes_nothing(tmp_path):
+    texts = pd.Series(["", SENTENCES[1], "word " * 5000, SENTENCES[1]], [7, 5, 3, 1])
+    embed(SENTENCES, MINILM, tmp_path)
+    cached = embed(texts, MINILM, tmp_path)
+    pd.testing.assert_frame_equal(cached, embed(texts, MINILM))
+    assert cached.notna().sum(axis="columns").to_dict() == {7: 0, 5: 384, 3: 384, 1: 384}
+
+
+def test_a_folder_without_the_model_says_what_it_lacks(tmp_path):
+    with pytest.raises(PulseError, match=r"has no tokenizer\.json"):
+        embed(SENTENCES, str(tmp_path))

@@ -1,0 +1,48 @@
+from html.parser import HTMLParser
+
+import pandas as pd
+import pytest
+from nbconvert.filters import markdown2html_mistune
+
+from pulse_utils.notebook import as_text, save
+from pulse_utils.runs import Experiment
+
+AWKWARD = [
+    "<b>bold</b> & <script>alert(1)</script>",
+    "**stars**, _slants_, `ticks`, ~~gone~~ and a [link](page.html) ![picture](page.png)",
+    "one\n\n# two\n\n    three\n\n| a | b |\n|---|---|",
+    r"$5 or $6, \(x\), &amp; \*",
+    "snake_case, café, 🙂",
+]
+
+
+class Page(HTMLParser):
+    def __init__(self, markup):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(markup)
+
+    def handle_starttag(self, tag, _):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.mark.parametrize("render", [str, markdown2html_mistune], ids=["html", "markdown"])
+@pytest.mark.parametrize("text", AWKWARD)
+def test_text_stays_text(text, render):
+    page = Page(render(f"<div>{as_text(text)}</div>"))
+    assert (page.text.strip(), page.tags) == (text, {"div", "span"})
+
+
+def test_a_saved_table_names_its_source_and_holds_no_formula(cohort, tmp_path):
+    table = pd.DataFrame({"=name": ["=1+1", " @a", "-b", "plain"], "number": [-1.5, 0, 1, None]})
+    save(Experiment(cohort, output_dir=tmp_path), "some", table)
+    assert (tmp_path / "tables/some.csv").read_text().splitlines() == [
+        "'=name,number,data,model",
+        "'=1+1,-1.5,demo (synthetic),offline",
+        "' @a,0.0,demo (synthetic),offline",
+        "'-b,1.0,demo (synthetic),offline",
+        "plain,,demo (synthetic),offline",
+    ]

@@ -1,0 +1,46 @@
+"""A notebook says what a study or its runs lack, and goes on."""
+
+import pytest
+
+from pulse_utils.runs import Experiment
+from tests.support.messages_server import reply
+from tests.support.notebooks import NOTEBOOKS, execute
+from tests.support.studies import changed
+
+ANALYSES = [path.name[:2] for path in NOTEBOOKS if path.name[:2] >= "04"]
+
+
+def read_all(numbers=("00", "01", "02", *ANALYSES), **parameters):
+    return {number: execute(number, **parameters).text for number in numbers}
+
+
+def test_a_diary_study_with_one_item_of_its_own(small, tmp_path):
+    study = changed(
+        small,
+        {"items": {"calm": {"range": [0, 30], "description": "calm"}}, "profile": []},
+        surveys=small.surveys.rename(columns={"pa": "calm"})[["participant_id", "time", "diary", "calm"]],
+        sensing={},
+    )
+    said = read_all(study=study, output_dir=tmp_path)
+    assert "This study has no sensing." in said["01"]
+    assert "no sensing or combined baselines" in said["02"]
+    assert "this study lacks PA_State" in said["04"]
+    assert "There are no predicted scores" in said["05"]
+
+
+def test_one_survey_of_one_person_with_no_diary_and_an_item_that_nobody_answered(small, tmp_path):
+    study = changed(small, surveys=small.surveys.assign(diary="", na=None))
+    said = read_all(study=study, participants="P003", max_surveys=1, output_dir=tmp_path)
+    assert "no text or combined baselines" in said["02"]
+    assert "fewer than 30" in said["04"]
+
+
+@pytest.mark.parametrize("has_failed_run", [False, True])
+def test_a_language_models_missing_runs_are_named_and_never_started(small, server, tmp_path, has_failed_run):
+    parameters = {"study": small, "max_surveys": 2, "output_dir": tmp_path, **server.settings}
+    server.policy = lambda _: reply(stop="refusal")
+    if has_failed_run:
+        Experiment(**parameters).run("auto_multi", progress=False)
+    n_requests = len(server.requests)
+    assert all("Not run with this model" in text for text in read_all(ANALYSES, **parameters).values())
+    assert len(server.requests) == n_requests

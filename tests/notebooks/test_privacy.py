@@ -1,0 +1,46 @@
+import pytest
+
+from pulse_utils import PulseError
+from pulse_utils.runs import Experiment
+from tests.support.notebooks import NOTEBOOKS, execute
+from tests.support.studies import changed
+
+DIARY = "zanzibar <b>*quokka*</b>"
+
+
+@pytest.fixture(scope="module")
+def shared(small, tmp_path_factory):
+    study = changed(small, surveys=small.surveys.assign(diary=small.surveys["diary"] + " " + DIARY))
+    return {"study": study, "n_evaluated": 6, "output_dir": tmp_path_factory.mktemp("out")}
+
+
+@pytest.mark.parametrize("number", [path.name[:2] for path in NOTEBOOKS])
+def test_a_shareable_notebook_shows_and_saves_no_diary_id_or_date(shared, number):
+    shown = execute(number, **shared, shareable=True).markup
+    saved = "".join(path.read_text("utf-8") for path in shared["output_dir"].glob("tables/*"))
+    personal = ["zanzibar", "quokka", "2024-", *shared["study"].participants["participant_id"]]
+    assert [word for word in personal if word in shown + saved] == []
+    of_one_person = ("case_", "accuracy_per_person", "coverage_by_person", "surveys_per_person")
+    assert [path for path in shared["output_dir"].glob("figures/*") if path.name.startswith(of_one_person)] == []
+
+
+def test_any_survey_can_be_laid_out_even_a_peers_and_its_diary_stays_text(shared, tmp_path):
+    peer = Experiment(**shared).split[0].training[0]
+    done = execute("06", **shared | {"output_dir": tmp_path}, max_surveys=2, case_participant=peer, case_survey=3)
+    assert f"Participant {peer}, survey 3" in done.text
+    assert shared["study"].surveys_of(peer)["diary"].iloc[2] in done.text
+    assert "<b>*" not in done.markup
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"shareable": True, "participants": "P001"}, "participants would put ids in the notebooks"),
+        ({"shareable": True, "n_evaluated": 4}, "at least 5 evaluated people"),
+        ({"case_survey": 2}, "Name them in case_participant"),
+        ({"case_participant": "P001", "case_survey": 99}, "case_survey is 99, but P001 has"),
+    ],
+)
+def test_parameters_that_do_not_go_together_are_refused(small, parameters, message):
+    with pytest.raises(PulseError, match=message):
+        Experiment(small, **parameters)

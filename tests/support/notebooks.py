@@ -1,0 +1,56 @@
+"""Running a notebook in this process, which spares each test a kernel's start."""
+
+import html
+import re
+import warnings
+from dataclasses import dataclass
+
+import matplotlib.pyplot as plt
+import nbformat
+import pandas as pd
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
+from IPython.utils.capture import capture_output
+from traitlets.config import Config
+
+from pulse_utils.project import SHIPPED
+
+NOTEBOOKS = sorted(SHIPPED.glob("notebooks/*.ipynb"))
+
+
+@dataclass
+class Executed:
+    variables: dict
+    markup: str
+
+    @property
+    def text(self):
+        return html.unescape(re.sub("<[^>]+>", "", self.markup))
+
+    def table(self, name, **options):
+        return pd.read_csv(self.variables["experiment"].output_dir / "tables" / f"{name}.csv", **options)
+
+
+def execute(number, **parameters):
+    """A reader would see any warning, so one fails the test."""
+    (path,) = (path for path in NOTEBOOKS if path.name.startswith(number))
+    plt.switch_backend("agg")
+    variables = {}
+    shell = InteractiveShell.instance(user_ns=variables, config=Config(HistoryManager={"enabled": False}))
+    try:
+        with capture_output() as shown, warnings.catch_warnings(record=True) as warned:
+            warnings.simplefilter("default")
+            warnings.filterwarnings("ignore", category=DeprecationWarning)
+            for cell in nbformat.read(path, 4).cells:
+                if cell.cell_type == "code":
+                    result = shell.run_cell(cell.source)
+                    result.raise_error()
+                    if result.result is not None:
+                        display(result.result)
+                    if "parameters" in cell.metadata.get("tags", []):
+                        variables.update(parameters)
+    finally:
+        InteractiveShell.clear_instance()
+    assert [f"{warning.filename}:{warning.lineno}: {warning.message}" for warning in warned] == []
+    outputs = [output.data.get("text/html", html.escape(output.data.get("text/plain", ""))) for output in shown.outputs]
+    return Executed(dict(variables), "\n".join([*outputs, html.escape(shown.stdout)]))
