@@ -4,7 +4,7 @@ INSTALL := install --quiet --constraint constraints.txt --editable '.[test]'
 # Notebooks are checked in a scratch copy, so that no earlier run in outputs/ can stand in for the code.
 IN_A_COPY := scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && "$(BIN)/pulse" init "$$scratch" >/dev/null && cd "$$scratch"
 
-.PHONY: demo lab test lint unit nbval notebooks
+.PHONY: demo lab test lint unit nbval notebooks supplements
 
 demo: .venv/ready  ## run every notebook on the synthetic cohort, into outputs/demo
 	"$(BIN)/pulse" run -f params/studies/demo.yaml
@@ -28,6 +28,11 @@ nbval: .venv/ready
 notebooks: .venv/ready  ## refresh the outputs that are stored in notebooks/, which nbval compares
 	$(IN_A_COPY) && "$(BIN)/jupyter" nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb \
 		&& "$(BIN)/jupyter" nbconvert --coalesce-streams notebooks/*.ipynb && cp notebooks/*.ipynb "$(CURDIR)/notebooks/"
+
+supplements: .venv/ready  ## refresh outputs/supplement; the real studies must have been imported into data/
+	"$(BIN)/pulse" run -f params/studies/paper_size.yaml -p output_dir outputs/supplement/paper_size
+	"$(BIN)/pulse" run -f params/studies/studentlife.yaml -p output_dir outputs/supplement/studentlife -p shareable true
+	"$(BIN)/pulse" run -f params/studies/semeval.yaml -p output_dir outputs/supplement/semeval -p shareable true
 
 # uv is quick, but it does not read pip's settings. Behind a mirror, pip takes over.
 .venv/ready: pyproject.toml constraints.txt
