@@ -28,12 +28,23 @@ def main() -> None:
     """Predict affect and receptivity from phone sensing and diaries."""
 
 
+FILES = click.option(
+    "-f", "files", multiple=True, type=Path, metavar="PARAMS.yaml", help="Parameters. Later files win."
+)
+PAIRS = click.option(
+    "-p", "pairs", multiple=True, nargs=2, metavar="NAME VALUE", help="A parameter. It wins over files."
+)
+WHO = click.option("--participant", required=True, metavar="ID")
+WHEN = click.option("--at", required=True, metavar="TIME", help="ISO 8601. Without an offset, in the person's zone.")
+
+
 @main.command()
-@click.option("-f", "files", multiple=True, type=Path, metavar="PARAMS.yaml", help="A parameter file. Later ones win.")
-@click.option("-p", "pairs", multiple=True, nargs=2, metavar="NAME VALUE", help="One parameter. It wins over files.")
+@FILES
+@PAIRS
 def run(files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
     """Run every notebook and condition, and write the supplement. Running again resumes."""
-    from pulse_utils.supplement import gather_parameters, run_notebooks
+    from pulse_utils.runs.settings import gather_parameters
+    from pulse_utils.supplement import run_notebooks
 
     output_dir = run_notebooks(gather_parameters(list(files), list(pairs)))
     click.echo(f"Open {output_dir / 'index.html'} to read the supplement.\nThe results are in {output_dir}")
@@ -61,8 +72,34 @@ def import_(kind: str, source: Path, study: Path) -> None:
 
 @main.command()
 @click.argument("study")
-@click.option("--participant", required=True, metavar="ID")
-@click.option("--at", required=True, metavar="TIME", help="ISO 8601. Without an offset, in the participant's zone.")
+@WHO
+@WHEN
+@click.option("--diary", metavar="TEXT", help="What they write now. Without it, the prediction goes by sensing alone.")
+@click.option("--run", type=Path, metavar="FOLDER", help="A run whose memory to use, as it stood at that moment.")
+@FILES
+@PAIRS
+def predict(
+    study: str,
+    participant: str,
+    at: str,
+    diary: str | None,
+    run: Path | None,
+    files: tuple[Path, ...],
+    pairs: tuple[tuple[str, str], ...],
+) -> None:
+    """Predict for one participant at any moment, and advise to act or to wait. It prints JSON."""
+    from pulse_utils import runs
+    from pulse_utils.runs.settings import gather_parameters
+
+    parameters = gather_parameters(list(files), list(pairs)) | {"study": study}
+    found = runs.predict(participant=participant, at=at, diary=diary, run=run, progress=True, **parameters)
+    click.echo(found.model_dump_json(indent=2))
+
+
+@main.command()
+@click.argument("study")
+@WHO
+@WHEN
 def serve(study: str, participant: str, at: str) -> None:
     """Serve the eight tools over stdio, for one participant as of one moment. Peers are everyone else."""
     import anyio

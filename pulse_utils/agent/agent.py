@@ -1,6 +1,6 @@
 """One prediction from start to finish: the briefing, the loop and the reflection."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -8,10 +8,12 @@ from mcp import Client
 
 from pulse_utils.agent.answer import Answer, AnswerForm
 from pulse_utils.agent.conditions import Condition
-from pulse_utils.agent.conversation import Briefing, Call, Conversation, Model
+from pulse_utils.agent.conversation import Briefing, Conversation, Model
+from pulse_utils.agent.handout import handed_calls
 from pulse_utils.agent.loop import MAX_REPAIRS, Status, investigate, run_call
 from pulse_utils.agent.memory import Memory, Reflection, feedback, remember
 from pulse_utils.agent.prompts import render
+from pulse_utils.agent.voting import vote
 from pulse_utils.study import Study
 from pulse_utils.tools import Past, PeerPool, make_server
 from pulse_utils.tools.clock import MICROSECOND
@@ -30,7 +32,7 @@ def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
     return Briefing(
         moment=past.clock.label(past.now),
         hour=past.clock.hour(past.now),
-        weekend=past.today.weekday() >= 5,
+        weekday=past.today.weekday(),
         profile=past.profile,
         diary=diary if past.access.diary else None,
         memory=memory,
@@ -51,7 +53,10 @@ class Agent:
     def form(self) -> AnswerForm:
         return AnswerForm(self.study.config)
 
-    async def predict(self, participant: str, at: datetime, diary: str, memory: Memory) -> Investigation:
+    async def predict(
+        self, participant: str, at: datetime, diary: str, memory: Memory, votes: int | None = None
+    ) -> Investigation:
+        """`votes` is how often to ask, for a condition that leaves that to the agent's run."""
         condition = self.condition
         past = Past(self.study, participant, at, condition.access)
         toolbox = condition.toolbox(past, self.peers, diary)
@@ -68,17 +73,21 @@ class Agent:
         )
         # The server is our own, so its results need no second validation, which would cost more than the call.
         async with Client(make_server(toolbox), raise_exceptions=True, validate_tool_results=False) as tools:
-            if not condition.agentic:
-                for tool in toolbox.names:
-                    briefing.evidence.append(await run_call(Call(id=tool, tool=tool, arguments={}), tools))
+            for call in handed_calls(condition, toolbox.names, past, diary):
+                briefing.evidence.append(await run_call(call, tools))
             offered = [*(toolbox.specs() if condition.agentic else []), self.form.spec]
             prompt = render("survey", briefing=briefing, investigates=len(offered) > 1 and max_turns > 1)
-            conversation = Conversation(briefing, system, prompt, offered, max_turns)
-            return Investigation(conversation, *await investigate(self.model, conversation, tools, self.form))
+            asked = [
+                Conversation(briefing, system, prompt, offered, max_turns) for _ in range(votes or int(condition.votes))
+            ]
+            ends = [await investigate(self.model, conversation, tools, self.form) for conversation in asked]
+        whole = replace(asked[0], steps=[step for conversation in asked for step in conversation.steps])
+        answers = [answer for _, answer in ends if answer]
+        return Investigation(whole, "ok", vote(answers)) if answers else Investigation(whole, *ends[0])
 
     async def reflect(self, participant: str, at: datetime, done: Investigation, memory: Memory) -> Reflection | None:
         """After a survey has been answered. There is nothing to reflect on without memory or a prediction."""
-        if not self.condition.memory or done.answer is None:
+        if not self.condition.memory or self.condition.moments == "skipped" or done.answer is None:
             return None
         held = feedback(Past(self.study, participant, at + MICROSECOND, self.condition.access))
         briefing = done.conversation.briefing

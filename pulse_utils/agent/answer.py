@@ -21,6 +21,10 @@ class Answer(BaseModel):
     reasoning: str
     confidence: float
 
+    def chance(self, target: str) -> float:
+        """That a target is true: its probability, or else what the answer and its confidence imply."""
+        return self.probabilities.get(target, self.confidence if self.binary[target] else 1 - self.confidence)
+
 
 class AnswerForm:
     """A field for each of a study's targets, whichever the person will turn out to answer."""

@@ -1,8 +1,9 @@
 """A condition says what the model is given. The loop never asks for its name."""
 
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from pulse_utils.errors import PulseError, closest, explain, suggest
 from pulse_utils.project import project_files
@@ -13,6 +14,9 @@ from pulse_utils.tools.toolbox import check_tool_names
 
 CONDITIONS = ("struct_sense", "struct_multi", "auto_sense", "auto_multi", "callm")
 DEFINING = ("sensing", "diary", "agentic")
+# These make another kind of condition, so that one with a file has them only if its file says so.
+CONTROLLING = ("evidence", "votes", "moments")
+FEW_CONTROLS = ("everything", "no_history", "no_peers")
 # What a structured condition is handed, each with its default arguments.
 STRUCTURED_EVIDENCE = ("get_daily_summary", "find_peer_cases")
 
@@ -23,10 +27,16 @@ def _as_names(value: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]  # a list, or names separated by commas
+Amount = Literal["summary", "everything"]
+Votes = PositiveInt | Literal["agent"]
+Moments = Literal["answered", "skipped"]
 
 
 class Condition(BaseModel):
-    """One file of `params/conditions/`. `tools` and `streams` are allow-lists, and None allows all."""
+    """One file of `params/conditions/` or `params/controls/`.
+
+    `tools` and `streams` are allow-lists, and None allows all.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True)
 
@@ -39,6 +49,32 @@ class Condition(BaseModel):
     peers: bool = True
     tools: Names | None = None
     streams: Names | None = None
+    evidence: Amount = "summary"
+    votes: Votes = 1
+    moments: Moments = "answered"
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if self.agentic and self.evidence == "everything":
+            raise ValueError("an agentic condition fetches its own evidence. Set agentic to false, or drop evidence.")
+        if self.follows_the_agent and not self.sensing:
+            raise ValueError("votes: agent and moments: skipped follow an agent, and those have sensing. Turn it on.")
+        if self.votes == "agent" and self.moments == "skipped":
+            raise ValueError("the agent made no calls at skipped moments. Give votes a number.")
+        return self
+
+    @property
+    def follows_the_agent(self) -> bool:
+        return self.votes == "agent" or self.moments == "skipped"
+
+    @property
+    def shared_switches(self) -> dict[str, Any]:
+        """Those that any of the five conditions can take."""
+        return self.model_dump(exclude={"name", *DEFINING, *CONTROLLING})
+
+    def twin(self, agentic: bool) -> str:
+        """The cell of the factorial that has the diary if this condition does."""
+        return f"{'auto' if agentic else 'struct'}_{'multi' if self.diary else 'sense'}"
 
     @property
     def access(self) -> Access:
@@ -47,7 +83,7 @@ class Condition(BaseModel):
     def toolbox(self, past: Past, peers: PeerPool, diary: str) -> Toolbox:
         """The tools that an agentic model may call, or whose results a structured one is handed."""
         tools = self.tools
-        if not self.agentic:
+        if not self.agentic and self.evidence == "summary":
             tools = tuple(tool for tool in STRUCTURED_EVIDENCE if tools is None or tool in tools)
         return Toolbox(past, peers if self.peers else None, diary, tools)
 
@@ -55,9 +91,24 @@ class Condition(BaseModel):
 SWITCHES = tuple(field for field in Condition.model_fields if field != "name")
 
 
+def control_files() -> dict[str, Path]:
+    return project_files("params/controls", "*.yaml")
+
+
+def choose_controls(names: tuple[str, ...] | None) -> list[str]:
+    """The controls that the `controls` parameter asks for."""
+    files = control_files()
+    for name in names or ():
+        if name not in (*files, "all", "none"):
+            raise PulseError(
+                f"controls: there is no params/controls/{name}.yaml. {suggest(name, [*files, 'all', 'none'])}"
+            )
+    return [name for name in sorted(files) if {name, "all"} & set(FEW_CONTROLS if names is None else names)]
+
+
 def load_condition(name: str, **switches: Any) -> Condition:
     """The condition of that name, with any switch that is not None in place of its file's."""
-    files = project_files("params/conditions", "*.yaml")
+    files = control_files() | project_files("params/conditions", "*.yaml")
     given = {switch: value for switch, value in switches.items() if value is not None}
     if name not in files and not set(DEFINING) <= set(given):
         raise PulseError(
@@ -74,10 +125,15 @@ def load_condition(name: str, **switches: Any) -> Condition:
         condition = Condition.model_validate(stored | given | {"condition": name})
     except ValidationError as error:
         raise PulseError(f"{place}: {explain(error, SWITCHES)}") from None
-    for switch in DEFINING:
-        if switch in stored and getattr(condition, switch) != stored[switch]:
+    fixed = {switch: Condition.model_fields[switch].default for switch in CONTROLLING if name in files}
+    is_control = name in files and files[name].parent.name == "controls"
+    fixed |= {switch: value for switch, value in stored.items() if is_control or switch in DEFINING + CONTROLLING}
+    for switch, value in fixed.items():
+        if getattr(condition, switch) != (
+            tuple(_as_names(value)) if switch in ("tools", "streams") and value else value
+        ):
             raise PulseError(
-                f"{switch} is {getattr(condition, switch)}, but {name} is defined with {stored[switch]}, so its "
+                f"{switch} is {getattr(condition, switch)}, but {name} is defined with {fixed[switch]}, so its "
                 "results would be mislabelled. Pass one condition file only, or give your condition a new name."
             )
     check_tool_names(condition.tools or ())

@@ -55,7 +55,7 @@ class Briefing:
 
     moment: str
     hour: float
-    weekend: bool
+    weekday: int  # 0 is Monday
     profile: dict[str, str]
     diary: str | None
     memory: str | None = None

@@ -38,7 +38,8 @@ def history_features(study: Study, surveys: pd.DataFrame) -> pd.DataFrame:
     """For each binary target, from the person's earlier answers, and NaN until there is one:
 
     `rate_TARGET` is the share that were yes, or above the mean so far, and `last_TARGET` whether the latest was.
-    `hours_since_TARGET` is the age of that answer.
+    `hours_since_TARGET` is the age of that answer, `gap_TARGET` its distance from their mean in SDs, and
+    `lately_TARGET` the same for the mean of the latest three.
     """
 
     def measure(past: Past) -> dict[str, float]:
@@ -48,10 +49,13 @@ def history_features(study: Study, surveys: pd.DataFrame) -> pd.DataFrame:
             if len(answers := past.answers.values[item][answered]):
                 states = answers if study.config.items[item].binary else above(answers, answers.mean())
                 found[f"rate_{target}"], found[f"last_{target}"] = states.mean(), states[-1]
+                gaps = (answers - answers.mean()) / (answers.std() if np.ptp(answers) else np.inf)
+                found[f"gap_{target}"], found[f"lately_{target}"] = gaps[-1], gaps[-3:].mean()
                 found[f"hours_since_{target}"] = (past.now - past.answers.time[answered][-1]) / HOUR
         return found
 
-    columns = [f"{name}_{target}" for target in study.config.targets for name in ("rate", "last", "hours_since")]
+    names = ("rate", "last", "hours_since", "gap", "lately")
+    columns = [f"{name}_{target}" for target in study.config.targets for name in names]
     return _for_each(study, surveys, measure).reindex(columns=columns)
 
 

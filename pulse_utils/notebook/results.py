@@ -18,8 +18,7 @@ def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model
 
     A table that has a `model` column keeps it.
     """
-    config, model = experiment.study.config, model or experiment.settings.model
-    data = f"{config.name} ({'synthetic' if config.synthetic else 'real'})"
+    data, model = experiment.study.config.source, model or experiment.settings.model
     if isinstance(result, Figure):
         source = f"Data: {data}. Model: {model}{' (not a language model)' if model == OFFLINE else ''}."
         result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)

@@ -2,6 +2,7 @@
 
 from pulse_utils.runs.experiment import Experiment
 from pulse_utils.runs.folder import Run
+from pulse_utils.runs.moment import Prediction, predict
 from pulse_utils.runs.records import Record
 
-__all__ = ["Experiment", "Record", "Run"]
+__all__ = ["Experiment", "Prediction", "Record", "Run", "predict"]

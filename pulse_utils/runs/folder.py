@@ -78,7 +78,7 @@ class RunWriter(Run):
             )
 
     @contextmanager
-    def opened(self, wanted: Manifest) -> Iterator[None]:
+    def opened(self, wanted: Manifest, ignoring: tuple[str, ...] = ()) -> Iterator[None]:
         """Hold the folder for one process. It must be new, or have been made with the same settings."""
         (self.folder / "records").mkdir(parents=True, exist_ok=True)
         try:
@@ -87,7 +87,7 @@ class RunWriter(Run):
             raise PulseError(f"{self.folder}: another process is running this. Wait for it, or stop it.") from None
         with lock:
             if self.has_records():
-                self.check(wanted)
+                self.check(wanted, ignoring)
             else:  # Nothing can be mixed with a run that never got to its first record.
                 replace_file(self._manifest, wanted.model_dump_json(indent=2))
             for path in self.folder.glob("records/*.jsonl"):

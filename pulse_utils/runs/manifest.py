@@ -4,20 +4,25 @@ import hashlib
 import json
 from dataclasses import asdict
 from importlib.metadata import version
+from itertools import pairwise
 from typing import Any
 
 from pydantic import BaseModel
 
 from pulse_utils.agent import Condition
+from pulse_utils.agent.conditions import SWITCHES
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.agent.prompts import templates_digest
+from pulse_utils.errors import PulseError
 from pulse_utils.runs.settings import REQUEST_SETTINGS, Settings
 from pulse_utils.study import Fold, Study
 from pulse_utils.tools.toolbox import DESCRIPTIONS
 
 FORMAT = 1
 # Raise this when a change to the tools, the loop or the offline model would change a run's results.
-METHOD = 1
+METHOD = 2
+# Settings that early manifests lack, with the values that their runs had.
+IMPLIED = {"evidence": "summary", "votes": 1, "moments": "answered"}
 PACKAGES = ("pulse-utils", "anthropic", "mcp", "numpy", "pandas", "scikit-learn")
 
 
@@ -34,10 +39,11 @@ class Manifest(BaseModel):
     versions: dict[str, str]
 
     def differences(self, wanted: "Manifest", ignoring: tuple[str, ...] = ()) -> list[str]:
+        own = IMPLIED | self.settings
         changed = [
-            f"{name} was {self.settings.get(name)} and is now {value}"
-            for name, value in wanted.settings.items()
-            if name not in ignoring and self.settings.get(name) != value
+            f"{name} was {own.get(name)} and is now {value}"
+            for name, value in (IMPLIED | wanted.settings).items()
+            if name not in ignoring and own.get(name) != value
         ]
         return changed + [
             f"the {name} changed"
@@ -66,6 +72,16 @@ def describe_run(study: Study, split: list[Fold], condition: Condition, settings
         split=[asdict(fold) for fold in split],
         versions={package: version(package) for package in PACKAGES},
     )
+
+
+def check_alike(manifests: dict[str, Manifest]) -> None:
+    """Conditions can be compared only if nothing else differs between their runs."""
+    for (first, one), (second, other) in pairwise(manifests.items()):
+        if differences := one.differences(other, ignoring=("condition", *SWITCHES)):
+            raise PulseError(
+                f"The runs {first} and {second} cannot be compared. From the one to the other, "
+                f"{'; '.join(differences)}. Move one away, and run it again."
+            )
 
 
 def made_from(study: Study, split: list[Fold]) -> dict[str, str]:

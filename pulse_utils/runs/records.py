@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,7 @@ from pydantic import BaseModel
 from pulse_utils.agent.answer import SUBMIT, Answer
 from pulse_utils.agent.conversation import Call, Step, Usage
 from pulse_utils.agent.loop import Status
-from pulse_utils.agent.memory import Reflection
-from pulse_utils.study import Study
+from pulse_utils.agent.memory import Memory, Reflection
 from pulse_utils.study.columns import UTC
 
 COLUMNS = ["system", "participant_id", "time", "target", "prediction", "probability", "truth", "confidence", "status"]
@@ -39,9 +39,13 @@ class Record(BaseModel):
         return [call for step in self.steps for call in step.calls if call.tool != SUBMIT]
 
 
-def predictions_table(system: str, records: Iterable[Record], study: Study) -> pd.DataFrame:
+def memory_after(records: Iterable[Record]) -> Memory:
+    return reduce(Memory.after, (record.reflection for record in records), Memory())
+
+
+def predictions_table(system: str, records: Iterable[Record], labels: pd.DataFrame) -> pd.DataFrame:
     """A row for each answered target of each record. A failure keeps its rows, with no prediction."""
-    labels = study.labels.set_index(["participant_id", "time"])
+    labels = labels.set_index(["participant_id", "time"])
     truths, rows = labels.to_numpy(), []
     for record in records:
         answer, survey = record.answer, (record.participant_id, record.time)

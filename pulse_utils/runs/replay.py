@@ -1,11 +1,11 @@
 """Replaying surveys: each participant's in order, since memory carries over, and participants side by side."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from functools import reduce
+from typing import TypeVar
 
 import anyio
 import anyio.lowlevel
@@ -18,13 +18,15 @@ from pulse_utils.agent import Condition
 from pulse_utils.agent.agent import Agent
 from pulse_utils.agent.conversation import Model, Usage
 from pulse_utils.agent.memory import Memory
-from pulse_utils.agent.offline import OFFLINE, Trainer
+from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
-from pulse_utils.runs.folder import RunWriter
-from pulse_utils.runs.records import Record
-from pulse_utils.runs.settings import REQUEST_SETTINGS, Settings
+from pulse_utils.runs.folder import Run, RunWriter
+from pulse_utils.runs.records import Record, memory_after
+from pulse_utils.runs.settings import Settings
 from pulse_utils.study import Fold, Study
 from pulse_utils.tools import PeerPool
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,17 @@ class Backlog:
 
 @dataclass(frozen=True)
 class Replay:
+    """`moments` are when to predict. `followed` is the agent's run, for a control that takes something from it."""
+
     study: Study
     condition: Condition
     settings: Settings
     run: RunWriter
+    moments: pd.DataFrame
+    followed: Run | None
     progress: bool
 
-    def catch_up(self, folds: list[Fold]) -> None:
+    def catch_up(self, folds: list[Fold], models: AbstractAsyncContextManager[Callable[[PeerPool], Model]]) -> None:
         """Predict what has no record yet. It blocks, and works inside a notebook's running event loop too."""
         backlogs = [{person: self._backlog(person) for person in fold.evaluated} for fold in folds]
         if not any(len(backlog.surveys) for waiting in backlogs for backlog in waiting.values()):
@@ -53,7 +59,7 @@ class Replay:
         with (
             threadpool_limits(1),
             start_blocking_portal() as portal,
-            portal.wrap_async_context_manager(self._models()) as model_for,
+            portal.wrap_async_context_manager(models) as model_for,
         ):
             for number, (fold, waiting) in enumerate(zip(folds, backlogs, strict=True), start=1):
                 n_done = sum(backlog.n_done for backlog in waiting.values())
@@ -64,31 +70,17 @@ class Replay:
                     with tqdm(
                         None, label, n_done + n_left, initial=n_done, disable=not self.progress, mininterval=1
                     ) as bar:
-                        _wait_for(portal.start_task_soon(self._side_by_side, agent, waiting, bar))
+                        wait_for(portal.start_task_soon(self._side_by_side, agent, waiting, bar))
 
     def _backlog(self, participant: str) -> Backlog:
         records = list(self.run.records(participant))
-        surveys = self.study.surveys_of(participant)[: self.settings.max_surveys]
+        surveys = self.moments[self.moments["participant_id"] == participant]
         if [record.time for record in records][: len(surveys)] != list(surveys["time"][: len(records)]):
             raise PulseError(
                 f"{self.run.folder}: the records of {participant} skip or repeat a survey. "
                 "Delete their file under records/, and run again."
             )
-        memory = reduce(Memory.after, (record.reflection for record in records), Memory())
-        return Backlog(surveys[len(records) :], memory, min(len(records), len(surveys)))
-
-    @asynccontextmanager
-    async def _models(self) -> AsyncIterator[Callable[[PeerPool], Model]]:
-        """The model for a fold's peers. Only a model's name selects a remote one, never a key."""
-        settings = self.settings
-        if settings.model == OFFLINE:
-            trainer = Trainer(self.study, self.condition, settings.seed)
-            yield lambda peers: trainer.fit(peers, self.progress)
-        else:
-            from pulse_utils.agent.claude import ClaudeModel, connect  # The SDK takes seconds to import.
-
-            async with connect(settings.base_url, settings.api_key_env, settings.timeout_s) as client:
-                yield lambda _: ClaudeModel(client, **settings.model_dump(include={"model", *REQUEST_SETTINGS}))
+        return Backlog(surveys[len(records) :], memory_after(records), min(len(records), len(surveys)))
 
     async def _side_by_side(self, agent: Agent, waiting: dict[str, Backlog], bar: tqdm) -> None:
         queue = iter(waiting.items())
@@ -96,8 +88,12 @@ class Replay:
         async def work() -> None:
             for participant, backlog in queue:
                 memory = backlog.memory
+                followed = {one.time: one for one in self.followed.records(participant)} if self.followed else {}
                 for at, diary in zip(backlog.surveys["time"], backlog.surveys["diary"], strict=True):
-                    record = await predict_survey(agent, participant, at, diary, memory)
+                    if self.condition.moments == "skipped":
+                        memory = memory_after(one for one in followed.values() if one.time < at)
+                    votes = len(followed[at].steps) if self.condition.votes == "agent" else None
+                    record = await predict_survey(agent, participant, at, diary, memory, votes)
                     self.run.append(record)
                     memory = memory.after(record.reflection)
                     bar.update()
@@ -109,9 +105,11 @@ class Replay:
                 workers.start_soon(work)
 
 
-async def predict_survey(agent: Agent, participant: str, at: pd.Timestamp, diary: str, memory: Memory) -> Record:
+async def predict_survey(
+    agent: Agent, participant: str, at: pd.Timestamp, diary: str, memory: Memory, votes: int | None = None
+) -> Record:
     began = time.perf_counter()
-    done = await agent.predict(participant, at, diary, memory)
+    done = await agent.predict(participant, at, diary, memory, votes)
     reflection = await agent.reflect(participant, at, done, memory)
     steps = done.conversation.steps
     return Record(
@@ -128,10 +126,10 @@ async def predict_survey(agent: Agent, participant: str, at: pd.Timestamp, diary
     )
 
 
-def _wait_for(task: Future[None]) -> None:
+def wait_for(task: Future[T]) -> T:
     """Raise what stopped the task, out of the groups that task groups wrap it in. An interrupt stops the task."""
     try:
-        task.result()
+        return task.result()
     except BaseException as error:
         task.cancel()
         while isinstance(error, BaseExceptionGroup):

@@ -1,21 +1,28 @@
 """The notebook parameters. `docs/parameters.md` describes each."""
 
 import re
+from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from pulse_utils.agent.agent import MAX_TURNS
-from pulse_utils.agent.conditions import Names
+from pulse_utils.agent.conditions import Amount, Moments, Names, Votes
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError, explain
+from pulse_utils.project import SHIPPED
+from pulse_utils.study.config import StateRule
+from pulse_utils.study.files import read_yaml
 from pulse_utils.tools.access import OwnHistory
 
 # These shape a request to a language model, and mean nothing to the offline one.
 REQUEST_SETTINGS = ("max_tokens", "force_tool", "tool_hint")
 # These shape the notebooks' analyses, and no run.
-ANALYSIS_SETTINGS = ("search", "embeddings", "case_participant", "case_survey")
+ANALYSIS_SETTINGS = (
+    *("search", "embeddings", "case_participant", "case_survey", "controls"),
+    *("opportunity", "precision", "daily_cap", "group_by", "act_above"),
+)
 
 
 class Settings(BaseModel):
@@ -25,6 +32,7 @@ class Settings(BaseModel):
     output_dir: str | None = None
     seed: int = Field(0, ge=0)
     signal: float = Field(1.0, ge=0, le=1)
+    state_rule: StateRule | None = None
 
     min_surveys: int = Field(10, ge=1)
     n_evaluated: int | None = None
@@ -34,6 +42,7 @@ class Settings(BaseModel):
 
     condition: str = "auto_multi"
     run_name: str | None = None
+    repeat: int = Field(1, ge=1)
     # A switch that is None stays as the condition's file has it.
     sensing: bool | None = None
     diary: bool | None = None
@@ -43,6 +52,9 @@ class Settings(BaseModel):
     peers: bool | None = None
     tools: Names | None = None
     streams: Names | None = None
+    evidence: Amount | None = None
+    votes: Votes | None = None
+    moments: Moments | None = None
 
     model: str = Field(OFFLINE, min_length=1)
     base_url: str | None = None
@@ -59,6 +71,12 @@ class Settings(BaseModel):
     embeddings: str | None = Field(None, min_length=1)
     case_participant: int | str | None = None
     case_survey: int | None = Field(None, ge=1)
+    controls: Names | None = None
+    opportunity: Names | None = None
+    precision: float = Field(0.5, gt=0, le=1)
+    daily_cap: int = Field(1, ge=1)
+    group_by: str | None = None
+    act_above: float | None = Field(None, ge=0, le=1)
 
     @field_validator("study", "output_dir", "embeddings", mode="before")
     @classmethod
@@ -103,3 +121,16 @@ def parse_settings(parameters: dict[str, Any]) -> Settings:
         return Settings.model_validate(given)
     except ValidationError as error:
         raise PulseError(f"Parameters: {explain(error, Settings.model_fields)}") from None
+
+
+def gather_parameters(files: list[Path], pairs: list[tuple[str, str]]) -> dict[str, Any]:
+    """Later files override earlier ones, and pairs override files. A value stays text until its type is known."""
+    parameters: dict[str, Any] = {}
+    for path in files:
+        is_shipped = not path.exists() and path.parts[:1] == ("params",) and (SHIPPED / path).is_file()
+        content = read_yaml(SHIPPED / path if is_shipped else path) or {}
+        if not isinstance(content, dict):
+            raise PulseError(f"{path}: expected lines of `name: value`, as in `study: demo`.")
+        parameters |= content
+    parameters |= {name: None if value == "None" else value for name, value in pairs}
+    return parse_settings(parameters).model_dump(mode="json", exclude_unset=True)

@@ -12,6 +12,7 @@ from pulse_utils.study.items import PAPER_ITEMS, PAPER_NAMES, SCORED_ITEMS, Item
 from pulse_utils.study.streams import BUILT_IN, RESERVED_NAMES, Stream
 
 FORMAT = 1
+StateRule = Literal["mean", "median", "running_mean"]
 COORDINATES = {"lat", "lon", "lng", "long", "latitude", "longitude"}
 NOT_ITEMS = {"participant_id", "time", "diary", "reasoning", "confidence"}
 
@@ -44,7 +45,7 @@ class StudyConfig(BaseModel):
     profile: tuple[str, ...] = ()
     items: dict[str, Item] = Field(min_length=1)
     feedback: tuple[str, ...] | None = None
-    state_rule: Literal["mean", "median", "running_mean"] = "mean"
+    state_rule: StateRule = "mean"
     streams: dict[str, Stream] = {}
 
     @field_validator("format")
@@ -139,6 +140,11 @@ class StudyConfig(BaseModel):
     def all_streams(self) -> dict[str, Stream]:
         """Every stream that could exist. It does not depend on the data, so it tells nothing of the future."""
         return BUILT_IN | self.streams
+
+    @property
+    def source(self) -> str:
+        """How a result names its data."""
+        return f"{self.name} ({'synthetic' if self.synthetic else 'real'})"
 
     def describe(self, item: str) -> str:
         return self.items[item].description or PAPER_ITEMS[item]

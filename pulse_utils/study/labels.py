@@ -24,9 +24,10 @@ def running_mean(answers: ArrayLike) -> NDArray[np.float64]:
     return total / np.where(count > 0, count, np.nan)
 
 
-def label_surveys(surveys: pd.DataFrame, config: StudyConfig) -> pd.DataFrame:
+def label_surveys(surveys: pd.DataFrame, config: StudyConfig, counted: pd.Series | None = None) -> pd.DataFrame:
+    """Only the `counted` rows, by default all, make up a person's usual level."""
     rule = running_mean if config.state_rule == "running_mean" else config.state_rule
-    by_person = surveys.groupby("participant_id")
+    by_person = (surveys if counted is None else surveys.where(counted)).groupby(surveys["participant_id"])
     targets = {
         target: surveys[item] if config.items[item].binary else above(surveys[item], by_person[item].transform(rule))
         for target, item in config.targets.items()

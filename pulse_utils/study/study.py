@@ -24,6 +24,7 @@ class Study:
     participants: pd.DataFrame = field(repr=False)
     surveys: pd.DataFrame = field(repr=False)
     sensing: dict[str, pd.DataFrame] = field(repr=False)
+    skipped: pd.DataFrame | None = field(default=None, repr=False)  # what a synthetic cohort would have answered
 
     def __repr__(self) -> str:
         people = self.surveys["participant_id"].nunique()
@@ -34,6 +35,17 @@ class Study:
     def labels(self) -> pd.DataFrame:
         """The truth, row for row with `surveys`: `participant_id`, `time`, and each binary target and score."""
         return label_surveys(self.surveys, self.config)
+
+    @cached_property
+    def skipped_labels(self) -> pd.DataFrame:
+        """The hidden truth at skipped surveys, against the usual level of the answered ones."""
+        if self.skipped is None:
+            raise PulseError(
+                f"{self.config.name}: what its skipped surveys would have said is not known. Use demo or paper_size."
+            )
+        both = pd.concat([self.surveys.assign(_counted=True), self.skipped.assign(_counted=False)])
+        both = both.sort_values(["participant_id", "time"], ignore_index=True)
+        return label_surveys(both, self.config, both["_counted"])[~both["_counted"]].reset_index(drop=True)
 
     @cached_property
     def digest(self) -> str:

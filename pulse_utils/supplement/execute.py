@@ -12,30 +12,18 @@ from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 from traitlets.config import Config
 
 from pulse_utils.agent import CONDITIONS
+from pulse_utils.agent.conditions import CONTROLLING, DEFINING, control_files
 from pulse_utils.errors import PulseError
 from pulse_utils.notebook import banner
-from pulse_utils.project import SHIPPED, project_files
+from pulse_utils.project import project_files
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.settings import Settings, parse_settings
+from pulse_utils.runs.settings import Settings
 from pulse_utils.study.files import read_yaml
 from pulse_utils.supplement.pages import write_pages
 
 AGENT_RUNS = "03_agent_runs"
-ONE_RUN_ONLY = {"condition", "run_name", "sensing", "diary", "agentic"}
+ONE_RUN_ONLY = {"condition", "run_name", *DEFINING, *CONTROLLING}
 PUBLISHED = ("index.html", "notebooks/**/*", "tables/**/*", "figures/**/*")
-
-
-def gather_parameters(files: list[Path], pairs: list[tuple[str, str]]) -> dict[str, Any]:
-    """Later files override earlier ones, and pairs override files. A value stays text until its type is known."""
-    parameters: dict[str, Any] = {}
-    for path in files:
-        is_shipped = not path.exists() and path.parts[:1] == ("params",) and (SHIPPED / path).is_file()
-        content = read_yaml(SHIPPED / path if is_shipped else path) or {}
-        if not isinstance(content, dict):
-            raise PulseError(f"{path}: expected lines of `name: value`, as in `study: demo`.")
-        parameters |= content
-    parameters |= {name: None if value == "None" else value for name, value in pairs}
-    return parse_settings(parameters).model_dump(mode="json", exclude_unset=True)
 
 
 def run_notebooks(parameters: dict[str, Any]) -> Path:
@@ -48,11 +36,14 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
     if parameters.get("shareable"):
         _prepare_to_share(output_dir, list(notebooks.values()))
     (output_dir / "notebooks").mkdir(parents=True, exist_ok=True)
-    shared = {name: value for name, value in parameters.items() if name not in ONE_RUN_ONLY}
+    control = control_files().get(conditions[0])  # What makes it a control is not for the other conditions.
+    own = ONE_RUN_ONLY | set(read_yaml(control) if control else ())
+    shared = {name: value for name, value in parameters.items() if name not in own}
+    repeat = f"_repeat_{parameters['repeat']}" if parameters.get("repeat", 1) > 1 else ""
     for name, notebook in notebooks.items():
         if name == AGENT_RUNS:
             for condition in conditions:
-                copy = output_dir / "notebooks" / f"{name}_{parameters.get('run_name', condition)}.ipynb"
+                copy = output_dir / "notebooks" / f"{name}_{parameters.get('run_name', condition + repeat)}.ipynb"
                 _execute(notebook, copy, parameters | {"condition": condition})
         elif "run_name" not in parameters:  # The other notebooks know runs by their default names only.
             _execute(notebook, output_dir / "notebooks" / notebook.name, shared)

@@ -67,10 +67,10 @@ def test_the_next_call_depends_on_what_has_been_found(planted):
     # This person's habit is 20 minutes, and nothing but today's screen time differs between the three.
     decisive, unclear, silent = (calls_when_screen_time_is(minutes)[:-1] for minutes in (1, 22, None))
     norm = ("compare_to_baseline", "screen_minutes")
-    assert decisive[0] == silent[0] == ("get_daily_summary", None)
-    assert unclear == [*decisive, norm]
+    assert decisive == unclear[:2] == [("get_daily_summary", None), norm]
+    assert len(unclear) > 2
+    assert len(silent) > 1
     assert norm not in silent
-    assert set(silent) - set(unclear)
 
 
 def test_the_reasoning_names_the_evidence_that_moved_it(planted, tmp_path):

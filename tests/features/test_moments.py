@@ -27,8 +27,8 @@ def test_history_judges_earlier_answers_by_their_own_mean():
     study = tiny_study(answers)
     found = history_features(study, study.surveys)
     assert found.iloc[0].isna().all()
-    assert found.iloc[3].filter(like="_pa_").tolist() == [0.5, 1, 6]
-    assert found.iloc[3].filter(like="_available").tolist() == [2 / 3, 1, 3]
+    assert found.iloc[3].filter(like="_pa_").tolist() == [0.5, 1, 6, 1, 0]
+    assert found.iloc[3].filter(like="_available").tolist() == pytest.approx([2 / 3, 1, 3, 0.5**0.5, 0])
 
 
 def test_the_day_so_far_ends_at_the_survey():

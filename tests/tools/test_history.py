@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
-from tests.support.studies import tiny_study, tools_at
+from pulse_utils.tools import Access, Past, Toolbox
+from tests.support.studies import march, tiny_study, tools_at
 
 SURVEYS = [("1 09:00", 10, 1, 1), ("2 09:00", 12, 5, 0), ("3 09:00", 14, None, 1), ("4 09:00", 16, 2, 1)]
 STUDY = tiny_study([*SURVEYS, ("4 19:00", None, None, 0), ("5 09:00", 30, 10, 0)])
@@ -36,3 +38,21 @@ def test_own_history_decides_which_answers_are_revealed(own_history, items):
 
 def test_the_first_survey_has_no_history():
     assert history("1 09:00").text == "This person has no earlier answers."
+
+
+def test_a_lean_weighs_answers_by_their_age_and_shrinks_when_they_are_few():
+    study = tiny_study([("4 06:00", 10), ("4 09:00", 20)])
+    found = tools_at("4 12:00", study).call("get_receptivity_history")
+    # Weights of 1/4 and 1/2 on gaps of -5 and +5, and 1 on no gap. The SD takes in two gaps of 7.5.
+    lean, sd = found.findings.items["pa"].leans["in the last hours"], ((2 * 5**2 + 2 * 7.5**2) / 3) ** 0.5
+    assert (lean.z, lean.share_above) == pytest.approx((1.25 / 1.75 / sd, 1 / 1.75), abs=1e-6)
+    assert "\n  pa: +0.1 | " in found.text
+
+
+@pytest.mark.parametrize(("diary", "sign"), [("So TIRED again", -1), ("a sunny walk", 1), ("nothing alike", 0)])
+def test_earlier_diaries_like_this_one_lean_the_way_they_were_answered(diary, sign):
+    study = tiny_study([("1 09:00", 5, 0, 0, "Tired."), ("2 09:00", 25, 0, 0, "Sunny!"), ("3 09:00", 15, 0, 0, "Meh")])
+    for access, expected in [(Access(), sign), (Access(diary=False), 0)]:
+        toolbox = Toolbox(Past(study, "ann", march("4 09:00"), access), diary=diary)
+        lean = toolbox.call("get_receptivity_history").findings.items["pa"].leans.get("with a diary like this one")
+        assert (np.sign(lean.z) if lean else 0) == expected

@@ -6,7 +6,7 @@ from functools import singledispatch
 from pydantic import BaseModel
 
 from pulse_utils.agent.conversation import Briefing
-from pulse_utils.tools.clock import PARTS_OF_DAY
+from pulse_utils.tools.clock import PARTS_OF_DAY, WEEKDAYS
 from pulse_utils.tools.queries.baseline import Comparison
 from pulse_utils.tools.queries.days import DailySummary, Timeline
 from pulse_utils.tools.queries.history import History
@@ -18,14 +18,23 @@ from pulse_utils.tools.queries.similar_days import SimilarDays
 
 Evidence = dict[str, float]
 TOTALS = ("_minutes", "_km", "_count", "_unlocks", "_sessions", "_episodes", "_characters")
-CARRY_OVER_H = 12
 
 
-def from_briefing(briefing: Briefing) -> Evidence:
-    """The clock and the profile. There is no date or study day, since peers may have lived through the same weeks."""
+def from_clock(briefing: Briefing) -> Evidence:
+    """There is no date or study day, since peers may have lived through the same weeks."""
     angle = briefing.hour * math.pi / 12
-    evidence = {"hour (sine)": math.sin(angle), "hour (cosine)": math.cos(angle), "weekend": float(briefing.weekend)}
+    evidence = {
+        "hour (sine)": math.sin(angle),
+        "hour (cosine)": math.cos(angle),
+        "weekend": float(briefing.weekday >= 5),
+    }
+    evidence[WEEKDAYS[briefing.weekday]] = 1
     evidence[f"time of day {PARTS_OF_DAY[int(briefing.hour // 6)]}"] = 1
+    return evidence
+
+
+def from_profile(briefing: Briefing) -> Evidence:
+    evidence: Evidence = {}
     for column, value in briefing.profile.items():
         try:
             if math.isfinite(number := float(value)):
@@ -73,7 +82,7 @@ def _timeline(findings: Timeline) -> Evidence:
 
 @from_findings.register
 def _window(findings: SensingWindow) -> Evidence:
-    return _stream(findings.total, "in the last hour")
+    return _stream(findings.bins[-1], "in the last hour") if findings.bins else {}
 
 
 @from_findings.register
@@ -96,16 +105,17 @@ def _comparison(findings: Comparison) -> Evidence:
 def _history(findings: History) -> Evidence:
     evidence: Evidence = {}
     for item, found in findings.items.items():
-        usual, spread = found.usual.mean, found.sd or math.inf
-        last = (found.last - usual) / spread
-        evidence[f"own mean {item}"] = usual
-        evidence[f"last {item} against own mean"] = last
-        evidence[f"last {item} against own mean, if recent"] = last * math.exp(-found.last_hours_ago / CARRY_OVER_H)
+        usual, spread, trust = found.usual.mean, found.sd or math.inf, found.usual.n / (found.usual.n + 1)
+        # Between them, these two let the weights shrink a short history's mean towards the peers'.
+        evidence[f"own mean {item}"], evidence[f"length of the history of {item}"] = usual * trust, trust
+        evidence[f"last {item} against own mean"] = (found.last - usual) / spread
+        evidence[f"last {item} above own mean"] = float(found.last > usual)
         evidence[f"own rate of high {item}"] = (found.usual.n_above + 1) / (found.usual.n_judged + 2)
-        if found.latest:
+        for name, lean in found.leans.items():
+            evidence[f"own {item} {name}"] = lean.z
+            evidence[f"own share of high {item} {name}"] = lean.share_above
+        if found.latest and not found.leans:
             evidence[f"latest few {item} against own mean"] = (sum(found.latest) / len(found.latest) - usual) / spread
-        if now := found.by_part_of_day.get(findings.part_of_day):
-            evidence[f"own {item} at this time of day"] = (now.mean - usual) / spread * now.n / (now.n + 3)
     return evidence
 
 

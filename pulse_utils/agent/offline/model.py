@@ -1,6 +1,6 @@
 """The offline model at work: choosing the next call, stopping, and answering."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,10 @@ from scipy.special import expit, ndtr
 
 from pulse_utils.agent.answer import SUBMIT, Answer
 from pulse_utils.agent.conversation import Call, Conversation, Step
-from pulse_utils.agent.offline.evidence import Evidence, from_briefing, from_findings
+from pulse_utils.agent.offline.evidence import Evidence, from_clock, from_findings, from_profile
 from pulse_utils.agent.offline.probes import Probe
 from pulse_utils.agent.offline.weights import Weights
+from pulse_utils.agent.offline.words import Words
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.tools.clock import Floats
 from pulse_utils.tools.queries.days import DailySummary
@@ -29,21 +30,34 @@ class Worth:
     sd: Floats
 
 
-@dataclass(frozen=True)
+@dataclass
+class Tally:
+    """What one conversation has shown so far, kept between its turns."""
+
+    conversation: Conversation
+    evidence: Evidence
+    findings: list[Any] = field(default_factory=list)
+
+
+@dataclass
 class OfflineModel:
     config: StudyConfig
+    words: Words
     weights: Weights
     worth: dict[Probe, Worth]
+    _tally: Tally | None = None
 
     async def reply(self, conversation: Conversation) -> Step:
         briefing = conversation.briefing
+        if self._tally is None or self._tally.conversation is not conversation:
+            told = from_clock(briefing) | from_profile(briefing) | self.words.read(briefing.diary or "")
+            self._tally = Tally(conversation, told)
+        evidence, findings = self._tally.evidence, self._tally.findings
         calls = [*briefing.evidence, *(call for step in conversation.steps for call in step.calls if call.findings)]
-        findings = [findings_type(call.tool).model_validate(call.findings) for call in calls]
-        evidence: Evidence = from_briefing(briefing)
-        for found in findings:
-            evidence |= from_findings(found)
+        for call in calls[len(findings) :]:
+            findings.append(findings_type(call.tool).model_validate(call.findings))
+            evidence |= from_findings(findings[-1])
         names, parts = self.weights.contributions(evidence)
-        names, parts = [*names, "the diary's words"], np.vstack([parts, self.weights.from_diary(briefing.diary or "")])
 
         made = {(call.tool, frozenset(call.arguments.items())) for call in calls}
         remaining = [

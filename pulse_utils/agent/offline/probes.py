@@ -27,7 +27,7 @@ def _probe(tool: str, needs: str | None = None, **arguments: Any) -> Probe:
 
 def list_probes(condition: Condition, tools: Collection[str], streams: dict[str, Stream]) -> list[Probe]:
     """A structured condition has only the calls that its prompt holds."""
-    if not condition.agentic:
+    if not condition.agentic and condition.evidence == "summary":
         return [_probe(tool) for tool in tools]
     probes = [
         _probe("get_daily_summary"),

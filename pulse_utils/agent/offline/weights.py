@@ -1,47 +1,48 @@
 """One regularised additive model for each target: logistic for binary targets, ridge for scores."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from pulse_utils.agent.offline.evidence import Evidence
 from pulse_utils.study.config import StudyConfig
-from pulse_utils.tools.clock import Floats
-from pulse_utils.tools.peers import fit_tfidf
+from pulse_utils.tools.clock import Floats, Ints
 
-# Under a unit penalty, these are the prior SD of the log-odds for one SD of a finding, and for a flag.
-FINDING_SCALE, FLAG_SCALE = 0.1, 0.3
 CLIP_SD = 4
-SCORE_PENALTY = 4  # what the unit penalty of a logistic model comes to for least squares
+PROFILE = "profile"
+# Before any data, one SD of a finding is expected to move the log-odds by about this much.
+FIRST_SCALE = 0.05
+# Near a probability of a half, a logistic model is least squares on a truth with an SD of 2.
+TRUTH_SD = 2
+ROUNDS = 8
 
 
 class Weights:
-    """Each output is `intercept` plus a contribution from each piece of evidence. What is unknown adds nothing."""
+    """Each output is `intercept` plus a contribution from each piece of evidence. What is unknown adds nothing.
 
-    def __init__(self, config: StudyConfig, rows: Sequence[Evidence], diaries: list[str], labels: pd.DataFrame) -> None:
+    `evidence` has a row for each training survey. Its columns have two levels: the source, and the name.
+    """
+
+    def __init__(self, config: StudyConfig, evidence: pd.DataFrame, labels: pd.DataFrame) -> None:
         self.outputs = [*config.targets, *config.scores]
-        table = pd.DataFrame(list(rows)).sort_index(axis="columns")
-        is_flag = (table.min() == 1) & (table.max() == 1)
-        table = table.loc[:, is_flag | (table.std() > 1e-9)]
+        is_flag = (evidence.min() == 1) & (evidence.max() == 1)
+        table = evidence.loc[:, is_flag | (evidence.std() > 1e-9)].sort_index(axis="columns")
         is_flag = is_flag[table.columns]
-        self._column = {name: position for position, name in enumerate(table.columns)}
+        self._column = {name: position for position, (_, name) in enumerate(table.columns)}
         self._centre = table.mean().mask(is_flag, 0).to_numpy()
-        self._scale = (FINDING_SCALE / table.std()).mask(is_flag, FLAG_SCALE).to_numpy()
-        fitted = fit_tfidf(diaries, min_df=2)
-        self._vectorizer = fitted[0] if fitted else None
-        words = fitted[1] if fitted else sparse.csr_matrix((len(rows), 0))
+        self._unit = table.std().mask(is_flag, 0.5).to_numpy()
 
-        findings = np.nan_to_num(self._scaled(table.to_numpy(), slice(None)))
-        design = sparse.hstack([sparse.csr_matrix(findings), words], format="csr")
-        fits = [_fit(design, labels[output].to_numpy(), output, config) for output in self.outputs]
+        design, fits = np.nan_to_num(self._scaled(table.to_numpy(), slice(None))), []
+        for output in self.outputs:
+            item = config.targets.get(output, output)
+            groups = [f"{source} {bool({item, output, f'{item}_state'} & set(name.split()))}" for source, name in table]
+            # A state compares a person with themselves, so their profile could only tell people apart.
+            used = np.array([source != PROFILE or output == item for source, _ in table], bool)
+            groups = pd.factorize(pd.Series(groups, dtype=str))[0]
+            fits.append(_fit(design * used, groups, labels[output].to_numpy(), output, config))
         self.intercept = np.array([intercept for intercept, _ in fits])
-        self._on_findings, self._on_words = np.split(
-            np.column_stack([slopes for _, slopes in fits]), [len(self._column)]
-        )
+        self._slopes = np.column_stack([slopes for _, slopes in fits])
 
         rates = labels[list(config.targets)].mean().fillna(0.5).to_numpy()
         # Predicting 1 above the base rate, not above a half, is the best rule for balanced accuracy.
@@ -49,31 +50,49 @@ class Weights:
         self.untrained = [output for output in self.outputs if labels[output].isna().all()]
 
     def _scaled(self, values: Floats, columns: list[int] | slice) -> Floats:
-        limit = CLIP_SD * FINDING_SCALE
-        return ((values - self._centre[columns]) * self._scale[columns]).clip(-limit, limit)
+        return ((values - self._centre[columns]) / self._unit[columns]).clip(-CLIP_SD, CLIP_SD)
 
     def contributions(self, evidence: Evidence) -> tuple[list[str], Floats]:
         """The evidence that has a weight, and a row for each: what it adds to every output."""
         names = [name for name in evidence if name in self._column]
         columns = [self._column[name] for name in names]
         scaled = self._scaled(np.array([evidence[name] for name in names]), columns)
-        return names, scaled[:, None] * self._on_findings[columns]
+        return names, scaled[:, None] * self._slopes[columns]
 
-    def from_diary(self, diary: str) -> Floats:
-        if not diary or self._vectorizer is None:
-            return np.zeros(len(self.outputs))
-        return (self._vectorizer.transform([diary]) @ self._on_words)[0]
+    def added_by(self, evidence: pd.DataFrame) -> Floats:
+        """What each row of named evidence adds to every output."""
+        names = [name for name in evidence if name in self._column]
+        columns = [self._column[name] for name in names]
+        return np.nan_to_num(self._scaled(evidence[names].to_numpy(float), columns)) @ self._slopes[columns]
 
 
-def _fit(design: sparse.csr_matrix, truth: Floats, output: str, config: StudyConfig) -> tuple[float, Floats]:
+def _fit(design: Floats, groups: Ints, truth: Floats, output: str, config: StudyConfig) -> tuple[float, Floats]:
     answered = ~np.isnan(truth)
     design, truth, flat = design[answered], truth[answered], np.zeros(design.shape[1])
-    if output in config.scores:
-        if not len(truth):
-            return sum(config.items[output].bounds) / 2, flat
-        ridge = Ridge(alpha=SCORE_PENALTY, solver="lsqr", tol=1e-8).fit(design, truth)
-        return ridge.intercept_, ridge.coef_
-    if len(set(truth)) < 2:
+    if len(set(truth)) < 2 or not len(flat):
+        if output in config.scores:
+            return truth.mean() if len(truth) else sum(config.items[output].bounds) / 2, flat
         return logit((truth.sum() + 1) / (len(truth) + 2)), flat
-    model = LogisticRegression(tol=1e-6, max_iter=2000).fit(design, truth)
-    return model.intercept_[0], model.coef_[0]
+    scales = _prior_scales(design, groups, truth)
+    if output in config.scores:
+        ridge = Ridge(alpha=TRUTH_SD**2).fit(design * scales, truth)
+        return ridge.intercept_, ridge.coef_ * scales
+    model = LogisticRegression(tol=1e-6, max_iter=2000).fit(design * scales, truth)
+    return model.intercept_[0], model.coef_[0] * scales
+
+
+def _prior_scales(design: Floats, groups: Ints, truth: Floats) -> Floats:
+    """How large each group's weights are likely to be, learnt by MacKay's (1992) updates for Bayesian least squares.
+
+    So a hundred weak findings cannot drown one strong one, whichever source that comes from in this study.
+    """
+    centred = design - design.mean(axis=0)
+    precision = centred.T @ centred / TRUTH_SD**2
+    pull = centred.T @ (truth - truth.mean()) / truth.std() / TRUTH_SD
+    variance = np.full(len(groups), FIRST_SCALE**2)
+    for _ in range(ROUNDS):
+        covariance = np.linalg.inv(precision + np.diag(1 / variance))
+        determined = 1 - covariance.diagonal() / variance
+        squares = np.bincount(groups, (covariance @ pull) ** 2)
+        variance = ((squares + FIRST_SCALE**2) / (np.bincount(groups, determined) + 1))[groups]
+    return np.sqrt(variance)

@@ -1,6 +1,6 @@
 """Putting the cohort together: profiles, lives, surveys and phones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -79,7 +79,8 @@ def simulate(
     kept = prompted.pop("answered")
     sensing = {name: pd.concat(frames, ignore_index=True) for name, frames in events.items()}
     study = build_study(settings, pd.DataFrame(profiles), prompted[kept], sensing)
-    return Cohort(study, prompted[~kept].astype(study.surveys.dtypes).reset_index(drop=True))
+    skipped = prompted[~kept].astype(study.surveys.dtypes).reset_index(drop=True)
+    return Cohort(replace(study, skipped=skipped), skipped)
 
 
 def _profile(rng: np.random.Generator, burden: float) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from pulse_utils.tools.clock import DAY, HOUR, PARTS_OF_DAY
+from pulse_utils.tools.features.leans import Lean, leans, relevance
 from pulse_utils.tools.past import Past
 from pulse_utils.tools.scope import Result, Scope
 from pulse_utils.tools.wording import counted, duration
@@ -25,13 +26,17 @@ class Tally(BaseModel):
 
 
 class ItemHistory(BaseModel):
-    """`usual` and `last` cover every earlier answer. The rest covers the lookback, and `latest` runs oldest first."""
+    """`usual`, `last` and a focus item's `leans` cover every earlier answer.
+
+    The rest covers the lookback, and `latest` runs oldest first.
+    """
 
     usual: Tally
     sd: float | None
     last: float
     last_state: bool | None
     last_hours_ago: float
+    leans: dict[str, Lean] = {}
     recent: Tally | None = None
     latest: list[float] = []
     trend_per_day: float | None = None
@@ -45,7 +50,7 @@ class History(BaseModel):
 
 def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge=1, le=14)] = 14) -> Result[History]:
     """This person's own earlier answers: their usual level, their latest answers and how long ago, the trend,
-    and mood, desire for support and availability by time of day."""
+    mood, desire for support and availability by time of day, and which way the most relevant answers lean."""
     past = scope.past
     items = {item: found for item in past.answers.values if (found := _item_history(past, item, lookback_days))}
     history = History(part_of_day=PARTS_OF_DAY[int(past.clock.hour(past.now) // 6)], items=items)
@@ -53,12 +58,18 @@ def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge
         return Result(history, "This person has no earlier answers." if past.answers.values else WITHHELD)
 
     focus = [item for item in focus_items(past) if item in items]
+    weights = relevance(past, scope.diary)
+    for item in focus:
+        items[item].leans = leans(past.answers.values[item], past.config.items[item].bounds, weights)
     n_recent = int((past.answers.time >= past.now - lookback_days * DAY).sum())
     lines = [
         f"{counted(len(past.answers.time), 'earlier survey')}, {n_recent} in the last {counted(lookback_days, 'day')}. "
         f"It is now {history.part_of_day}.",
         *(_item_text(item, items[item], past.config.items[item].binary, lookback_days) for item in focus),
     ]
+    if len(past.answers.time) > 1:
+        lines.append(f"Leans, in SDs from their mean and shrunk where answers are few, for: {' | '.join(weights)}")
+        lines += [f"  {item}: {' | '.join(map(_lean_text, items[item].leans.values()))}" for item in focus]
     others = [
         f"{item} {found.last:g} ({_mean(found.usual.mean)})" for item, found in items.items() if item not in focus
     ]
@@ -109,6 +120,10 @@ def _item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | No
 
 def _mean(value: float) -> str:
     return f"{round(value, 1) + 0:.1f}"
+
+
+def _lean_text(lean: Lean) -> str:
+    return f"{round(lean.z, 1) + 0:+.1f}"
 
 
 def _item_text(item: str, found: ItemHistory, binary: bool, lookback_days: int) -> str:

@@ -1,0 +1,6 @@
+# auto_multi without its notes.
+condition: no_memory
+sensing: true
+diary: true
+agentic: true
+memory: false

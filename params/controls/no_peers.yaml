@@ -1,0 +1,6 @@
+# auto_multi without peer cases or base rates.
+condition: no_peers
+sensing: true
+diary: true
+agentic: true
+peers: false

@@ -1,0 +1,144 @@
+"""One prediction at any moment, with advice on whether to act."""
+
+import math
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from anyio.from_thread import start_blocking_portal
+from pydantic import BaseModel
+from threadpoolctl import threadpool_limits
+
+from pulse_utils.agent import Condition, load_condition
+from pulse_utils.agent.agent import Agent, Investigation
+from pulse_utils.agent.answer import SUBMIT, Answer
+from pulse_utils.agent.conditions import SWITCHES
+from pulse_utils.agent.loop import Status
+from pulse_utils.agent.offline import OFFLINE
+from pulse_utils.errors import PulseError
+from pulse_utils.runs.folder import Run
+from pulse_utils.runs.models import open_models
+from pulse_utils.runs.parameters import open_study, opportunity_targets
+from pulse_utils.runs.records import memory_after
+from pulse_utils.runs.replay import wait_for
+from pulse_utils.runs.settings import Settings
+from pulse_utils.study import Study
+from pulse_utils.study.splits import eligible_participants
+from pulse_utils.tools import Past, PeerPool
+from pulse_utils.tools.clock import EPOCH, MICROSECOND
+
+
+class Prediction(BaseModel):
+    """`docs/predict.md` describes each field."""
+
+    participant_id: str
+    time: datetime
+    data: str
+    model: str
+    condition: str
+    status: Status
+    prediction: dict[str, bool] = {}
+    scores: dict[str, float] = {}
+    probabilities: dict[str, float] = {}
+    confidence: float | None = None
+    reasoning: str | None = None
+    calls: list[str]
+    surveys_remembered: int
+    opportunity_score: float | None = None
+    advice: Literal["act", "wait"] = "wait"
+    advice_reason: str
+
+
+def predict(
+    study: str | Path | Study,
+    participant: str,
+    at: str | datetime,
+    diary: str | None = None,
+    *,
+    run: str | Path | Run | None = None,
+    progress: bool = False,
+    **parameters: Any,
+) -> Prediction:
+    """Predict how a participant would answer a survey opened `at`. Without a `diary`, it goes by sensing alone.
+
+    A `run` lends its switches, its peers, and its memory as that stood then. `parameters` are the notebooks'.
+    """
+    loaded, settings, output_dir = open_study(study, parameters)
+    moment, diary = EPOCH + Past(loaded, participant, at).now * MICROSECOND, (diary or "").strip()
+    lender = _checked(run if isinstance(run, Run) else Run(Path(run).expanduser()), loaded) if run else None
+    condition, targets = _condition(settings, lender, diary), opportunity_targets(loaded, settings)
+    earlier = [record for record in lender.records(participant) if record.time < moment] if lender else []
+    peers = PeerPool(loaded, _peers(loaded, participant, settings, lender), condition.access)
+    if not len(peers) and settings.model == OFFLINE:
+        raise PulseError(
+            f"{loaded.config.name}: the offline model has no other participant to learn from. Lower min_surveys."
+        )
+
+    async def investigate() -> Investigation:
+        async with open_models(loaded, condition, settings, output_dir, progress) as model_for:
+            agent = Agent(loaded, condition, peers, model_for(peers), settings.max_turns)
+            return await agent.predict(participant, moment, diary, memory_after(earlier))
+
+    with threadpool_limits(1), start_blocking_portal() as portal:
+        done = wait_for(portal.start_task_soon(investigate))
+    return Prediction(
+        participant_id=participant,
+        time=moment,
+        data=loaded.config.source,
+        model=settings.model,
+        condition=condition.name,
+        status=done.status,
+        calls=[call.tool for step in done.conversation.steps for call in step.calls if call.tool != SUBMIT],
+        surveys_remembered=sum(record.reflection is not None for record in earlier) if condition.memory else 0,
+        **({"prediction": done.answer.binary} | done.answer.model_dump(exclude={"binary"}) if done.answer else {}),
+        **_advice(done.answer, targets, settings.act_above),
+    )
+
+
+def _checked(run: Run, study: Study) -> Run:
+    """The study may have grown since the run, so only its name is compared."""
+    if not run.folder.joinpath("manifest.json").is_file():
+        raise PulseError(f"run: {run.folder} holds no run. Name a folder such as outputs/demo/runs/auto_multi-offline.")
+    if run.manifest.study != study.config.name:
+        raise PulseError(f"run: {run.folder} is of {run.manifest.study}. Name a run of {study.config.name}.")
+    return run
+
+
+def _condition(settings: Settings, run: Run | None, diary: str) -> Condition:
+    switches = settings.model_dump(include=set(SWITCHES), exclude_none=True)
+    if run and "condition" not in settings.model_fields_set:
+        stored = {name: value for name, value in run.manifest.settings.items() if name in ("condition", *SWITCHES)}
+        condition = Condition.model_validate(stored | switches)
+    else:
+        condition = load_condition(settings.condition, **switches)
+        if diary and not condition.diary:
+            raise PulseError(f"condition: {condition.name} would not read the diary. Leave out one of the two.")
+    if condition.votes == "agent":
+        raise PulseError(f"{condition.name} takes its votes from the agent's surveys. Name another run or condition.")
+    if bool(diary) != condition.diary:
+        condition = condition.model_copy(update={"diary": bool(diary), "sensing": True})
+        condition = condition.model_copy(update={"name": condition.twin(condition.agentic)})
+    return condition
+
+
+def _peers(study: Study, participant: str, settings: Settings, run: Run | None) -> set[str]:
+    if run is None:
+        return set(eligible_participants(study, settings.min_surveys)) - {participant}
+    split = run.manifest.split
+    return set(next((fold for fold in split if participant in fold["evaluated"]), split[0])["training"]) - {participant}
+
+
+def _advice(answer: Answer | None, targets: tuple[str, ...], act_above: float | None) -> dict[str, Any]:
+    if answer is None:
+        return {"advice_reason": "There is no prediction."}
+    if not targets:
+        return {"advice_reason": "This study lacks er_desire or available. Name the targets to act on in opportunity."}
+    score = math.prod(map(answer.chance, targets))
+    if act_above is None:
+        acts = all(answer.binary[target] for target in targets)
+        said = (f"{target} {'yes' if answer.binary[target] else 'no'}" for target in targets)
+        reason = f"Predicted {', '.join(said)}."
+    else:
+        acts = score > act_above
+        reason = f"The score for {' and '.join(targets)} is {score:.3f}, and act_above is {act_above:g}."
+    return {"opportunity_score": round(score, 4), "advice": "act" if acts else "wait", "advice_reason": reason}
