@@ -20,7 +20,7 @@ lint: .venv/ready
 	"$(BIN)/mypy"
 
 unit: .venv/ready
-	"$(BIN)/pytest"
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 nbval: .venv/ready
 	$(IN_A_COPY) && "$(BIN)/pytest" --nbval --nbval-current-env notebooks

@@ -1,5 +1,6 @@
 """The commands, in real processes and an empty folder, as a user runs them."""
 
+import json
 import re
 import subprocess
 import sys
@@ -37,6 +38,11 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(command, tmp_path):
     assert "auto_multi: 100%" in done.stderr
     board = pd.read_csv(tmp_path / "out/tables/scoreboard.csv")
     assert set(board.groupby("system").size()) == {16}
+    assert set(pd.read_csv(tmp_path / "out/tables/ablations.csv").iloc[:, 0]) == {
+        "everything",
+        "no_history",
+        "no_peers",
+    }
     assert set(board.loc[board["model"] == "offline", "system"]) == set(CONDITIONS)
     assert {"sensing_xgboost", "text_tfidf", "last_answer"} < set(board.loc[board["model"] == "none", "system"])
     assert board[["n", "n_failed", "data"]].drop_duplicates().to_numpy().tolist() == [[8, 0, "demo (synthetic)"]]
@@ -63,6 +69,26 @@ def test_papermill_runs_a_condition_on_a_language_model_and_the_analysis_names_t
     assert "Not run with this model: struct_sense, struct_multi, auto_multi, callm" in shown(tmp_path / "04.ipynb")
 
 
+def test_a_controls_switch_is_for_its_own_run_only(command, server, tmp_path):
+    assert command("pulse init .").returncode == 0
+    for notebook in tmp_path.glob("notebooks/*.ipynb"):
+        if not notebook.name.startswith(("03", "07")):
+            notebook.write_text(nbformat.writes(nbformat.v4.new_notebook(metadata=nbformat.read(notebook, 4).metadata)))
+    common = "-f params/models/claude.yaml -p study study -p max_surveys 1"
+    done = command(f"pulse run -f params/controls/no_memory.yaml {common} -p base_url", server.url)
+    assert done.returncode == 0, done.stderr
+    (analysis,) = tmp_path.glob("outputs/*/notebooks/07_controls.ipynb")
+    assert "The controls are: no_memory" in shown(analysis)
+    assert "memory = False" not in analysis.read_text("utf-8")
+
+
+def test_pulse_predict_prints_json_and_nothing_else(command):
+    done = command("pulse predict study --participant P001 --at 2025-01-05T12:00 --diary", "A lovely day.")
+    found = json.loads(done.stdout)
+    assert (found["condition"], found["data"], len(found["prediction"])) == ("auto_multi", "demo (synthetic)", 16)
+    assert "not a language model" in found["reasoning"]
+
+
 def test_papermill_fails_on_a_misspelt_parameter(command):
     done = command("papermill", SHIPPED / "notebooks/03_agent_runs.ipynb", "out.ipynb", "-p", "max_survey", 1)
     assert done.returncode != 0
@@ -74,6 +100,8 @@ def test_papermill_fails_on_a_misspelt_parameter(command):
     [
         ("pulse run -p study nowhere", "nowhere: there is no study.yaml here"),
         ("pulse import studentlife study new", "there is no EMA/response folder here"),
+        ("pulse predict study --participant P1 --at 2024-03-05T12:00", "no participant 'P1'"),
+        ("pulse run -p study study -p controls no_peer", "Did you mean no_peers?"),
         ("pulse serve study --participant P001 --at noon", "'noon' is not an ISO 8601"),
     ],
 )

@@ -2,3 +2,4 @@
 study: demo
 search: quick
 embeddings: null
+controls: [everything, no_history, no_peers]

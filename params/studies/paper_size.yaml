@@ -3,3 +3,4 @@ study: paper_size
 n_evaluated: 50
 search: full
 embeddings: Xenova/all-MiniLM-L6-v2
+controls: all

@@ -4,3 +4,5 @@ folds: 5
 min_surveys: 1
 search: full
 embeddings: Xenova/all-MiniLM-L6-v2
+# It does not ask about desire for support or availability, so above-usual stress stands in for a moment to act.
+opportunity: na_state

@@ -44,7 +44,9 @@ def show(
     save(experiment, name, result.set_axis(labels, axis="columns").reset_index(drop=not is_indexed), model)
     places = [4 if "p" in label.split() else digits for label in labels]
     cells = [list(map(_written, row, places)) for row in result.itertuples(index=False)]
-    shown = pd.DataFrame(cells, result.index, result.columns.set_names([None] * result.columns.nlevels))
+    # The index's names go in the corner of the header, which saves a row.
+    corner = [None] * (result.columns.nlevels - 1) + [", ".join(filter(None, result.index.names)) or None]
+    shown = pd.DataFrame(cells, result.index.set_names([None] * result.index.nlevels), result.columns.set_names(corner))
     page = shown.to_html(index=is_indexed, border=0, classes=NO_MATHS)
     display({"text/html": page, "text/plain": shown.to_string(index=is_indexed)}, raw=True)
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pulse_utils.agent import CONDITIONS, Condition, load_condition
-from pulse_utils.agent.conditions import SWITCHES, choose_controls
+from pulse_utils.agent.conditions import SWITCHES, choose_controls, control_files
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
 from pulse_utils.runs import parameters as meaning
@@ -43,7 +43,7 @@ class Experiment:
         self.folds = restrict(self.split, list(dict.fromkeys(named))) if named else self.split
         self.smallest_group = meaning.SMALLEST_SHARED_GROUP if settings.shareable else 1
         self.opportunity = meaning.opportunity_targets(self.study, settings)
-        self.controls = choose_controls(settings.controls)
+        self._wanted_controls = choose_controls(settings.controls)
         if settings.shareable:
             meaning.check_shareable(settings, self.folds)
         meaning.check_analyses(self.study, settings, self.split)
@@ -53,6 +53,12 @@ class Experiment:
         """The surveys to predict."""
         people = sorted(person for fold in self.folds for person in fold.evaluated)
         return pd.concat(self.study.surveys_of(person)[: self.settings.max_surveys] for person in people)
+
+    @property
+    def controls(self) -> list[str]:
+        """Those that the `controls` parameter asks for, and any other that has been run with this model."""
+        begun = {name for name in control_files() if self._run_of(name, is_named=False).has_records()}
+        return sorted({*self._wanted_controls, *begun})
 
     def condition(self, name: str | None = None) -> Condition:
         """A condition by name, or the `condition` parameter's, with the switches that the parameters set."""
@@ -73,7 +79,7 @@ class Experiment:
             )
         tables, manifests = [predictions_table("", [], self.study.labels)], {}
         for condition in map(self.condition, conditions):
-            run = self._run_of(condition)
+            run = self._run_of(condition.name)
             if self.settings.model == OFFLINE and not self._is_finished(run, condition):
                 self._catch_up(condition, progress)
             if run.has_records():
@@ -86,7 +92,7 @@ class Experiment:
     def records(self, condition: str | None = None) -> list[Record]:
         """A condition's records of these surveys, as far as they exist, by person and then in order."""
         chosen = self.condition(condition)
-        run = self._run_of(chosen)
+        run = self._run_of(chosen.name)
         if run.has_records():
             run.check(self._manifest(chosen), ignoring=MAY_DIFFER_WHEN_READ)
         wanted = self._moments(chosen).groupby("participant_id").size()
@@ -110,7 +116,7 @@ class Experiment:
         return stored.merge(labels[SURVEY])
 
     def _catch_up(self, condition: Condition, progress: bool, is_named: bool = True) -> Run:
-        run, moments = self._run_of(condition, is_named), self._moments(condition)
+        run, moments = self._run_of(condition.name, is_named), self._moments(condition)
         is_finished = self._is_finished(run, condition)
         followed = self._followed_by(condition, progress) if condition.follows_the_agent and not is_finished else None
         with run.opened(self._manifest(condition), ignoring=OF_THE_RELEASE if is_finished else ()):
@@ -129,7 +135,7 @@ class Experiment:
     def _followed_by(self, condition: Condition, progress: bool) -> Run:
         """The agent's run that a control takes its number of votes, or its memory, from."""
         agent = load_condition(condition.twin(agentic=True), **condition.shared_switches)
-        run = self._run_of(agent, is_named=False)
+        run = self._run_of(agent.name, is_named=False)
         if self.settings.model == OFFLINE:
             return self._catch_up(agent, progress, is_named=False)
         if not self._is_finished(run, agent):
@@ -154,9 +160,9 @@ class Experiment:
         wanted = self._moments(condition)["participant_id"].value_counts()
         return all(run.n_records(person) >= n for person, n in wanted.items())
 
-    def _run_of(self, condition: Condition, is_named: bool = True) -> RunWriter:
+    def _run_of(self, condition: str, is_named: bool = True) -> RunWriter:
         settings = self.settings
-        name = f"{condition.name}-{settings.model}" + (f"-repeat_{settings.repeat}" if settings.repeat > 1 else "")
+        name = f"{condition}-{settings.model}" + (f"-repeat_{settings.repeat}" if settings.repeat > 1 else "")
         return RunWriter(self.output_dir / "runs" / ((is_named and settings.run_name) or meaning.folder_name(name)))
 
     def _manifest(self, condition: Condition) -> Manifest:

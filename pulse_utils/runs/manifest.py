@@ -38,6 +38,10 @@ class Manifest(BaseModel):
     split: list[dict[str, list[str]]]
     versions: dict[str, str]
 
+    @property
+    def condition(self) -> Condition:
+        return Condition(**{name: value for name, value in self.settings.items() if name in ("condition", *SWITCHES)})
+
     def differences(self, wanted: "Manifest", ignoring: tuple[str, ...] = ()) -> list[str]:
         own = IMPLIED | self.settings
         changed = [

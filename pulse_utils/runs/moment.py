@@ -107,8 +107,7 @@ def _checked(run: Run, study: Study) -> Run:
 def _condition(settings: Settings, run: Run | None, diary: str) -> Condition:
     switches = settings.model_dump(include=set(SWITCHES), exclude_none=True)
     if run and "condition" not in settings.model_fields_set:
-        stored = {name: value for name, value in run.manifest.settings.items() if name in ("condition", *SWITCHES)}
-        condition = Condition.model_validate(stored | switches)
+        condition = run.manifest.condition.model_copy(update=switches)
     else:
         condition = load_condition(settings.condition, **switches)
         if diary and not condition.diary:

@@ -6,7 +6,7 @@ import pytest
 from pulse_utils.agent import CONDITIONS, load_condition
 from pulse_utils.agent.agent import Agent
 from pulse_utils.agent.memory import Memory
-from pulse_utils.agent.offline import Trainer, training
+from pulse_utils.agent.offline import Trainer, model, training
 from pulse_utils.runs import Experiment
 from pulse_utils.scoring import scoreboard
 from pulse_utils.study.tables import build_study
@@ -49,9 +49,37 @@ def test_each_condition_learns_what_its_evidence_holds(planted, tmp_path):
     assert accuracy["struct_sense"] < 0.7
 
 
+def test_an_ablation_finds_the_planted_cause(planted, tmp_path):
+    def accuracy(name, streams):
+        predictions = run(planted, "auto_sense", tmp_path, run_name=name, streams=streams, folds=2).predictions()
+        return scoreboard(predictions.query("target == 'pa_state'")).loc[0, "ba_per_person"]
+
+    both = accuracy("both", None)
+    assert accuracy("no_screen", "light") < both - 0.25
+    assert accuracy("no_light", "screen") == pytest.approx(both, abs=0.02)
+
+
+def test_handed_everything_it_answers_as_an_agent_that_never_stops_would(cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr(model, "SETTLED_BELOW", 0)
+    handed, fetched = (
+        run(cohort, name, tmp_path, participants="P001", max_turns=99).predictions()["probability"].dropna()
+        for name in ("everything", "auto_multi")
+    )
+    assert handed.tolist() == pytest.approx(fetched.tolist(), abs=2e-4)
+
+
+def test_findings_kept_by_other_conditions_or_damaged_change_no_answer(planted, tmp_path):
+    def answers(folder, condition="no_history"):
+        return [record.answer for record in run(planted, condition, tmp_path / folder, max_surveys=9).records()]
+
+    answers("shared", "auto_sense")
+    min((tmp_path / "shared").glob("cache/*/*.parquet")).write_text("damaged")
+    assert answers("shared") == answers("alone")
+
+
 def test_the_next_call_depends_on_what_has_been_found(planted):
     condition, peers = load_condition("auto_sense"), PeerPool(planted, PEOPLE[1:])
-    model = Trainer(planted, condition, seed=0).fit(peers)
+    fitted = Trainer(planted, condition, seed=0).fit(peers)
     at = planted.surveys["time"][20]
 
     def calls_when_screen_time_is(minutes):
@@ -61,7 +89,7 @@ def test_the_next_call_depends_on_what_has_been_found(planted):
         study = build_study(
             planted.config.model_dump(), planted.participants, planted.surveys, planted.sensing | {"screen": screen}
         )
-        done = anyio.run(Agent(study, condition, peers, model).predict, "p0", at, "", Memory())
+        done = anyio.run(Agent(study, condition, peers, fitted).predict, "p0", at, "", Memory())
         return [(call.tool, call.arguments.get("metric")) for step in done.conversation.steps for call in step.calls]
 
     # This person's habit is 20 minutes, and nothing but today's screen time differs between the three.

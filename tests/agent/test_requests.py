@@ -8,6 +8,7 @@ import pytest
 
 from pulse_utils import PulseError
 from pulse_utils.agent import CONDITIONS, load_condition
+from pulse_utils.agent.conditions import control_files
 from pulse_utils.runs import Experiment
 from pulse_utils.study.tables import build_study
 from tests.support.futures import WAYS, with_another_future
@@ -32,10 +33,10 @@ def sent(ask, server):
     return requests
 
 
-@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize(("number", "condition"), list(enumerate([*CONDITIONS, "everything"])))
 @pytest.mark.parametrize("seed", range(len(WAYS)))
-def test_altering_the_future_changes_no_request(sent, cohort, condition, seed):
-    rng = np.random.default_rng([seed, CONDITIONS.index(condition)])
+def test_altering_the_future_changes_no_request(sent, cohort, number, condition, seed):
+    rng = np.random.default_rng([seed, number])
     person = str(rng.choice(cohort.participants["participant_id"]))
     times = cohort.surveys_of(person)["time"]
     n = int(rng.integers(2, len(times)))
@@ -139,6 +140,33 @@ def test_a_switch_takes_away_what_it_names(sent, condition, switch, gone):
 def test_without_the_diary_peer_search_offers_only_sensing(sent):
     (tool,) = (tool for tool in sent("auto_sense")[0]["tools"] if tool["name"] == "find_peer_cases")
     assert tool["input_schema"]["properties"]["search_mode"]["enum"] == ["sensing"]
+
+
+@pytest.mark.parametrize("control", sorted(set(control_files()) - {"voting"}))
+def test_each_control_changes_what_is_sent(sent, control):
+    twin = load_condition(control).twin(load_condition(control).agentic)
+    before, after = (sent(name, max_surveys=2) for name in (twin, control))
+    assert before != after
+    if (tool := control.removeprefix("without_")) != control:
+        assert {one["name"] for one in before[0]["tools"]} - {one["name"] for one in after[0]["tools"]} == {tool}
+
+
+def test_the_control_with_everything_has_in_one_request_what_the_agent_could_fetch(ask, cohort, server):
+    record = ask("everything", max_surveys=12)[-1]
+    assert [tool["name"] for tool in server.turns[-1]["tools"]] == ["submit_prediction"]
+    assert len(record.steps) == 1
+    fetched = {call.tool: call.result for call in ask("auto_multi", max_surveys=12)[-1].calls}
+    for tool in ("get_behavioral_timeline", "compare_to_baseline", "get_receptivity_history", "find_similar_days"):
+        assert fetched[tool] in record.prompt
+    for words in ("# query_sensing", "# query_raw_events", "by the words of their diaries", "by the day's behaviour"):
+        assert words in record.prompt
+
+
+def test_a_control_is_never_run_under_another_meaning():
+    with pytest.raises(PulseError, match="would be mislabelled"):
+        load_condition("no_peers", peers=True)
+    with pytest.raises(PulseError, match="would be mislabelled"):
+        load_condition("struct_multi", votes=3)
 
 
 def test_a_condition_is_its_switches_and_not_its_name(sent):

@@ -26,6 +26,7 @@ def test_a_diary_study_with_one_item_of_its_own(small, tmp_path):
     assert "no sensing or combined baselines" in said["02"]
     assert "this study lacks PA_State" in said["04"]
     assert "There are no predicted scores" in said["05"]
+    assert "skipped surveys would have said is not known" in said["08"]
 
 
 def test_one_survey_of_one_person_with_no_diary_and_an_item_that_nobody_answered(small, tmp_path):
