@@ -63,11 +63,12 @@ def init(folder: Path) -> None:
 @click.argument("kind")
 @click.argument("source", type=Path)
 @click.argument("study", type=Path)
-def import_(kind: str, source: Path, study: Path) -> None:
-    """Turn the export at SOURCE into the study folder STUDY. KIND is studentlife or semeval."""
+@click.option("--mapping", type=Path, metavar="FILE", help="Columns, ids and zones. Without it, table writes a draft.")
+def import_(kind: str, source: Path, study: Path, mapping: Path | None) -> None:
+    """Add the export at SOURCE to the study folder STUDY. KIND is table, aware, beiwe, studentlife or semeval."""
     from pulse_utils.importers import import_study
 
-    click.echo(import_study(kind, source, study))
+    click.echo(import_study(kind, source, study, mapping))
 
 
 @main.command()
@@ -100,14 +101,58 @@ def predict(
 @click.argument("study")
 @WHO
 @WHEN
-def serve(study: str, participant: str, at: str) -> None:
+@FILES
+@PAIRS
+def serve(study: str, participant: str, at: str, files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
     """Serve the eight tools over stdio, for one participant as of one moment. Peers are everyone else."""
     import anyio
 
+    from pulse_utils.agent.masking import Masker
+    from pulse_utils.runs.settings import gather_parameters, parse_settings
     from pulse_utils.study import load_study
     from pulse_utils.tools import Past, PeerPool, Toolbox
     from pulse_utils.tools.server import serve_stdio
 
-    loaded = load_study(study)
-    peers = PeerPool(loaded, set(loaded.participants["participant_id"]) - {participant})
+    settings, loaded = parse_settings(gather_parameters(list(files), list(pairs))), load_study(study)
+    loaded = Masker(settings.terms()).study(loaded) if settings.mask else loaded  # The client may be a remote model.
+    others = set(loaded.participants["participant_id"]) - {participant}
+    peers = PeerPool(loaded, others, quoted=settings.peer_diaries)
     anyio.run(serve_stdio, Toolbox(Past(loaded, participant, at), peers))
+
+
+@main.command()
+@click.argument("study")
+@click.option(
+    "--surveys", default=20, type=click.IntRange(1), help="How many to test the future at.", show_default=True
+)
+def check(study: str, surveys: int) -> None:
+    """Validate STUDY, check its clocks, and test that no model can see its future."""
+    from pulse_utils.ethics import check_study
+
+    checked = check_study(study, surveys)
+    click.echo(checked.text)
+    raise SystemExit(0 if checked.passed else 1)
+
+
+@main.command()
+@click.argument("study", type=Path)
+@WHO
+@click.option("--outputs", multiple=True, type=Path, metavar="DIR", help="Where else to look for results.")
+@click.option("--yes", is_flag=True, help="Delete what is found without asking.")
+def forget(study: Path, participant: str, outputs: tuple[Path, ...], yes: bool) -> None:
+    """Remove a participant from STUDY, and offer to delete the runs and caches that used them."""
+    import shutil
+
+    from pulse_utils import ethics
+
+    roots = [Path.cwd(), *outputs]
+    traces = ethics.traces_of(study, participant, roots)
+    click.echo(ethics.forget(study, participant))
+    click.echo(f"Under {' and '.join(map(str, roots))}, {len(traces)} files and folders used them.")
+    for path, how in traces.items():
+        click.echo(f"  {path}: {how}")
+    if traces and (yes or click.confirm("Delete these? Runs on a language model would have to be paid for again")):
+        for path in traces:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        click.echo("They are deleted.")
+    click.echo("Your exports, copies elsewhere and whatever a remote model was sent are beyond this command.")

@@ -20,6 +20,12 @@ def project_files(folder: str, pattern: str) -> dict[str, Path]:
     return {path.stem: path for root in (SHIPPED, project_root()) for path in sorted((root / folder).glob(pattern))}
 
 
+def shipped_or_own(path: Path) -> Path:
+    """A path under `params/` that the user has no file at means PULSE's own."""
+    is_shipped = not path.exists() and path.parts[:1] == ("params",) and (SHIPPED / path).is_file()
+    return SHIPPED / path if is_shipped else path
+
+
 def copy_project(folder: Path) -> list[Path]:
     """Copy the notebooks and parameter files. Nothing is copied if that would overwrite a changed file."""
     sources = [*sorted(SHIPPED.glob("notebooks/*.ipynb")), *sorted(SHIPPED.glob("params/*/*.yaml"))]

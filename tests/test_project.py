@@ -8,7 +8,7 @@ import pytest
 
 from pulse_utils.project import PACKAGE, SHIPPED
 from pulse_utils.runs.settings import ANALYSIS_SETTINGS, Settings, parse_settings
-from pulse_utils.study.files import read_yaml
+from pulse_utils.study.reading import read_yaml
 from tests.support.notebooks import NOTEBOOKS
 
 MANUAL = (SHIPPED / "docs/parameters.md").read_text("utf-8")
@@ -20,6 +20,7 @@ MAY_IMPORT = {
     "runs": {"study", "tools", "agent"},
     "scoring": set(),
     "features": {"study", "tools", "agent", "runs"},
+    "ethics": {"study", "importers", "tools", "agent", "runs", "features"},
     "notebook": {"study", "agent", "runs"},
     "supplement": {"study", "agent", "runs", "notebook"},
 }
@@ -67,6 +68,6 @@ def test_every_parameter_is_documented():
     assert [name for name in Settings.model_fields if f"`{name}`" not in MANUAL] == []
 
 
-@pytest.mark.parametrize("path", sorted(SHIPPED.glob("params/*/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("params/[!i]*/*.yaml")), ids=lambda path: path.stem)
 def test_every_parameter_file_is_valid(path):
     assert parse_settings(read_yaml(path)).model_fields_set

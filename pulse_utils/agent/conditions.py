@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt,
 
 from pulse_utils.errors import PulseError, closest, explain, suggest
 from pulse_utils.project import project_files
-from pulse_utils.study.files import read_yaml
+from pulse_utils.study.reading import read_yaml
 from pulse_utils.tools import Access, Past, PeerPool, Toolbox
 from pulse_utils.tools.access import OwnHistory
 from pulse_utils.tools.toolbox import check_tool_names
@@ -117,8 +117,6 @@ def load_condition(name: str, **switches: Any) -> Condition:
         )
     place = str(files.get(name, f"condition {name}"))
     stored = read_yaml(files[name]) if name in files else {}
-    if not isinstance(stored, dict):
-        raise PulseError(f"{place}: expected lines of `name: value`. Start with `condition: {name}`.")
     # The file may hold other notebook parameters, which are papermill's to pass on. A misspelt switch is an error.
     stored = {switch: value for switch, value in stored.items() if closest(switch, SWITCHES)}
     try:

@@ -8,6 +8,9 @@ import pandas as pd
 from pulse_utils.study import Study
 from pulse_utils.tools.clock import HOUR, instants
 
+SHIFTS_H = np.arange(-14, 14.01, 0.25)
+IN_USE = ("screen", "screen_on")
+
 
 def local_clock(study: Study, rows: pd.DataFrame, column: str = "time") -> pd.Series:
     """A column of times, as each row's participant read them off the wall."""
@@ -47,7 +50,7 @@ def phone_in_use(study: Study, shifts_h: Iterable[float]) -> pd.DataFrame:
     """
     shifts, tables = np.array(list(shifts_h), dtype=float), []
     for stream, episodes in study.sensing.items():
-        if stream != "screen" and not study.config.all_streams[stream].rest:
+        if stream not in IN_USE and not study.config.all_streams[stream].rest:
             continue
         n, inside = np.zeros((2, len(shifts)), int)
         for person, own in episodes[episodes["retracted_at"].isna()].groupby("participant_id"):
@@ -56,6 +59,30 @@ def phone_in_use(study: Study, shifts_h: Iterable[float]) -> pd.DataFrame:
             recorded = (times >= start[0]) & (times <= reach[-1])
             n += recorded.sum(axis=0)
             inside += (recorded & (times <= reach[start.searchsorted(times, side="right") - 1])).sum(axis=0)
-        share = (inside if stream == "screen" else n - inside) / np.where(n > 0, n, np.nan)
+        share = (inside if stream in IN_USE else n - inside) / np.where(n > 0, n, np.nan)
         tables.append(pd.DataFrame({"stream": stream, "shift_h": shifts, "n": n, "share": share}).dropna())
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["stream", "shift_h", "n", "share"])
+
+
+def clock_verdict(in_use: pd.DataFrame) -> tuple[bool | None, str]:
+    """Whether the clocks agree, or None if that cannot be told, and the same in words. It reads `phone_in_use`.
+
+    The stream with the tallest peak decides. A peak counts if it stands 0.1, and four standard errors, above the
+    shifts an hour to either side, since daily habits alone make only gentle hills.
+    """
+    peaks = []
+    for _, rows in in_use.groupby("stream"):
+        share, n = rows.set_index("shift_h")["share"], rows.set_index("shift_h")["n"]
+        height = share - np.fmax(*(share.reindex(share.index + hour).to_numpy() for hour in (-1, 1)))
+        best = height.fillna(0).idxmax()
+        if 0 in share.index and height[best] > max(0.1, 4 * np.sqrt(0.25 / n[best])):
+            peaks.append((height[best], best, share[best], share[0]))
+    if not peaks:
+        return None, "The clocks could not be checked: no stream shows a clear peak."
+    _, shift_h, at_peak, unshifted = max(peaks)
+    if shift_h == 0:
+        return True, f"The clocks agree: the phone is in use at {at_peak:.0%} of surveys, and the peak is at no shift."
+    return False, (
+        f"WARNING: the clocks disagree. The phone is in use at {unshifted:.0%} of surveys, and would be at "
+        f"{at_peak:.0%} with {shift_h:+g} h added to their times. Fix that before reading any result."
+    )

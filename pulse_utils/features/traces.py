@@ -9,7 +9,7 @@ import pandas as pd
 from pulse_utils.agent.conversation import Usage
 from pulse_utils.agent.memory import Memory
 from pulse_utils.runs import Record
-from pulse_utils.study.columns import UTC
+from pulse_utils.study.reading import UTC
 
 # Typed, so that an empty table can be joined to a full one.
 COLUMNS = {

@@ -1,24 +1,51 @@
-"""Importers turn an export into a study. Each also returns notes on what it left out."""
+"""Importers add an export to a study folder, and report what they did with every row."""
 
 from pathlib import Path
 
+import pandas as pd
+
 from pulse_utils.errors import PulseError, suggest
-from pulse_utils.importers.semeval import read_semeval
-from pulse_utils.importers.studentlife import read_studentlife
-from pulse_utils.study import save_study
+from pulse_utils.importers.adding import combined, open_folder
+from pulse_utils.importers.aware import import_aware
+from pulse_utils.importers.beiwe import import_beiwe
+from pulse_utils.importers.job import Job
+from pulse_utils.importers.mapping import load_mapping
+from pulse_utils.importers.roster import Roster
+from pulse_utils.importers.studentlife import import_studentlife
+from pulse_utils.importers.table import import_table
+from pulse_utils.importers.table.draft import write_draft
+from pulse_utils.study.folder import withdrawn_from
+from pulse_utils.study.saving import tables_of, update_study
 
 __all__ = ["import_study"]
 
-IMPORTERS = {"studentlife": read_studentlife, "semeval": read_semeval}
+# Each kind's code, and the column of a participants file that has its ids.
+IMPORTERS = {
+    "table": (import_table, "survey_id"),
+    "aware": (import_aware, "device_id"),
+    "beiwe": (import_beiwe, "beiwe_id"),
+    "studentlife": (import_studentlife, "survey_id"),
+    "semeval": (import_table, "survey_id"),
+}
 
 
-def import_study(kind: str, source: str | Path, folder: str | Path) -> str:
-    """Write the export at `source` as a study folder, and return a report. A failed import writes nothing."""
+def import_study(kind: str, source: str | Path, folder: str | Path, mapping: str | Path | None = None) -> str:
+    """Add the export at `source` to a study folder, and return a report. A failed import changes nothing."""
     if kind not in IMPORTERS:
         raise PulseError(f"There is no importer named {kind}. {suggest(kind, IMPORTERS)}")
-    source = Path(source).expanduser()
-    if not source.is_dir():
-        raise PulseError(f"{source}: this is not a folder. Unpack the download, and name its folder.")
-    study, notes = IMPORTERS[kind](source)
-    save_study(study, folder)
-    return "\n".join([*notes, f"Wrote {folder}. {study!r}"])
+    source, folder, (read, id_column) = Path(source).expanduser(), Path(folder).expanduser(), IMPORTERS[kind]
+    if not source.exists():
+        raise PulseError(f"{source}: there is no such file or folder. Check the path.")
+    given = load_mapping(Path(mapping) if mapping else None, **({"preset": kind} if kind == "semeval" else {}))
+    settings, before = open_folder(folder)
+    known = tables_of(before)["participants"] if before else pd.DataFrame(columns=["participant_id"])
+    job = Job(source, folder, given, Roster(given, id_column, known, settings.get("timezone"), withdrawn_from(folder)))
+    if kind == "table" and not mapping:
+        return f"Nothing was imported yet. Finish the draft {(draft := write_draft(job))}, then add: --mapping {draft}"
+    read(job)
+    if not job.sensing and not any(map(len, job.surveys)):
+        raise PulseError(f"{source}: no row could be used, so nothing was imported.\n{job.report.text()}")
+    study = combined(job, settings, before)
+    moved = update_study(study, folder, tables_of(before) if before else {})
+    job.report.notes += [f"{name} was written anew. What it was is kept in originals/." for name in moved]
+    return f"{job.report.text(study)}\nWrote {folder}. {study!r}"

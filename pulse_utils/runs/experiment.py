@@ -14,19 +14,20 @@ from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
 from pulse_utils.runs import parameters as meaning
 from pulse_utils.runs.baselines import read_baselines, write_baselines
+from pulse_utils.runs.dry_run import write_dry_run
 from pulse_utils.runs.folder import Run, RunWriter
 from pulse_utils.runs.manifest import Manifest, check_alike, describe_run, made_from
 from pulse_utils.runs.models import open_models
 from pulse_utils.runs.records import Record, predictions_table
 from pulse_utils.runs.replay import Replay
-from pulse_utils.runs.settings import REQUEST_SETTINGS
+from pulse_utils.runs.settings import PRIVACY_SETTINGS, REQUEST_SETTINGS
 from pulse_utils.study import Study, split_participants
 from pulse_utils.study.splits import restrict
 from pulse_utils.tools import Access
 
 OF_THE_RELEASE = ("prompts", "method")
 # A run that is only being read may come from an earlier release, or have been made under other limits.
-MAY_DIFFER_WHEN_READ = (*OF_THE_RELEASE, "max_turns", *REQUEST_SETTINGS)
+MAY_DIFFER_WHEN_READ = (*OF_THE_RELEASE, "max_turns", *REQUEST_SETTINGS, *PRIVACY_SETTINGS)
 SURVEY = ["participant_id", "time"]
 
 
@@ -43,6 +44,7 @@ class Experiment:
         self.folds = restrict(self.split, list(dict.fromkeys(named))) if named else self.split
         self.smallest_group = meaning.SMALLEST_SHARED_GROUP if settings.shareable else 1
         self.opportunity = meaning.opportunity_targets(self.study, settings)
+        self._mask = settings.masker()
         self._wanted_controls = choose_controls(settings.controls)
         if settings.shareable:
             meaning.check_shareable(settings, self.folds)
@@ -69,6 +71,12 @@ class Experiment:
     def run(self, condition: str | None = None, *, progress: bool = True) -> Run:
         """Predict every survey that has no record yet. This is the only call that reaches a language model."""
         return self._catch_up(self.condition(condition), progress)
+
+    def dry_run(self, condition: str | None = None) -> pd.DataFrame:
+        """Write what a few surveys would send into `OUTPUT_DIR/dry_run`, and estimate the tokens and cost."""
+        chosen = self.condition(condition)
+        folder = self.output_dir / "dry_run" / self._run_of(chosen.name).folder.name
+        return write_dry_run(folder, self._shown, chosen, self.settings, self.folds, self._moments(chosen))
 
     def predictions(self, conditions: Iterable[str] = CONDITIONS, *, progress: bool = True) -> pd.DataFrame:
         """The conditions' predictions for these surveys, as far as they exist. Missing offline ones are computed."""
@@ -115,14 +123,21 @@ class Experiment:
             return predictions_table("", [], self.study.labels)
         return stored.merge(labels[SURVEY])
 
+    @cached_property
+    def _shown(self) -> Study:
+        """The study as the model gets it."""
+        return self._mask.study(self.study) if self._mask else self.study
+
     def _catch_up(self, condition: Condition, progress: bool, is_named: bool = True) -> Run:
+        if self.settings.dry_run:
+            raise PulseError("dry_run is set, so nothing is run. Call dry_run(), or leave the parameter out.")
         run, moments = self._run_of(condition.name, is_named), self._moments(condition)
         is_finished = self._is_finished(run, condition)
         followed = self._followed_by(condition, progress) if condition.follows_the_agent and not is_finished else None
-        with run.opened(self._manifest(condition), ignoring=OF_THE_RELEASE if is_finished else ()):
+        with run.opened(self._manifest(condition), ignoring=(*OF_THE_RELEASE, "mask") if is_finished else ()):
             try:
                 models = open_models(self.study, condition, self.settings, self.output_dir, progress)
-                Replay(self.study, condition, self.settings, run, moments, followed, progress).catch_up(
+                Replay(self._shown, condition, self.settings, run, moments, followed, progress).catch_up(
                     self.folds, models
                 )
             finally:
@@ -146,7 +161,7 @@ class Experiment:
     def _moments(self, condition: Condition) -> pd.DataFrame:
         """When a condition predicts. Skipped moments stop at the first survey that `max_surveys` leaves out."""
         if condition.moments == "answered":
-            return self.surveys
+            return self._shown.surveys.loc[self.surveys.index]
         skipped = self.study.skipped_labels[SURVEY].assign(diary="")
         until = self.study.surveys.drop(self.surveys.index).groupby("participant_id")["time"].min()
         is_late = skipped["time"] > until.reindex(skipped["participant_id"]).set_axis(skipped.index)

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from pulse_utils.errors import PulseError
 from pulse_utils.runs.manifest import FORMAT, Manifest
 from pulse_utils.runs.records import CSV_TYPES, NUMBERS, Record
-from pulse_utils.study.columns import UTC
+from pulse_utils.study.reading import UTC
 
 
 class Run:

@@ -23,6 +23,7 @@ FORMAT = 1
 METHOD = 2
 # Settings that early manifests lack, with the values that their runs had.
 IMPLIED = {"evidence": "summary", "votes": 1, "moments": "answered"}
+IMPLIED |= {"mask": False, "mask_terms": None, "peer_diaries": True}
 PACKAGES = ("pulse-utils", "anthropic", "mcp", "numpy", "pandas", "scikit-learn")
 
 
@@ -59,7 +60,9 @@ class Manifest(BaseModel):
 def describe_run(study: Study, split: list[Fold], condition: Condition, settings: Settings) -> Manifest:
     deciding = {"seed", "min_surveys", "folds", "model", "max_turns"}
     if settings.model != OFFLINE:
-        deciding |= set(REQUEST_SETTINGS)
+        deciding |= {*REQUEST_SETTINGS, "mask", "peer_diaries"}
+    # The terms are names, so only their hash is kept.
+    terms = {"mask_terms": _digest(sorted(settings.terms()))[:16]} if settings.mask_terms and "mask" in deciding else {}
     # As a number, so that naming the default size changes nothing.
     size = {"n_evaluated": None if settings.folds else len(split[0].evaluated)}
     descriptions = list(DESCRIPTIONS.values())
@@ -71,6 +74,7 @@ def describe_run(study: Study, split: list[Fold], condition: Condition, settings
         settings=condition.model_dump(mode="json", by_alias=True)
         | settings.model_dump(include=deciding)
         | size
+        | terms
         | {"method": METHOD},
         hashes=made_from(study, split) | {"prompts": _digest([templates_digest(), descriptions])},
         split=[asdict(fold) for fold in split],

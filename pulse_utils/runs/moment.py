@@ -5,9 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from anyio.from_thread import start_blocking_portal
 from pydantic import BaseModel
-from threadpoolctl import threadpool_limits
 
 from pulse_utils.agent import Condition, load_condition
 from pulse_utils.agent.agent import Agent, Investigation
@@ -17,14 +15,14 @@ from pulse_utils.agent.loop import Status
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
 from pulse_utils.runs.folder import Run
-from pulse_utils.runs.models import open_models
+from pulse_utils.runs.models import open_models, peers_of
 from pulse_utils.runs.parameters import open_study, opportunity_targets
 from pulse_utils.runs.records import memory_after
-from pulse_utils.runs.replay import wait_for
+from pulse_utils.runs.replay import run_async
 from pulse_utils.runs.settings import Settings
 from pulse_utils.study import Study
 from pulse_utils.study.splits import eligible_participants
-from pulse_utils.tools import Past, PeerPool
+from pulse_utils.tools import Past
 from pulse_utils.tools.clock import EPOCH, MICROSECOND
 
 
@@ -65,10 +63,14 @@ def predict(
     """
     loaded, settings, output_dir = open_study(study, parameters)
     moment, diary = EPOCH + Past(loaded, participant, at).now * MICROSECOND, (diary or "").strip()
+    if settings.dry_run:
+        raise PulseError("dry_run is set, and a prediction needs the model's answer. Use `pulse run` for a dry run.")
+    if mask := settings.masker():
+        loaded, diary = mask.study(loaded), mask(diary)
     lender = _checked(run if isinstance(run, Run) else Run(Path(run).expanduser()), loaded) if run else None
     condition, targets = _condition(settings, lender, diary), opportunity_targets(loaded, settings)
     earlier = [record for record in lender.records(participant) if record.time < moment] if lender else []
-    peers = PeerPool(loaded, _peers(loaded, participant, settings, lender), condition.access)
+    peers = peers_of(loaded, _peers(loaded, participant, settings, lender), condition, settings)
     if not len(peers) and settings.model == OFFLINE:
         raise PulseError(
             f"{loaded.config.name}: the offline model has no other participant to learn from. Lower min_surveys."
@@ -79,8 +81,7 @@ def predict(
             agent = Agent(loaded, condition, peers, model_for(peers), settings.max_turns)
             return await agent.predict(participant, moment, diary, memory_after(earlier))
 
-    with threadpool_limits(1), start_blocking_portal() as portal:
-        done = wait_for(portal.start_task_soon(investigate))
+    done = run_async(investigate)
     return Prediction(
         participant_id=participant,
         time=moment,

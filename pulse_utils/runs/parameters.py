@@ -58,6 +58,8 @@ def check_shareable(settings: Settings, folds: list[Fold]) -> None:
     for name in ("participants", "case_participant"):
         if getattr(settings, name) is not None:
             raise PulseError(f"shareable is set, and {name} would put ids in the notebooks. Leave one of them out.")
+    if isinstance(settings.mask_terms, tuple):
+        raise PulseError("shareable is set, and a list of mask_terms would show in the notebooks. Put them in a file.")
     if (n := sum(len(fold.evaluated) for fold in folds)) < SMALLEST_SHARED_GROUP:
         raise PulseError(
             f"shareable needs at least {SMALLEST_SHARED_GROUP} evaluated people, and there are {n}. "

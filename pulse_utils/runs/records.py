@@ -12,7 +12,7 @@ from pulse_utils.agent.answer import SUBMIT, Answer
 from pulse_utils.agent.conversation import Call, Step, Usage
 from pulse_utils.agent.loop import Status
 from pulse_utils.agent.memory import Memory, Reflection
-from pulse_utils.study.columns import UTC
+from pulse_utils.study.reading import UTC
 
 COLUMNS = ["system", "participant_id", "time", "target", "prediction", "probability", "truth", "confidence", "status"]
 NUMBERS = ["prediction", "probability", "truth", "confidence"]

@@ -1,11 +1,11 @@
 """Replaying surveys: each participant's in order, since memory carries over, and participants side by side."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import anyio
 import anyio.lowlevel
@@ -21,6 +21,7 @@ from pulse_utils.agent.memory import Memory
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
 from pulse_utils.runs.folder import Run, RunWriter
+from pulse_utils.runs.models import peers_of
 from pulse_utils.runs.records import Record, memory_after
 from pulse_utils.runs.settings import Settings
 from pulse_utils.study import Fold, Study
@@ -64,13 +65,13 @@ class Replay:
             for number, (fold, waiting) in enumerate(zip(folds, backlogs, strict=True), start=1):
                 n_done = sum(backlog.n_done for backlog in waiting.values())
                 if n_left := sum(len(backlog.surveys) for backlog in waiting.values()):
-                    peers = PeerPool(self.study, fold.training, self.condition.access)
+                    peers = peers_of(self.study, fold.training, self.condition, self.settings)
                     agent = Agent(self.study, self.condition, peers, model_for(peers), self.settings.max_turns)
                     label = self.condition.name + (f", fold {number} of {len(folds)}" if len(folds) > 1 else "")
                     with tqdm(
                         None, label, n_done + n_left, initial=n_done, disable=not self.progress, mininterval=1
                     ) as bar:
-                        wait_for(portal.start_task_soon(self._side_by_side, agent, waiting, bar))
+                        _wait_for(portal.start_task_soon(self._side_by_side, agent, waiting, bar))
 
     def _backlog(self, participant: str) -> Backlog:
         records = list(self.run.records(participant))
@@ -126,7 +127,13 @@ async def predict_survey(
     )
 
 
-def wait_for(task: Future[T]) -> T:
+def run_async(function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+    """This blocks, and works inside a notebook's running event loop too."""
+    with threadpool_limits(1), start_blocking_portal() as portal:
+        return _wait_for(portal.start_task_soon(function, *arguments))
+
+
+def _wait_for(task: Future[T]) -> T:
     """Raise what stopped the task, out of the groups that task groups wrap it in. An interrupt stops the task."""
     try:
         return task.result()

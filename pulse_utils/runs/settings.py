@@ -9,15 +9,18 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from pulse_utils.agent.agent import MAX_TURNS
 from pulse_utils.agent.conditions import Amount, Moments, Names, Votes
+from pulse_utils.agent.conversation import Usage
+from pulse_utils.agent.masking import Masker
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError, explain
-from pulse_utils.project import SHIPPED
+from pulse_utils.project import shipped_or_own
 from pulse_utils.study.config import StateRule
-from pulse_utils.study.files import read_yaml
+from pulse_utils.study.reading import read_text, read_yaml
 from pulse_utils.tools.access import OwnHistory
 
 # These shape a request to a language model, and mean nothing to the offline one.
 REQUEST_SETTINGS = ("max_tokens", "force_tool", "tool_hint")
+PRIVACY_SETTINGS = ("mask", "mask_terms", "peer_diaries")
 # These shape the notebooks' analyses, and no run.
 ANALYSIS_SETTINGS = (
     *("search", "embeddings", "case_participant", "case_survey", "controls"),
@@ -66,6 +69,16 @@ class Settings(BaseModel):
     force_tool: bool = False
     tool_hint: str | None = None
 
+    dry_run: bool = False
+    mask: bool = True
+    mask_terms: str | tuple[str, ...] | None = None
+    peer_diaries: bool = True
+    # US dollars for a million tokens
+    price_input: float | None = Field(None, ge=0)
+    price_output: float | None = Field(None, ge=0)
+    price_cache_read: float | None = Field(None, ge=0)
+    price_cache_write: float | None = Field(None, ge=0)
+
     shareable: bool = False
     search: Literal["quick", "full"] = "quick"
     embeddings: str | None = Field(None, min_length=1)
@@ -78,7 +91,31 @@ class Settings(BaseModel):
     group_by: str | None = None
     act_above: float | None = Field(None, ge=0, le=1)
 
-    @field_validator("study", "output_dir", "embeddings", mode="before")
+    def cost_usd(self, usage: Usage) -> float | None:
+        """None without prices. Cached tokens that have no price of their own cost as much as input."""
+        if self.price_input is None or self.price_output is None:
+            return None
+        read, write = (
+            self.price_input if own is None else own for own in (self.price_cache_read, self.price_cache_write)
+        )
+        cached = read * usage.cache_read_tokens + write * usage.cache_write_tokens
+        return (self.price_input * usage.input_tokens + self.price_output * usage.output_tokens + cached) / 1e6
+
+    def terms(self) -> list[str]:
+        """`mask_terms` is a list, or else a file with one on each line."""
+        if not isinstance(self.mask_terms, str):
+            return list(self.mask_terms or ())
+        if not (path := Path(self.mask_terms).expanduser()).is_file():
+            raise PulseError(f"mask_terms: there is no file {path}. Name one with a term on each line, or give a list.")
+        return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+    def masker(self) -> Masker | None:
+        """Nothing is masked for the offline model, which sends nothing."""
+        if self.mask_terms and not self.mask:
+            raise PulseError("mask_terms is set, but mask is false. Leave one of them out.")
+        return Masker(self.terms()) if self.mask and (self.model != OFFLINE or self.dry_run) else None
+
+    @field_validator("study", "output_dir", "embeddings", "mask_terms", mode="before")
     @classmethod
     def _path_as_text(cls, path: Any) -> Any:
         return path.__fspath__() if hasattr(path, "__fspath__") else path
@@ -127,10 +164,6 @@ def gather_parameters(files: list[Path], pairs: list[tuple[str, str]]) -> dict[s
     """Later files override earlier ones, and pairs override files. A value stays text until its type is known."""
     parameters: dict[str, Any] = {}
     for path in files:
-        is_shipped = not path.exists() and path.parts[:1] == ("params",) and (SHIPPED / path).is_file()
-        content = read_yaml(SHIPPED / path if is_shipped else path) or {}
-        if not isinstance(content, dict):
-            raise PulseError(f"{path}: expected lines of `name: value`, as in `study: demo`.")
-        parameters |= content
+        parameters |= read_yaml(shipped_or_own(path))
     parameters |= {name: None if value == "None" else value for name, value in pairs}
     return parse_settings(parameters).model_dump(mode="json", exclude_unset=True)

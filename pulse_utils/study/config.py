@@ -2,13 +2,14 @@
 
 import re
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from pulse_utils.errors import PulseError, explain, suggest
 from pulse_utils.study.items import PAPER_ITEMS, PAPER_NAMES, SCORED_ITEMS, Item
+from pulse_utils.study.reading import Spelling
 from pulse_utils.study.streams import BUILT_IN, RESERVED_NAMES, Stream
 
 FORMAT = 1
@@ -25,6 +26,12 @@ def is_timezone(name: str) -> bool:
     return True
 
 
+def checked_zone(name: str | None) -> str | None:
+    if name is not None and not is_timezone(name):
+        raise ValueError(f"{name!r} is not a time zone. Use an IANA name, such as America/New_York.")
+    return name
+
+
 def _check_name(name: str, reserved: set[str]) -> None:
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
         raise ValueError(f"{name!r} cannot be a name. Use up to 40 lower-case letters, digits and underscores.")
@@ -32,7 +39,7 @@ def _check_name(name: str, reserved: set[str]) -> None:
         raise ValueError(f"the name {name} is taken. Choose another.")
 
 
-class StudyConfig(BaseModel):
+class StudyConfig(Spelling):
     """What a study measures and what a model may be told about it."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
@@ -41,12 +48,12 @@ class StudyConfig(BaseModel):
     name: str = Field(min_length=1)
     population: str = "study participants"
     synthetic: bool = False
-    timezone: str | None = None
+    timezone: Annotated[str | None, AfterValidator(checked_zone)] = None
     profile: tuple[str, ...] = ()
-    items: dict[str, Item] = Field(min_length=1)
+    items: dict[str, Item]  # none until surveys are imported
     feedback: tuple[str, ...] | None = None
     state_rule: StateRule = "mean"
-    streams: dict[str, Stream] = {}
+    streams: dict[str, Stream] = Field(default_factory=dict)
 
     @field_validator("format")
     @classmethod
@@ -54,13 +61,6 @@ class StudyConfig(BaseModel):
         if version != FORMAT:
             raise ValueError(f"this PULSE reads format {FORMAT}, not {version}. Upgrade PULSE, or fix the number.")
         return version
-
-    @field_validator("timezone")
-    @classmethod
-    def _is_a_zone(cls, name: str | None) -> str | None:
-        if name is not None and not is_timezone(name):
-            raise ValueError(f"{name!r} is not a time zone. Use an IANA name, such as America/New_York.")
-        return name
 
     @field_validator("profile")
     @classmethod
@@ -151,7 +151,7 @@ class StudyConfig(BaseModel):
 
 
 def parse_config(settings: Any, place: str = "study.yaml") -> StudyConfig:
-    if not isinstance(settings, dict):
+    if not settings:
         raise PulseError(f"{place}: expected lines of `name: value`. Start with `format: {FORMAT}`.")
     try:
         return StudyConfig.model_validate({name: value for name, value in settings.items() if value is not None})

@@ -1,19 +1,18 @@
-"""Loading and saving a study folder."""
+"""Loading a study folder."""
 
-import tempfile
 from pathlib import Path
 
-import yaml
+import pandas as pd
 
 from pulse_utils.errors import PulseError
-from pulse_utils.study.columns import Columns
-from pulse_utils.study.config import parse_config
-from pulse_utils.study.files import read_table, read_yaml
+from pulse_utils.study.config import StudyConfig, parse_config
+from pulse_utils.study.reading import Columns, read_table, read_text, read_yaml
 from pulse_utils.study.study import Study
 from pulse_utils.study.synthetic import SIZES, simulate
 from pulse_utils.study.tables import check_study
 
 SUFFIXES = (".csv", ".parquet")
+WITHDRAWN = "withdrawn.txt"
 
 
 def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0) -> Study:
@@ -26,13 +25,38 @@ def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0) -> Stud
             f"{folder}: there is no study.yaml here. Name a study folder, make one with `pulse import`, "
             f"or use {' or '.join(SIZES)}."
         )
-    config = parse_config(read_yaml(folder / "study.yaml"), str(folder / "study.yaml"))
-    tables, streams = _tables_in(folder), _tables_in(folder / "sensing", only_tables=True)
-    for name in ("participants", "surveys"):
-        if name not in tables:
+    config, files = read_config(folder), table_files(folder)
+    for name in ("participants", "surveys") if config.items else ("participants",):
+        if name not in files:
             raise PulseError(f"{folder}: there is no {name}.csv or {name}.parquet. Add it.")
-    sensing = {name: _read(path) for name, path in streams.items()}
-    return check_study(config, _read(tables["participants"]), _read(tables["surveys"]), sensing)
+    loaded = load_tables(folder, config)
+    if loaded.surveys.empty and config.items:
+        raise PulseError(f"{files['surveys']}: there are no surveys. Add a row for each.")
+    return loaded
+
+
+def load_tables(folder: Path, config: StudyConfig) -> Study:
+    """The study as far as it has been put together, perhaps with no surveys yet."""
+    files = table_files(folder)
+    tables = {name: Columns(str(path), read_table(path, ["participant_id"]), config) for name, path in files.items()}
+    sensing = {name.removeprefix("sensing/"): table for name, table in tables.items() if name.startswith("sensing/")}
+    no_surveys = Columns("surveys", pd.DataFrame(columns=["participant_id", "time", *config.items]))
+    return check_study(config, tables["participants"], tables.get("surveys", no_surveys), sensing)
+
+
+def read_config(folder: Path) -> StudyConfig:
+    return parse_config(read_yaml(folder / "study.yaml"), str(folder / "study.yaml"))
+
+
+def withdrawn_from(folder: Path) -> set[str]:
+    """The ids that `pulse forget` removed, which no import may bring back."""
+    return set(read_text(folder / WITHDRAWN).splitlines()) if (folder / WITHDRAWN).is_file() else set()
+
+
+def table_files(folder: Path) -> dict[str, Path]:
+    """The files of `participants`, `surveys` and each `sensing/STREAM`, as far as they are there."""
+    tables = {name: path for name, path in _tables_in(folder).items() if name in ("participants", "surveys")}
+    return tables | {f"sensing/{name}": path for name, path in _tables_in(folder / "sensing", only_tables=True).items()}
 
 
 def _tables_in(folder: Path, only_tables: bool = False) -> dict[str, Path]:
@@ -45,31 +69,3 @@ def _tables_in(folder: Path, only_tables: bool = False) -> dict[str, Path]:
         elif only_tables and path.suffix.lower() not in (".md", ".txt", ".db", ".ini"):
             raise PulseError(f"{path}: a stream must be one .csv or .parquet file. Convert it, or move it elsewhere.")
     return tables
-
-
-def _read(path: Path) -> Columns:
-    return Columns(str(path), read_table(path, ["participant_id"]))
-
-
-def save_study(study: Study, folder: str | Path) -> None:
-    """Write a study as Parquet, whole or not at all. A folder that holds anything else is never overwritten."""
-    folder = Path(folder).expanduser().resolve()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        if (folder / "study.yaml").is_file() and load_study(folder).digest == study.digest:
-            return
-        raise PulseError(f"{folder}: this already holds something else. Name a new folder, or delete that one.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        draft = Path(scratch, "study")
-        (draft / "sensing").mkdir(parents=True)
-        settings = study.config.model_dump(mode="json", exclude_unset=True)
-        (draft / "study.yaml").write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), "utf-8")
-        study.participants.to_parquet(draft / "participants.parquet", index=False)
-        study.surveys.to_parquet(draft / "surveys.parquet", index=False)
-        for name, events in study.sensing.items():
-            events.to_parquet(draft / "sensing" / f"{name}.parquet", index=False)
-        if folder.exists():  # Kept, not replaced: it may be the user's working directory.
-            for path in sorted(draft.iterdir(), key=lambda path: path.name == "study.yaml"):
-                path.rename(folder / path.name)
-        else:
-            draft.rename(folder)

@@ -30,6 +30,8 @@ def split_participants(
     """One fold that evaluates a random sample, or `folds` that evaluate everyone eligible once."""
     if n_evaluated is not None and folds is not None:
         raise PulseError("n_evaluated and folds are both set, and each defines the split. Set one of them to None.")
+    if not study.config.items:
+        raise PulseError(f"{study.config.name} has no surveys yet. Add them with `pulse import table`.")
     people = eligible_participants(study, min_surveys)
     count = f"{len(people)} of its participants have min_surveys={min_surveys} surveys"
     if len(people) < 2:

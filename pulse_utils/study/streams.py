@@ -39,6 +39,7 @@ class Stream(BaseModel):
     known_after: Duration = timedelta(0)
     silent_after: Duration = timedelta(hours=48)
     rest: bool = False
+    longest_gap: Duration | None = None
 
     @model_validator(mode="after")
     def _fits_its_shape(self) -> Self:
@@ -58,6 +59,7 @@ BUILT_IN = {
     "gps": Stream(shape="samples", values=("latitude", "longitude")),
     "light": Stream(shape="samples", values=("lux",)),
 }
+WORST_ACCURACY_M = 100
 KINDS = {
     "motion": ("stationary", "walking", "running", "cycling", "automotive"),
     "social": ("call", "message", "conversation"),

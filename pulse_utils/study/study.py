@@ -8,8 +8,8 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.study.config import StudyConfig
-from pulse_utils.study.files import column_name
 from pulse_utils.study.labels import label_surveys
+from pulse_utils.study.reading import Spelling, column_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,9 @@ class Study:
     @cached_property
     def digest(self) -> str:
         """A hash of the contents, the same whether they came from CSV or Parquet."""
-        digest = hashlib.sha256(self.config.model_dump_json(exclude_defaults=True).encode())
+        digest = hashlib.sha256(
+            self.config.model_dump_json(exclude_defaults=True, exclude=set(Spelling.model_fields)).encode()
+        )
         people = self.participants.sort_index(axis="columns")
         for name, table in {"participants": people, "surveys": self.surveys, **self.sensing}.items():
             digest.update(name.encode() + pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
-from pulse_utils.study.columns import UTC, Columns
 from pulse_utils.study.config import StudyConfig, is_timezone, parse_config
-from pulse_utils.study.files import column_name
+from pulse_utils.study.reading import UTC, Columns, column_name
 from pulse_utils.study.streams import BUILT_IN, KINDS, Stream
 from pulse_utils.study.study import Study
+from pulse_utils.study.twins import merge_twins
 
+TWINS_WITHIN = pd.Timedelta(minutes=1)  # as far as saving a file can move a time
 RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "lux": (0, np.inf), "characters": (0, np.inf)}
 
 
@@ -58,7 +59,7 @@ def _with_sample_columns(config: StudyConfig, sensing: Mapping[str, Columns]) ->
 
 
 def _participants(table: Columns, config: StudyConfig) -> pd.DataFrame:
-    table = Columns(table.place, table.frame.drop_duplicates())
+    table = table.where(~table.frame.duplicated())
     people = pd.DataFrame({name: table.text(name) for name in table.frame.columns})
     ids = people["participant_id"] = table.text("participant_id", required=True)
     table.refuse(ids.duplicated(), lambda row: f"participant {ids[row]} is listed twice. Keep one row.")
@@ -99,9 +100,11 @@ def _surveys(table: Columns, config: StudyConfig, zones: pd.Series) -> pd.DataFr
     for name, item in config.items.items():
         fix = "Fix the value, or the range in study.yaml."
         surveys[name] = table.yes_no(name) if item.binary else table.number(name, *item.bounds, fix=fix)
-    if surveys.empty:
-        raise PulseError(f"{table.place}: there are no surveys. Add a row for each.")
-    surveys = surveys.drop_duplicates()
+    if "time_source" in table and "time_source" not in config.items:
+        surveys["time_source"] = table.text("time_source")
+    if len(surveys) and not config.items:
+        raise PulseError(f"{table.place}: study.yaml has no items. Name its columns of answers under `items`.")
+    surveys = merge_twins(surveys, ["diary", *config.items], TWINS_WITHIN)
     table.refuse(
         surveys.duplicated(["participant_id", "time"]),
         lambda row: (
@@ -109,7 +112,7 @@ def _surveys(table: Columns, config: StudyConfig, zones: pd.Series) -> pd.DataFr
             "Merge the two, or fix the time."
         ),
     )
-    return surveys.sort_values(["participant_id", "time"], ignore_index=True)
+    return surveys.reset_index(drop=True)
 
 
 def _stream(table: Columns, name: str, stream: Stream, zones: pd.Series) -> pd.DataFrame:

@@ -17,8 +17,8 @@ from pulse_utils.errors import PulseError
 from pulse_utils.notebook import banner
 from pulse_utils.project import project_files
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.settings import Settings
-from pulse_utils.study.files import read_yaml
+from pulse_utils.runs.settings import ANALYSIS_SETTINGS
+from pulse_utils.study.reading import read_yaml
 from pulse_utils.supplement.pages import write_pages
 
 AGENT_RUNS = "03_agent_runs"
@@ -33,9 +33,11 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
     conditions = [parameters["condition"]] if "condition" in parameters else list(CONDITIONS)
     output_dir, heading = _checked(parameters, conditions)
     notebooks = dict(sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()))
-    if parameters.get("shareable"):
+    is_dry = parameters.get("dry_run")
+    into = output_dir / "dry_run" if is_dry else output_dir  # It must not replace a real run's supplement.
+    if parameters.get("shareable") and not is_dry:
         _prepare_to_share(output_dir, list(notebooks.values()))
-    (output_dir / "notebooks").mkdir(parents=True, exist_ok=True)
+    (into / "notebooks").mkdir(parents=True, exist_ok=True)
     control = control_files().get(conditions[0])  # What makes it a control is not for the other conditions.
     own = ONE_RUN_ONLY | set(read_yaml(control) if control else ())
     shared = {name: value for name, value in parameters.items() if name not in own}
@@ -43,12 +45,24 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
     for name, notebook in notebooks.items():
         if name == AGENT_RUNS:
             for condition in conditions:
-                copy = output_dir / "notebooks" / f"{name}_{parameters.get('run_name', condition + repeat)}.ipynb"
-                _execute(notebook, copy, parameters | {"condition": condition})
-        elif "run_name" not in parameters:  # The other notebooks know runs by their default names only.
-            _execute(notebook, output_dir / "notebooks" / notebook.name, shared)
-    write_pages(output_dir, heading)
-    return output_dir
+                copy = into / "notebooks" / f"{name}_{parameters.get('run_name', condition + repeat)}.ipynb"
+                # All of them, since an older copy of the notebook must not send what dry_run or a budget forbids.
+                _execute(
+                    notebook,
+                    copy,
+                    {
+                        name: value
+                        for name, value in (parameters | {"condition": condition}).items()
+                        if name not in ANALYSIS_SETTINGS
+                    },
+                )
+        elif "run_name" not in parameters and not is_dry:  # The others know runs by their default names only.
+            takes = papermill.inspect_notebook(notebook)
+            _execute(
+                notebook, into / "notebooks" / notebook.name, {name: shared[name] for name in shared if name in takes}
+            )
+    write_pages(into, heading)
+    return into
 
 
 def _checked(parameters: dict[str, Any], conditions: list[str]) -> tuple[Path, str]:
@@ -76,12 +90,11 @@ def _prepare_to_share(output_dir: Path, notebooks: list[Path]) -> None:
 def _execute(notebook: Path, copy: Path, parameters: dict[str, Any]) -> None:
     logging.getLogger("papermill").setLevel(logging.ERROR)  # It would print each progress bar a second time.
     print(f"Running {copy.stem}", file=sys.stderr, flush=True)
-    takes = set(papermill.inspect_notebook(notebook)) & set(Settings.model_fields)
     try:
         executed = papermill.execute_notebook(
             notebook,
             copy,
-            {name: value for name, value in parameters.items() if name in takes},
+            parameters,
             progress_bar=False,
             stderr_file=sys.stderr,
             # Outputs hold personal data, and on a shared machine others can listen on loopback.

@@ -15,13 +15,12 @@ from numpy.typing import NDArray
 
 from pulse_utils.study import Study
 from pulse_utils.study.labels import above, running_mean
-from pulse_utils.study.streams import Stream
+from pulse_utils.study.streams import WORST_ACCURACY_M, Stream
 from pulse_utils.tools.clock import HOUR, MICROSECOND, Bools, Floats, Ints, instants
 from pulse_utils.tools.geo import haversine_km
 
 # A sample stands until the next, for this long at most. Nothing is inferred across a longer gap.
 SAMPLE_STANDS = HOUR
-WORST_ACCURACY_M = 100
 MOVING_KMH, IMPOSSIBLE_KMH = 1, 250
 # With a fix every 20 minutes, a walk across campus averages under 1 km/h. A step this long is no jitter.
 MOVED_KM = 0.15

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError
 from pulse_utils.study import Study
-from pulse_utils.study.columns import ISO_TIME, OFFSET
+from pulse_utils.study.reading.times import ISO_TIME, OFFSET
 from pulse_utils.tools.access import Access
 from pulse_utils.tools.clock import DAY, EPOCH, MICROSECOND, Clock, instant
 from pulse_utils.tools.index import Answers, Events, index_of

@@ -41,9 +41,15 @@ def survey_fingerprints(past: Past, moments: list[int]) -> dict[str, Floats]:
 
 
 class PeerPool:
-    """The answered surveys of some participants. Vocabulary, scaling and base rates come from these alone."""
+    """The answered surveys of some participants. Vocabulary, scaling and base rates come from these alone.
 
-    def __init__(self, study: Study, participants: Collection[str], access: Access | None = None) -> None:
+    Unless they may be `quoted`, their diaries are searched and never shown.
+    """
+
+    def __init__(
+        self, study: Study, participants: Collection[str], access: Access | None = None, quoted: bool = True
+    ) -> None:
+        self.quoted = quoted
         self._study, self._access = study, Access(streams=access.streams if access else None)
         self.participants = frozenset(participants)
         answered = study.surveys[list(study.config.items)].notna().any(axis="columns")

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.agent.claude import connect
+from pulse_utils.agent.connection import connect
 from tests.support.messages_server import SUBMIT, error
 
 CACHE = {"type": "ephemeral"}

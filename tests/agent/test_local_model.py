@@ -5,7 +5,7 @@ import pytest
 from pulse_utils.importers import import_study
 from pulse_utils.project import SHIPPED
 from pulse_utils.runs import Experiment
-from pulse_utils.study.files import read_yaml
+from pulse_utils.study.reading import read_yaml
 
 
 @pytest.fixture(scope="module")

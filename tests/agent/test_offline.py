@@ -7,11 +7,11 @@ from pulse_utils.agent import CONDITIONS, load_condition
 from pulse_utils.agent.agent import Agent
 from pulse_utils.agent.memory import Memory
 from pulse_utils.agent.offline import Trainer, model, training
+from pulse_utils.ethics.futures import with_another_future
 from pulse_utils.runs import Experiment
 from pulse_utils.scoring import scoreboard
 from pulse_utils.study.tables import build_study
 from pulse_utils.tools import PeerPool
-from tests.support.futures import with_another_future
 
 PEOPLE = [f"p{number}" for number in range(8)]
 

@@ -9,9 +9,9 @@ import pytest
 from pulse_utils import PulseError
 from pulse_utils.agent import CONDITIONS, load_condition
 from pulse_utils.agent.conditions import control_files
+from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.runs import Experiment
 from pulse_utils.study.tables import build_study
-from tests.support.futures import WAYS, with_another_future
 
 
 def rebuilt(study, surveys=None, participants=None, sensing=None):

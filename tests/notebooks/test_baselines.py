@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 
+from pulse_utils.ethics.futures import with_another_future
 from pulse_utils.runs import Experiment
-from tests.support.futures import with_another_future
 from tests.support.notebooks import execute
 
 

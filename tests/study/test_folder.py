@@ -68,9 +68,9 @@ def changed(name, old, new):
         ),
         (changed("surveys.csv", "Yes", "maybe"), "row 2: available is 'maybe'. Write 1/0"),
         (changed("surveys.csv", "\n7,", "\n07,"), "row 4: participant '07' is not in the participants table"),
-        (changed("surveys.csv", "2024-03-04 09:00", "03/04/2024 09:00"), "row 2: time is .* not an ISO 8601"),
-        (changed("surveys.csv", "2024-03-04 09:00", "2024-03-04"), "row 2: time is .* not an ISO 8601"),
-        (changed("surveys.csv", "2024-03-04 09:00", "2024-02-30 09:00"), "row 2: time is .* not an ISO 8601"),
+        (changed("surveys.csv", "2024-03-04 09:00", "03/04/2024 09:00"), "row 2: time is .* Set `date_order`"),
+        (changed("surveys.csv", "2024-03-04 09:00", "2024-03-04"), "row 2: time is .* not a date with a time"),
+        (changed("surveys.csv", "2024-03-04 09:00", "2024-02-30 09:00"), "row 2: time is .* not a date with a time"),
         (changed("surveys.csv", "2024-03-04 09:00", "1970-01-20 09:00"), "row 2: time is in the year 1970"),
         (changed("surveys.csv", "2024-03-04 09:00", ""), "row 2: time is empty"),
         (changed("surveys.csv", "2024-03-04 09:00", "2024-11-03 01:30"), "row 2: .* skips or repeats .* Add its UTC"),
@@ -171,3 +171,8 @@ def test_a_setting_on_a_built_in_stream_survives_saving(tmp_path):
         tmp_path / "saved",
     )
     assert load_study(tmp_path / "saved").config.all_streams["sleep"].silent_after == pd.Timedelta(hours=48)
+
+
+def test_a_survey_stored_twice_with_its_time_rounded_is_one(tmp_path):
+    twice = {"surveys.csv": FILES["surveys.csv"] + "7,1709539229500,,30,\n"}
+    assert load_study(write(tmp_path / "a", twice)).digest == load_study(write(tmp_path / "b")).digest

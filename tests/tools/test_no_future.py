@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.study.streams import KINDS
 from pulse_utils.study.tables import build_study
 from pulse_utils.tools import Past, PeerPool, Toolbox
 from pulse_utils.tools.features.metrics import LAST_NIGHT, metric_names
 from pulse_utils.tools.queries import TOOLS
-from tests.support.futures import WAYS, with_another_future
 from tests.support.studies import ITEMS, ZONE
 
 DECLARED = {

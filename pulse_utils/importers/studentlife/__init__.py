@@ -1,22 +1,15 @@
 """StudentLife (Wang et al., UbiComp 2014): phone sensing and momentary surveys of 49 students in spring 2013."""
 
-from pathlib import Path
-
-import pandas as pd
-
 from pulse_utils.errors import PulseError
+from pulse_utils.importers.job import Job
 from pulse_utils.importers.studentlife.profiles import read_profiles
 from pulse_utils.importers.studentlife.release import ZONE
-from pulse_utils.importers.studentlife.sensing import read_sensing
+from pulse_utils.importers.studentlife.sensing import add_sensing
 from pulse_utils.importers.studentlife.surveys import read_surveys
-from pulse_utils.study.config import FORMAT
-from pulse_utils.study.study import Study
-from pulse_utils.study.tables import build_study
 
 # These three loggers wrote only episodes of one to ten hours.
 LONG_EPISODES = {"shape": "episodes", "known_after": "1h"}
 SETTINGS = {
-    "format": FORMAT,
     "name": "studentlife",
     "population": "university students during a ten-week spring term",
     "timezone": ZONE,
@@ -33,17 +26,16 @@ SETTINGS = {
 }
 
 
-def read_studentlife(source: Path) -> tuple[Study, list[str]]:
-    root = next((root for root in (source, source / "dataset") if (root / "EMA" / "response").is_dir()), None)
+def import_studentlife(job: Job) -> None:
+    root = next((root for root in (job.source, job.source / "dataset") if (root / "EMA" / "response").is_dir()), None)
     if root is None:
-        raise PulseError(f"{source}: there is no EMA/response folder here. Name the release's dataset folder.")
-    surveys, notes = read_surveys(root)
-    sensing = read_sensing(root)
-    ids = sorted({person for table in (surveys, *sensing.values()) for person in table["participant_id"].unique()})
-    profiles = read_profiles(root).reindex(pd.Index(ids, name="participant_id"))
-    participants = profiles.reset_index().assign(platform="android")
-    study = build_study(SETTINGS | {"profile": list(profiles.columns)}, participants, surveys, sensing)
-    notes += [
-        f"{name}: {len(t):,} rows of {t['participant_id'].nunique()} people." for name, t in study.sensing.items()
-    ]
-    return study, notes
+        raise PulseError(f"{job.source}: there is no EMA/response folder here. Name the release's dataset folder.")
+    surveys = read_surveys(root, job.report)
+    job.surveys.append(surveys.loc[job.roster.participants(surveys["participant_id"], job.report, "surveys").index])
+    add_sensing(job, root)
+    profiles = read_profiles(root)
+    job.settings = SETTINGS | {"profile": list(profiles.columns)}
+    tables = [*job.surveys, *(table for pieces in job.sensing.values() for table in pieces)]
+    profiles = profiles.reindex(sorted({person for table in tables for person in table["participant_id"].unique()}))
+    for person, profile in profiles.astype("str").fillna("").iterrows():
+        job.roster.facts[person] |= profile.to_dict() | {"platform": "android"}

@@ -6,8 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from pulse_utils.errors import PulseError
-from pulse_utils.study.columns import Columns
-from pulse_utils.study.files import read_table
+from pulse_utils.study.reading import Columns, read_table
 
 ANSWERED_AT_LEAST = 0.8
 

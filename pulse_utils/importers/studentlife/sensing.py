@@ -3,19 +3,18 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
+from pulse_utils.importers.episodes import hold
+from pulse_utils.importers.job import Job
 from pulse_utils.importers.studentlife.release import PLAUSIBLE_S, files_by_person, in_term
-from pulse_utils.study.columns import Columns
-from pulse_utils.study.files import read_table
+from pulse_utils.study.reading import Columns, read_table
 
 ACTIVITIES = {0: "stationary", 1: "walking", 2: "running"}  # 3 is unknown
-SAMPLE_LASTS_AT_MOST = pd.Timedelta(minutes=5)
 INCOMING, OUTGOING = 1, 2
 
 
-def read_sensing(root: Path) -> dict[str, pd.DataFrame]:
+def add_sensing(job: Job, root: Path) -> None:
     sources: list[tuple[str, str, Callable[[Columns], pd.DataFrame]]] = [
         ("gps", "sensing/gps", _gps),
         ("motion", "sensing/activity", _motion),
@@ -23,13 +22,15 @@ def read_sensing(root: Path) -> dict[str, pd.DataFrame]:
         ("social", "call_log", _calls),
         *[(name, f"sensing/{name}", _episodes) for name in ("phonelock", "dark", "phonecharge")],
     ]
-    streams: dict[str, list[pd.DataFrame]] = {}
     for stream, folder, convert in sources:
         for person, path in files_by_person(root / folder, ".csv").items():
-            events = convert(Columns(str(path), read_table(path, ["time", "timestamp", "start", "start_timestamp"])))
-            if len(events):
-                streams.setdefault(stream, []).append(events.assign(participant_id=person))
-    return {stream: pd.concat(frames) for stream, frames in streams.items()}
+            table = Columns(str(path), read_table(path, ["time", "timestamp", "start", "start_timestamp"]))
+            job.report.read(folder, len(table))
+            if len(people := job.roster.participants(pd.Series(person, table.frame.index, "str"), job.report, folder)):
+                job.add(stream, (events := convert(table)).assign(participant_id=people.iloc[0]))
+                if convert is _calls:
+                    job.report.count(folder, "that hold no answered call of the term", len(table) - len(events))
+                job.report.count(folder, "duplicates", events.duplicated().sum())
 
 
 def _unix(table: Columns, column: str, per_second: int = 1) -> pd.Series:
@@ -63,20 +64,14 @@ def _calls(table: Columns) -> pd.DataFrame:
     """Most rows hold no call, and the log reaches back years. A missed call is no contact."""
     if "calls_date" not in table:
         return pd.DataFrame()
-    table = Columns(table.place, table.frame[table.number("calls_type").isin([INCOMING, OUTGOING])])
+    table = table.where(table.number("calls_type").isin([INCOMING, OUTGOING]))
     start = _unix(table, "calls_date", per_second=1000)
     end = start + pd.to_timedelta(table.number("calls_duration", low=0, required=True), unit="s")
     return pd.DataFrame({"start": start, "end": end, "kind": "call"})[in_term(start)]
 
 
 def _motion(table: Columns) -> pd.DataFrame:
-    """A sample lasts until the next, for five minutes at most. Samples of one activity that touch are one episode."""
-    samples = pd.DataFrame({"start": _unix(table, "timestamp"), "code": table.number("activity_inference", 0, 3)})
-    samples = samples.sort_values(["start", "code"]).drop_duplicates("start")
-    limit = samples["start"] + SAMPLE_LASTS_AT_MOST
-    samples["end"] = np.minimum(samples["start"].shift(-1).fillna(limit), limit)
-    begins = (samples["code"] != samples["code"].shift()) | (samples["start"] != samples["end"].shift())
-    episodes = samples.groupby(begins.cumsum()).agg(
-        start=("start", "first"), end=("end", "last"), code=("code", "first")
-    )
+    samples = pd.DataFrame({"time": _unix(table, "timestamp"), "code": table.number("activity_inference", 0, 3)})
+    samples = samples.sort_values(["time", "code"]).drop_duplicates("time").assign(participant_id="")
+    episodes = hold(samples, "code", ["participant_id"])
     return episodes.assign(activity=episodes.pop("code").map(ACTIVITIES)).dropna()

@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from pulse_utils.errors import PulseError
+from pulse_utils.importers.report import Report
 from pulse_utils.importers.studentlife.release import PLAUSIBLE_S, files_by_person, in_term
-from pulse_utils.study.files import read_text
+from pulse_utils.study.reading import read_text
 
 # Survey times run ahead of the sensing clock. Left so, every window "before the survey" would hold the future.
 CLOCK_AHEAD_S = 4 * 3600
@@ -21,7 +22,7 @@ STRESS_SCORES = {5: 0, 4: 1, 1: 2, 2: 3, 3: 4}
 INSTRUMENTS = {"PAM": ("picture_idx", "pa"), "Stress": ("level", "na"), "Comment": ("comment", "diary")}
 
 
-def read_surveys(root: Path) -> tuple[pd.DataFrame, list[str]]:
+def read_surveys(root: Path, report: Report) -> pd.DataFrame:
     answers = [
         (person, *answer)
         for instrument in INSTRUMENTS
@@ -39,13 +40,12 @@ def read_surveys(root: Path) -> tuple[pd.DataFrame, list[str]]:
         surveys[-1].setdefault(column, value)
     table = pd.DataFrame(surveys, columns=["participant_id", "time", "diary", "pa", "na"])
     table["time"] = pd.to_datetime(table["time"], unit="s", utc=True)
-    outside = ~in_term(table["time"])
-    unrated = ~outside & table["pa"].isna() & table["na"].isna()
-    note = (
-        f"Surveys: {len(answers):,} answers make {len(table):,}. Left out: {outside.sum():,} outside 27 March to "
-        f"31 May, and {unrated.sum():,} with neither mood nor stress. Times were moved back four hours."
+    report.notes.append(
+        f"{len(answers):,} answers make {len(table):,} rows of surveys. Times were moved back four hours."
     )
-    return table[~outside & ~unrated], [note]
+    report.read("surveys", len(table))
+    table = report.drop("surveys", "outside 27 March to 31 May", table, ~in_term(table["time"]))
+    return report.drop("surveys", "with neither mood nor stress", table, table["pa"].isna() & table["na"].isna())
 
 
 def _answers(path: Path, instrument: str) -> Iterator[tuple[int, str, Any]]:

@@ -1,8 +1,10 @@
 """Home, distance and spread, from GPS fixes."""
 
+from datetime import timedelta
+
 import numpy as np
 
-from pulse_utils.tools.clock import MINUTE, Bools, Floats
+from pulse_utils.tools.clock import HOUR, MICROSECOND, MINUTE, Bools, Floats
 from pulse_utils.tools.features.windows import Pieces, Windows, clip
 from pulse_utils.tools.geo import haversine_km
 from pulse_utils.tools.index import NIGHT_ENDS_H, Events
@@ -10,6 +12,7 @@ from pulse_utils.tools.past import HORIZON, Past
 
 HOME_RADIUS_KM = 0.1
 CELL_DEGREES = 0.002
+CARRIED_AT_MOST = 12 * HOUR
 Position = tuple[float, float]
 
 
@@ -46,8 +49,20 @@ def location_metrics(past: Past, fixes: Events, pieces: Pieces, windows: Windows
         at_home: Bools = away_km[pieces.row] <= HOME_RADIUS_KM
         metrics["home_minutes"] = pieces.total((pieces.end - pieces.start) * at_home) / MINUTE
     metrics["located_minutes"] = pieces.total(pieces.end - pieces.start) / MINUTE
-    metrics["location_variance"] = _log_variance(fixes, pieces)
+    metrics["location_variance"] = _log_variance(fixes, pieces, past.streams["gps"].longest_gap)
     return metrics
+
+
+def carried_minutes(fixes: Events, start: int, end: int) -> float:
+    """A window's time in long gaps between two fixes in one place. They probably stayed, but nothing observed it."""
+    rows = np.flatnonzero((fixes.start[1:] > fixes.end[:-1]) & (fixes.start[1:] - fixes.start[:-1] <= CARRIED_AT_MOST))
+    if not len(rows):
+        return 0
+    latitude, longitude = fixes.values["latitude"], fixes.values["longitude"]
+    rows = rows[
+        haversine_km(latitude[rows], longitude[rows], latitude[rows + 1], longitude[rows + 1]) <= HOME_RADIUS_KM
+    ]
+    return float((fixes.start[rows + 1].clip(start, end) - fixes.end[rows].clip(start, end)).sum() / MINUTE)
 
 
 def _distance_km(fixes: Events, windows: Windows) -> Floats:
@@ -61,8 +76,10 @@ def _distance_km(fixes: Events, windows: Windows) -> Floats:
     return np.where(steps.count() > 0, travelled, np.nan)
 
 
-def _log_variance(fixes: Events, pieces: Pieces) -> Floats:
+def _log_variance(fixes: Events, pieces: Pieces, longest_gap: timedelta | None) -> Floats:
     """log10 of var(latitude) + var(longitude), weighted by seconds. NaN for one place, whose variance has no log."""
+    if longest_gap:
+        pieces = pieces.where((fixes.end - fixes.start)[pieces.row] < longest_gap // MICROSECOND)
     seconds = (pieces.end - pieces.start) / 1e6
     first = pieces.row[pieces.window.searchsorted(pieces.window)]
     squares = np.zeros(len(pieces.row))

@@ -86,7 +86,12 @@ def _gather(peers: PeerPool, matches: dict[int, float], mode: SearchMode) -> Pee
         local = Clock(ZoneInfo(peers.timezone(participant)), moment).local(moment)
         when = f"{WEEKDAYS[local.weekday()][:3]} {local:%H:%M}"
         cases.append(
-            PeerCase(similarity=similarity, when=when, diary=diary if mode == "text" else None, outcomes=outcomes)
+            PeerCase(
+                similarity=similarity,
+                when=when,
+                diary=diary if mode == "text" and peers.quoted else None,
+                outcomes=outcomes,
+            )
         )
         people.add(participant)
     answers = {name: [case.outcomes[name] for case in cases if name in case.outcomes] for name in peers.base_rates}
@@ -113,7 +118,7 @@ def _table(config: StudyConfig, found: PeerCases) -> list[str]:
         return "-" if value is None else f"{value:g}" if name in config.scores else "yes" if value else "no"
 
     names = [*config.focus_targets, *config.scores]
-    rows = [["similarity", "when", *names, *(["diary"] if found.search_mode == "text" else [])]]
+    rows = [["similarity", "when", *names, *(["diary"] if found.cases[0].diary is not None else [])]]
     for case in found.cases:
         diary = [] if case.diary is None else [quote(case.diary, DIARY_SHOWN)]
         rows.append(

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from pulse_utils.study.streams import KINDS
 from pulse_utils.tools.clock import MICROSECOND, MINUTE
-from pulse_utils.tools.features.location import HOME_RADIUS_KM, km_from_home
+from pulse_utils.tools.features.location import HOME_RADIUS_KM, carried_minutes, km_from_home
 from pulse_utils.tools.features.meter import Meter
 from pulse_utils.tools.features.metrics import metric_names, noun
 from pulse_utils.tools.index import SAMPLE_STANDS
@@ -33,6 +33,7 @@ class StreamFinding(BaseModel):
     window_minutes: float
     metrics: dict[str, float] = {}
     current: Current | None = None
+    carried_minutes: float | None = None  # of GPS: not observed, and in no metric
 
 
 def finding(meter: Meter, stream: str, window: int) -> StreamFinding:
@@ -45,7 +46,11 @@ def finding(meter: Meter, stream: str, window: int) -> StreamFinding:
     metrics = {name: value for name, values in reading.metrics.items() if not math.isnan(value := values[window])}
     ends_now = meter.windows.end[window] == meter.past.now
     current = _current(meter, stream) if ends_now else None
-    return StreamFinding(status="recorded", window_minutes=minutes, metrics=metrics, current=current)
+    found = StreamFinding(status="recorded", window_minutes=minutes, metrics=metrics, current=current)
+    if stream == "gps" and metrics["located_minutes"] < minutes:
+        span = meter.windows.start[window], meter.windows.end[window]
+        found.carried_minutes = carried_minutes(meter.clipped(stream)[0], *span) or None
+    return found
 
 
 def _current(meter: Meter, stream: str) -> Current | None:
@@ -147,7 +152,10 @@ def _whereabouts(found: StreamFinding, brief: bool) -> str:
     else:
         parts.append(f"at home {number(at_home)} min, elsewhere {number(located - at_home)} min")
     if (unlocated := found.window_minutes - located) >= found.window_minutes / 10:
-        parts.append(f"no fix for {number(unlocated)} min")
+        carried = (
+            f" ({number(found.carried_minutes)} of them between fixes in one place)" if found.carried_minutes else ""
+        )
+        parts.append(f"no fix for {number(unlocated)} min{carried}")
     if not brief and "location_variance" in metrics:
         parts.append(f"location variance {metrics['location_variance']:.1f} (log; -8 is one building, -3 across town)")
     return ", ".join(parts)

@@ -1,13 +1,17 @@
 """Rewriting one participant's future."""
 
 import pandas as pd
+from numpy.random import Generator
 
+from pulse_utils.study import Study
 from pulse_utils.study.tables import build_study
 
 WAYS = ("delete", "rewrite", "add")
 
 
-def with_another_future(study, participant, at, way, rng, keep_current_survey=False):
+def with_another_future(
+    study: Study, participant: str, at: pd.Timestamp, way: str, rng: Generator, keep_current_survey: bool = False
+) -> Study:
     """The study with everything of that participant's at or after `at` deleted, rewritten or added to."""
     sensing = {}
     for name, events in study.sensing.items():
@@ -25,7 +29,7 @@ def with_another_future(study, participant, at, way, rng, keep_current_survey=Fa
 
     surveys = study.surveys
     future = (surveys["participant_id"] == participant) & (surveys["time"] >= at)
-    invented = _moved_to(surveys.sample(8, random_state=rng), participant, at, rng)
+    invented = _moved_to(surveys.sample(min(len(surveys), 8), random_state=rng), participant, at, rng)
     invented["diary"] = "From the future."
     if keep_current_survey:
         invented.loc[invented["time"] == at, "diary"] = surveys.loc[future, "diary"].iloc[0]
@@ -39,14 +43,14 @@ def with_another_future(study, participant, at, way, rng, keep_current_survey=Fa
     return build_study(study.config.model_dump(exclude_defaults=True), study.participants, surveys, sensing)
 
 
-def _delays(n, rng):
+def _delays(n: int, rng: Generator) -> pd.TimedeltaIndex:
     """The first is zero, since the boundary itself is the likeliest place for a leak."""
     minutes = rng.choice([0, 1, 30, 600, 3000], n) * rng.random(n)
     minutes[:1] = 0
     return pd.to_timedelta((minutes * 60).round(), unit="s")
 
 
-def _moved_to(rows, participant, at, rng):
+def _moved_to(rows: pd.DataFrame, participant: str, at: pd.Timestamp, rng: Generator) -> pd.DataFrame:
     rows = rows.reset_index(drop=True).assign(participant_id=participant)
     shift = at + _delays(len(rows), rng) - rows["start" if "start" in rows else "time"]
     return rows.assign(
@@ -54,7 +58,9 @@ def _moved_to(rows, participant, at, rng):
     )
 
 
-def _end_otherwise(episodes, own, at, amounts, rng):
+def _end_otherwise(
+    episodes: pd.DataFrame, own: pd.Series, at: pd.Timestamp, amounts: tuple[str, ...], rng: Generator
+) -> pd.DataFrame:
     """An episode under way may end at any later time, with any count, or prove invalid."""
     episodes = episodes.copy()
     ongoing = episodes.index[own & (episodes["retracted_at"].fillna(episodes["end"]) >= at)]

@@ -1,19 +1,18 @@
 """Turning a table's columns into typed values, with errors that name the file, row, cause and fix."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from pulse_utils.errors import PulseError, suggest
+from pulse_utils.study.reading.times import Spelling, TimeColumn
 
-UTC = "datetime64[us, UTC]"
-ISO_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
-OFFSET = r" ?(?:Z|[+-]\d\d(?::?\d\d)?)"
-NO_NUMBER = ("na", "n/a", "nan", "null", "#n/a")
+NO_NUMBER = ("na", "n/a", "nan", "null", "#n/a", "\\n")
 YES_NO = {"1": 1.0, "1.0": 1.0, "yes": 1.0, "true": 1.0, "0": 0.0, "0.0": 0.0, "no": 0.0, "false": 0.0}
 
 
@@ -23,6 +22,10 @@ class Columns:
 
     place: str
     frame: pd.DataFrame
+    spelling: Spelling = field(default_factory=Spelling)
+
+    def __len__(self) -> int:
+        return len(self.frame)
 
     def __contains__(self, name: str) -> bool:
         return name in self.frame.columns
@@ -32,7 +35,15 @@ class Columns:
             close = get_close_matches(name, list(self.frame.columns), n=1)
             fix = f"Rename {close[0]} if that is it, or add it." if close else "Add it."
             raise PulseError(f"{self.place}, header row: there is no {name} column. {fix}")
+        if name in self.frame.attrs.get("repeated", ()):
+            raise PulseError(f"{self.place}: two columns are named {name}. Rename or remove one.")
         return self.frame[name]
+
+    def where(self, keep: pd.Series) -> Self:
+        return replace(self, frame=self.frame[keep])
+
+    def with_columns(self, columns: dict[str, pd.Series]) -> Self:
+        return replace(self, frame=self.frame.assign(**columns))
 
     def has_optional(self, name: str, others: Collection[str] = ()) -> bool:
         """Whether an optional column is there. A misspelt one is an error, since it would be lost unnoticed."""
@@ -48,9 +59,11 @@ class Columns:
             more = f" ({others} more like it.)" if others else ""
             raise PulseError(f"{self.place}, row {row}: {problem(row)}{more}")
 
-    def text(self, name: str, required: bool = False) -> pd.Series:
+    def text(self, name: str, required: bool = False, na_is_empty: bool = False) -> pd.Series:
         """Stripped text. An empty cell is the empty string."""
         values = self[name].astype("str").fillna("").str.strip()
+        if na_is_empty:
+            values = values.mask(values.str.lower().isin(NO_NUMBER), "")
         if required:
             self.refuse(values == "", lambda _: f"{name} is empty. Fill it in, or remove the row.")
         return values
@@ -85,9 +98,12 @@ class Columns:
         return values
 
     def _parse_numbers(self, name: str, high: float) -> pd.Series:
-        text = self.text(name)
-        text = text.mask(text.str.lower().isin(NO_NUMBER), "")
-        if high >= 1000:
+        text = self.text(name, na_is_empty=True).str.replace("\N{MINUS SIGN}", "-")
+        if decimal := self.spelling.decimal_mark:
+            thousands = "," if decimal == "." else "."
+            is_grouped = text.str.fullmatch(rf"-?\d{{1,3}}(\{thousands}\d{{3}})+(\{decimal}\d+)?")
+            text = text.mask(is_grouped, text.str.replace(thousands, "", regex=False))
+        elif high >= 1000:
             # Where commas separate the columns, a point is a decimal point.
             for mark in "," if self.frame.attrs.get("delimiter", ",") == "," else ",.":
                 self._refuse_thousands(name, text, mark)
@@ -106,48 +122,18 @@ class Columns:
                 either,
                 lambda row: (
                     f"{name} is {text[row]}, where {mark!r} could mark decimals or thousands. "
-                    "Remove thousands marks, or save the file with commas between columns and decimal points."
+                    'Set `decimal_mark` to "." or ",".'
                 ),
             )
 
-    def time(self, name: str, zones: pd.Series, required: bool = True) -> pd.Series:
-        """UTC times. One without an offset is in that row's zone."""
-        if isinstance(self[name].dtype, pd.DatetimeTZDtype):
-            times = self[name].dt.tz_convert("UTC").astype(UTC)
-        elif is_datetime64_any_dtype(self[name]):
-            times = self._localise(name, self[name], zones)
-        else:
-            text = self.text(name)
-            aware = pd.to_datetime(
-                text.where(text.str.fullmatch(ISO_TIME + OFFSET)), format="ISO8601", utc=True, errors="coerce"
-            )
-            naive = pd.to_datetime(text.where(text.str.fullmatch(ISO_TIME)), format="ISO8601", errors="coerce")
-            self.refuse(
-                aware.isna() & naive.isna() & (text != ""),
-                lambda row: (
-                    f"{name} is {text[row]!r:.60}, not an ISO 8601 date and time. "
-                    "Write it as 2024-03-05 14:30, or 2024-03-05T14:30:00-05:00."
-                ),
-            )
-            times = aware.astype(UTC).fillna(self._localise(name, naive, zones))
+    def time(self, name: str, zones: pd.Series, required: bool = True, strict: bool = True) -> pd.Series:
+        """UTC times. One without an offset is in that row's zone. Unless `strict`, an impossible Unix time is NaT."""
+        values = self[name] if is_datetime64_any_dtype(self[name]) else self.text(name, na_is_empty=True)
+        times = TimeColumn(name, values, self.spelling, self.refuse).read(zones, strict)
         if required:
             self.refuse(times.isna(), lambda _: f"{name} is empty. Fill it in, or remove the row.")
         self.refuse(
             (times < pd.Timestamp("1990", tz="UTC")) | (times > pd.Timestamp("2200", tz="UTC")),
             lambda row: f"{name} is in the year {times[row].year}, when no phone can have recorded it. Fix the date.",
-        )
-        return times
-
-    def _localise(self, name: str, naive: pd.Series, zones: pd.Series) -> pd.Series:
-        times = pd.Series(pd.NaT, index=naive.index, dtype=UTC)
-        for zone, local in naive.dropna().groupby(zones):
-            placed = local.dt.tz_localize(zone, ambiguous="NaT", nonexistent="NaT")
-            times.loc[local.index] = placed.dt.tz_convert("UTC").astype(UTC)
-        self.refuse(
-            times.isna() & naive.notna(),
-            lambda row: (
-                f"{name} is {naive[row]}, which a clock change skips or repeats in {zones[row]}. "
-                "Add its UTC offset, as in 2024-11-03T01:30:00-04:00."
-            ),
         )
         return times

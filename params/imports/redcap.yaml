@@ -1,0 +1,8 @@
+# REDCap's CSV of raw values, exported with its survey timestamps. In your mapping, write `preset: redcap` and add:
+#   time: FORM_timestamp
+#   times_are_in: the server's zone
+#   dictionary: the data dictionary, so that fields marked as identifiers are refused
+participant: (first)
+time_means: submitted
+times_are_in: ask
+missing: ["[not completed]"]

@@ -1,0 +1,81 @@
+"""`pulse check`: is the study valid, do its clocks agree, and is its future out of a model's reach?"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pulse_utils.agent import Condition
+from pulse_utils.agent.agent import brief
+from pulse_utils.agent.handout import handed_calls
+from pulse_utils.ethics.futures import WAYS, with_another_future
+from pulse_utils.features import clock_verdict, phone_in_use
+from pulse_utils.features.audit import SHIFTS_H
+from pulse_utils.importers.report import coverage
+from pulse_utils.study import Study, load_study
+from pulse_utils.study.tables import TWINS_WITHIN
+from pulse_utils.tools import Past, PeerPool, Toolbox
+
+EVERYTHING = Condition(name="everything", sensing=True, diary=True, agentic=False, evidence="everything")
+N_PEERS = 5
+CLOSE = pd.Timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Checked:
+    passed: bool
+    text: str
+
+
+def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0) -> Checked:
+    """An invalid study raises `PulseError`. The future is rewritten at a seeded sample of `n_surveys`."""
+    study = study if isinstance(study, Study) else load_study(study)
+    clocks_agree, clocks = clock_verdict(phone_in_use(study, SHIFTS_H))
+    gaps = study.surveys.groupby("participant_id")["time"].diff()
+    sample = study.surveys[~(gaps <= TWINS_WITHIN)].sample(frac=1, random_state=seed).head(n_surveys)
+    leaks = [
+        leak for number, survey in enumerate(sample.itertuples()) for leak in _leaks(study, survey, [seed, number])
+    ]
+    future = (
+        f"The future is out of reach: deleting, rewriting and adding to it at {len(sample)} surveys changed nothing "
+        "that a model receives."
+        if len(sample)
+        else "The future was not tested, since there are no surveys yet."
+    )
+    lines = [
+        f"The study is valid. {study!r}",
+        *coverage(study),
+        f"Of the participants table, a model sees: {', '.join(study.config.profile) or 'nothing'}.",
+        clocks,
+        *(leaks or [future]),
+    ]
+    if n_close := (gaps < CLOSE).sum():
+        lines.append(f"Note: {n_close:,} surveys follow another within ten minutes, and have its answers as history.")
+    return Checked(clocks_agree is not False and not leaks, "\n".join(lines))
+
+
+def _leaks(study: Study, survey: tuple, seed: list[int]) -> list[str]:
+    _, person, at, diary, *_ = survey
+
+    def own(table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["participant_id"] == person].reset_index(drop=True)
+
+    sensing = {name: rows for name, events in study.sensing.items() if len(rows := own(events))}
+    alone = replace(study, participants=own(study.participants), surveys=own(study.surveys), sensing=sensing)
+    peers = PeerPool(study, [other for other in study.surveys["participant_id"].unique() if other != person][:N_PEERS])
+
+    def received(version: Study) -> dict[str, object]:
+        past = Past(version, person, at)
+        toolbox = Toolbox(past, peers, diary)
+        calls = handed_calls(EVERYTHING, toolbox.names, past, diary)
+        results = {f"{call.tool} {call.arguments}": toolbox.call(call.tool, **call.arguments) for call in calls}
+        return {"the first prompt": brief(past, diary), **results}
+
+    expected, rng = received(study), np.random.default_rng(seed)
+    versions = {way: received(with_another_future(alone, person, at, way, rng)) for way in WAYS}
+    return [
+        f"FAILED: for {person} at {at}, {name} changed with the future ({way}). Do not run this study, and report it."
+        for way, found in versions.items()
+        for name in [name for name in expected | found if expected.get(name) != found.get(name)][:1]
+    ]

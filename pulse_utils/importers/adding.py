@@ -1,0 +1,92 @@
+"""Adding an import to what a study folder already holds."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pulse_utils.errors import PulseError
+from pulse_utils.importers.job import Job
+from pulse_utils.study import Study
+from pulse_utils.study.config import FORMAT, parse_config
+from pulse_utils.study.folder import load_tables, read_config, table_files
+from pulse_utils.study.streams import KINDS
+from pulse_utils.study.tables import build_study
+from pulse_utils.study.twins import merge_twins
+
+SURVEY = ["participant_id", "time"]
+
+
+def open_folder(folder: Path) -> tuple[dict[str, Any], Study | None]:
+    """The settings and the study so far. A folder may be new, or hold only a `study.yaml`."""
+    if not (folder / "study.yaml").is_file():
+        if folder.is_file() or table_files(folder):
+            raise PulseError(f"{folder}: this holds something other than a study. Name a study folder, or a new one.")
+        return {"format": FORMAT}, None
+    config = read_config(folder)
+    study = load_tables(folder, config) if "participants" in table_files(folder) else None
+    return (study.config if study else config).model_dump(exclude_unset=True), study
+
+
+def combined(job: Job, settings: dict[str, Any], before: Study | None) -> Study:
+    """Where the export and the study have the same event, the export's stands: it may have seen the event end."""
+    settings = _settings(job, settings)
+    config = parse_config(settings, "The mapping")
+    sensing = dict(before.sensing) if before else {}
+    for name, pieces in job.sensing.items():
+        new, spec = pd.concat(pieces, ignore_index=True), config.all_streams[name]
+        identity = ["participant_id", "time"] if spec.shape == "samples" else ["participant_id", "start"]
+        identity += [str(spec.label)] if name in KINDS else []
+        if n_alike := new.duplicated([*identity, *new.columns.intersection(["app"])]).sum():
+            job.report.notes.append(f"{name}: {n_alike:,} rows begin at the same time as another, and count once.")
+        if name in sensing:
+            is_known = sensing[name].set_index(identity).index.isin(new.set_index(identity).index)
+            new = pd.concat([sensing[name][~is_known], new], ignore_index=True)
+        sensing[name] = new
+    surveys = _surveys(job, before, list(config.items))
+    people = {person for table in (surveys, *sensing.values()) for person in table["participant_id"].unique()}
+    participants = job.roster.table(people | set(before.participants["participant_id"] if before else ()))
+    if lacking := [name for name in job.mapping.profile if name not in participants]:
+        job.report.notes.append(f"No value was found for {', '.join(lacking)}, so the profile lacks it for now.")
+        settings["profile"] = [name for name in settings["profile"] if name not in lacking]
+    if not config.items:
+        settings.pop("feedback", None)
+    return build_study(settings, participants, surveys, sensing)
+
+
+def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
+    """What an import says of items and the zone must agree with the study, since stored rows depend on those."""
+    new = job.settings | job.mapping.model_dump(
+        include={"name", "population", "timezone", "state_rule"}, exclude_none=True
+    )
+    if old.get("timezone") not in (None, new.get("timezone", old.get("timezone"))):
+        raise PulseError(
+            f"timezone is {new['timezone']}, but {old['timezone']} in {job.folder}. "
+            "Give people their own in `participants`."
+        )
+    items = dict(old.get("items", {}))
+    for name, item in new.get("items", {}).items():
+        scales = [tuple(own.get("range") or ()) for own in (items.get(name, item), item)]
+        if scales[0] != scales[1]:
+            raise PulseError(f"items: {name} has another scale in {job.folder}. Give it that, or another name.")
+        items[name] = items.get(name, {}) | item
+    merged = {"items": items, "streams": old.get("streams", {}) | new.get("streams", {})}
+    merged["profile"] = list(dict.fromkeys([*old.get("profile", ()), *new.get("profile", ()), *job.mapping.profile]))
+    if job.mapping.feedback is not None and "items" in new:
+        merged["feedback"] = job.mapping.feedback
+    return {"name": job.folder.resolve().name} | old | new | merged
+
+
+def _surveys(job: Job, before: Study | None, items: list[str]) -> pd.DataFrame:
+    tables = [table for table in [*([before.surveys] if before else []), *job.surveys] if len(table)]
+    surveys = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=SURVEY)
+    surveys = surveys.reindex(columns=list(dict.fromkeys([*surveys.columns, "diary", *items])))
+    if len(tables) > 1:
+        surveys = merge_twins(surveys, ["diary", *items], pd.Timedelta(job.mapping.same_survey_within))
+    if (clash := surveys.duplicated(SURVEY)).any():
+        person, time = surveys.loc[clash, SURVEY].iloc[0]
+        raise PulseError(
+            f"{job.source}: {person} has two surveys at {time}, with different answers. If the mapping or the export "
+            "has changed since an earlier import, import into a new folder."
+        )
+    return surveys

@@ -1,0 +1,97 @@
+"""From a table of raw answers, with a row for each survey, to the study's items."""
+
+import json
+from contextlib import suppress
+
+import pandas as pd
+
+from pulse_utils.errors import PulseError
+from pulse_utils.importers.job import Job
+from pulse_utils.importers.mapping import ItemMapping, Mapping
+from pulse_utils.importers.report import listed
+from pulse_utils.study.reading import Columns
+from pulse_utils.study.twins import merge_twins
+
+
+def wanted_columns(mapping: Mapping) -> list[str]:
+    return list(dict.fromkeys([*mapping.diary, *(name for item in mapping.items for name in mapping.columns_of(item))]))
+
+
+def cleaned(table: Columns, name: str, mapping: Mapping) -> pd.Series:
+    """Text, with the missing codes empty. -99 is also -99.0."""
+    text = table.text(name).map(_unquoted).astype("str") if mapping.json_text else table.text(name)
+    is_missing = (
+        text.str.lower().str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True).isin(map(str.lower, mapping.missing))
+    )
+    return text.mask(is_missing, "")
+
+
+def _unquoted(text: str) -> str:
+    with suppress(ValueError):
+        return json.loads(text).strip() if text.startswith('"') else text
+    return text
+
+
+def values_of(table: Columns, name: str, item: ItemMapping, mapping: Mapping) -> pd.Series:
+    """One column's answers as numbers on the item's scale, not yet reversed."""
+    text = cleaned(table, name, mapping)
+    labels = {" ".join(label.lower().split()): f"{score:.15g}" for label, score in item.labels.items()}
+    if mapping.decimal_mark == ",":
+        labels = {label: score.replace(".", ",") for label, score in labels.items()}
+    coded = text.str.lower().str.replace(r"\s+", " ", regex=True).map(labels).astype("str").fillna(text)
+    table = table.with_columns({name: coded})
+    is_word = coded.str.contains(r"[^\W\deE]") & (table.text(name, na_is_empty=True) != "")
+    table.refuse(
+        is_word & (not item.binary),
+        lambda row: (
+            f"{name} holds the unknown codes {listed(set(coded[is_word]))}. List each under `labels` or `missing`."
+        ),
+    )
+    if item.binary:
+        return table.yes_no(name)
+    return table.number(name, *item.bounds, fix="Fix the value or the `range`, or list it under `missing`.")
+
+
+def add_surveys(job: Job, source: str, rows: pd.DataFrame, parts: dict[tuple[str, str], pd.Series]) -> None:
+    """`rows` has each row's `participant_id`, `time` and `place`. `parts` has its answers, by item and column."""
+    mapping, report = job.mapping, job.report
+    names = {key: f"part {number}" for number, key in enumerate(parts)}
+    rows = rows.assign(**{names[key]: values for key, values in parts.items()})
+    answers = rows[list(names.values())]
+    rows = report.drop(source, "with no answer", rows, (answers.isna() | (answers == "")).all(axis="columns"))
+    rows = report.drop(source, "duplicates", rows, rows.duplicated(["participant_id", "time", *names.values()]))
+    surveys = merge_twins(rows, list(names.values()), pd.Timedelta(mapping.same_survey_within))
+    if n_merged := len(rows) - len(surveys):
+        report.notes.append(
+            f"{source}: {len(rows):,} rows make {len(surveys):,} surveys; {n_merged:,} joined an earlier row."
+        )
+    if (clash := surveys.duplicated(["participant_id", "time"])).any():
+        first = surveys[clash].iloc[0]
+        raise PulseError(
+            f"{first['place']}: {first['participant_id']} has another row at this time, with other answers. "
+            "Remove one, or leave it out with `keep` or `drop`."
+        )
+    written = surveys[[names["diary", column] for column in mapping.diary]].to_numpy(object)
+    found = {"diary": pd.Series(["\n".join(filter(None, row)) for row in written], surveys.index, "str")}
+    for name, item in mapping.items.items():
+        scores = pd.DataFrame({column: surveys[names[name, column]] for column in mapping.columns_of(name)})
+        scores[list(item.reversed)] = sum(item.bounds) - scores[list(item.reversed)]
+        found[name] = scores.sum(axis="columns", skipna=False)
+        if n_partial := (found[name].isna() & scores.notna().any(axis="columns")).sum():
+            report.notes.append(
+                f"{source}: {name} is unanswered in {n_partial:,} surveys that lack one of its columns."
+            )
+    job.surveys.append(surveys.filter(["participant_id", "time", "time_source"]).assign(**found))
+    job.settings["items"] = {name: item.as_setting() for name, item in mapping.items.items()}
+
+
+def parts_of(table: Columns, mapping: Mapping) -> dict[tuple[str, str], pd.Series]:
+    parts = {("diary", column): cleaned(table, column, mapping) for column in mapping.diary}
+    for name, item in mapping.items.items():
+        parts |= {(name, column): values_of(table, column, item, mapping) for column in mapping.columns_of(name)}
+    return parts
+
+
+def widened(table: Columns, questions: pd.Series, answers: pd.Series, wanted: list[str]) -> Columns:
+    """A long table with each row's answer in its question's column. Rows of one survey are joined later, as twins."""
+    return table.with_columns({name: answers.where(questions == name, "") for name in wanted})

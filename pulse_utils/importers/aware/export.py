@@ -1,0 +1,130 @@
+"""Finding AWARE's tables, reading their dialects, and telling each phone's platform."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from pulse_utils.errors import PulseError
+from pulse_utils.importers.job import Job, Reduce
+from pulse_utils.importers.report import listed
+from pulse_utils.study.reading import Columns, File
+
+# What a file's name holds, with all but its letters and digits taken out. The first that matches counts.
+TABLES = {
+    "devices": "awaredevice",
+    "ios_activity": "iosactivity",
+    "activity": "activityrecognition|activity",
+    "apps": "applicationsforeground|awareapplication",
+    "keyboard": "keyboard",
+    "screen": "screen(?!text|shot)",
+    "locations": "location",
+    "light": "light",
+    "calls": "calls",
+    "messages": "messages",
+}
+ORDER = ["device", "time"]
+
+
+class Export:
+    def __init__(self, job: Job) -> None:
+        self.job, self.report = job, job.report
+        self.files: dict[str, list[File]] = {}
+        unread = []
+        for path in job.files():
+            letters = re.sub(r"[^a-z0-9]", "", path.name.lower())
+            name = next((name for name, pattern in TABLES.items() if re.search(pattern, letters)), None)
+            # The sensor_ tables describe a phone's hardware.
+            if (
+                name
+                and re.search(r"\.(csv|tsv|txt|parquet)(\.gz|\.zst)?$", path.name.lower())
+                and not letters.startswith("sensor")
+            ):
+                self.files.setdefault(name, []).append(path)
+            else:
+                unread.append(path.name)
+        self.report.notes += [f"Not read: {listed(unread)}."] if unread else []
+        self.seen_as: dict[str, str] = {}  # platforms, as the export itself shows them
+        self._firsts: list[pd.DataFrame] = []
+        for table in self._pieces("devices"):
+            is_iphone = table.text("brand").str.lower().str.match("iphone|ipad|apple")
+            self.seen_as |= dict(
+                zip(table.text("device_id"), is_iphone.map({True: "ios", False: "android"}), strict=True)
+            )
+
+    def read(self, name: str, reduce: Reduce) -> pd.DataFrame | None:
+        """A table's events, each device's in order. None if it is not in the export."""
+        if name not in self.files:
+            return None
+        pieces = []
+        for table in self._pieces(name):
+            ids, devices = self._ids(table)
+            events = self.job.events(name, table, ids, "timestamp" if "timestamp" in table else "time", reduce)
+            pieces.append(events.assign(device=devices[events.index]))
+        events = self.job.joined(name, pieces)
+        events = events.sort_values([*ORDER, *events.columns.drop(ORDER)], ignore_index=True)
+        self._firsts.append(events.drop_duplicates("device")[["participant_id", *ORDER]])
+        return events
+
+    def is_ios_coded(self, events: pd.DataFrame) -> pd.Series:
+        """Screen and call codes mean other things on iOS, unless RAPIDS has converted them."""
+        platforms = self._platforms(events)
+        if self.job.mapping.dialect == "rapids":
+            return pd.Series(False, events.index)
+        if unknown := [device for device, platform in platforms.items() if platform is None]:
+            raise PulseError(
+                f"{self.job.source}: the platform of {listed(unknown)} is not known, and codes differ on iOS. Add the "
+                "aware_device table, or set `platform` or `platforms` in the mapping."
+            )
+        return events["device"].map(platforms) == "ios"
+
+    def note_platforms(self) -> None:
+        """A person's platform is their first phone's: a later one is the future."""
+        firsts = pd.concat(self._firsts).sort_values(["time", "device"]).drop_duplicates("participant_id")
+        for person, platform in zip(firsts["participant_id"], self._platforms(firsts).values(), strict=False):
+            if platform:
+                self.job.roster.facts[person].setdefault("platform", platform)
+
+    def _platforms(self, events: pd.DataFrame) -> dict[str, str | None]:
+        devices, job = events.drop_duplicates("device"), self.job
+        return {
+            device: job.roster.platform(device, person) or self.seen_as.get(device) or job.mapping.platform
+            for device, person in zip(devices["device"], devices["participant_id"], strict=True)
+        }
+
+    def _pieces(self, name: str) -> Iterator[Columns]:
+        for path in self.files.get(name, ()):
+            for table in self.job.logs(path, ["timestamp", "time", "device_id"]):
+                if "data" not in table:
+                    yield table
+                elif len(table):
+                    yield _unpacked(table)
+
+    def _ids(self, table: Columns) -> tuple[pd.Series, pd.Series]:
+        """The ids that name each row's participant, and its phone. niimpy has a column for each, or none at all."""
+        mapping = self.job.mapping
+        column = next((name for name in ("device_id", "device", "user") if name in table), None)
+        if column is None and mapping.device is None:
+            raise PulseError(
+                f"{table.place}: there is no device_id column. If it is one phone's, name that in `device`."
+            )
+        devices = table.text(column) if column else pd.Series(mapping.device, table.frame.index, "str")
+        by_user = "user" in table and not self.job.roster.lists_any(devices)
+        return table.text("user") if by_user else devices, devices
+
+
+def _unpacked(table: Columns) -> Columns:
+    """AWARE Micro keeps the usual fields as JSON."""
+
+    def fields(text: str) -> dict[str, str] | None:
+        try:
+            return {name: "" if value is None else str(value) for name, value in json.loads(text).items()}
+        except (ValueError, AttributeError):
+            return None
+
+    rows = table.text("data").astype(object).map(fields)
+    table.refuse(rows.isna(), lambda _: "data is not a JSON object. Export the table again.")
+    inner = pd.DataFrame(rows.tolist(), rows.index, dtype="str")
+    return replace(table, frame=inner.combine_first(table.frame.drop(columns="data")))

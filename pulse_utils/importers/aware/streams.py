@@ -1,0 +1,159 @@
+"""Each of AWARE's tables as a stream. The rules are RAPIDS', as far as they need no future."""
+
+import pandas as pd
+
+from pulse_utils.errors import PulseError
+from pulse_utils.importers.aware.export import ORDER, Export
+from pulse_utils.importers.episodes import hold, lasting, pair
+from pulse_utils.importers.report import listed
+from pulse_utils.importers.sensors import add_calls, codes, position, usable_fixes
+from pulse_utils.study.reading import Columns, read_table
+
+OFF, ON, LOCKED, UNLOCKED = "0123"
+RINGING, CONNECTED, DIALLING, HUNG_UP = "1234"  # on iOS
+ANDROID_NAMES = {"0": "in_vehicle", "1": "on_bicycle", "2": "on_foot", "3": "still", "4": "unknown", "5": "tilting"}
+ANDROID_NAMES |= {"7": "walking", "8": "running"}
+# In the order that settles an iPhone's row with two of them: stopped in traffic is in a vehicle.
+ACTIVITIES = {name: name for name in ("automotive", "cycling", "running", "walking", "stationary", "unknown")}
+SYNONYMS = {"in_vehicle": "automotive", "on_bicycle": "cycling", "on_foot": "walking"}
+SYNONYMS |= {"still": "stationary", "tilting": "stationary"}
+LONGEST_APP_USE, TYPING_PAUSE = pd.Timedelta(hours=5), pd.Timedelta(seconds=5)
+
+
+def add_screen(export: Export) -> pd.DataFrame | None:
+    """Returns the events that end a use of the phone."""
+    if (events := export.read("screen", lambda table: {"code": codes(table, "screen_status")})) is None:
+        return None
+    events = export.report.drop_unknown("screen", events, events["code"], [OFF, ON, LOCKED, UNLOCKED])
+    is_ios, code = export.is_ios_coded(events), events["code"]
+    _refuse_converted(export, events[is_ios], LOCKED)
+    before = events.groupby("device")[["code", "time"]].shift()
+    since = events["time"] - before["time"]
+    is_echo = (code == LOCKED) & before["code"].isin([OFF, ON]) & (since < pd.Timedelta(milliseconds=50))
+    # Android may log the unlock just before the screen comes on. The use then starts again with the screen.
+    is_late = (code == ON) & (before["code"] == UNLOCKED) & (since <= pd.Timedelta(milliseconds=800))
+    events = events.assign(code=code.mask(is_late & ~is_ios, UNLOCKED), is_ios=is_ios)
+    ignored = events["code"].isin([OFF, ON]).where(is_ios, is_echo | (events["code"] == ON)).astype(bool)
+    events = export.report.drop("screen", "that neither begin nor end a use", events, ignored)
+    closes = events["code"] == events["is_ios"].map({True: LOCKED, False: OFF})
+    export.job.add("screen", pair(events, events["code"] == UNLOCKED, closes, ["device"]))
+    return events[events["code"] != UNLOCKED]
+
+
+def _refuse_converted(export: Export, events: pd.DataFrame, ending: str) -> None:
+    """Converting RAPIDS' rows a second time would silently lose them all."""
+    codes_of = events.groupby("device")["code"]
+    if len(
+        suspects := codes_of.size().index[
+            (codes_of.size() >= 6) & ~codes_of.agg(lambda own: ending in set(own)).astype(bool)
+        ]
+    ):
+        raise PulseError(
+            f"{export.job.source}: {listed(suspects)} is on iOS, but never logs its code {ending}. "
+            "If RAPIDS has converted these rows, set `dialect: rapids`. Otherwise check the platform."
+        )
+
+
+def add_motion(export: Export) -> None:
+    for name, reduce, platform in [("activity", _android_activity, "android"), ("ios_activity", _ios_activity, "ios")]:
+        if (events := export.read(name, reduce)) is None:
+            continue
+        if export.job.mapping.dialect == "aware":
+            export.seen_as = dict.fromkeys(events["device"].unique(), platform) | export.seen_as
+        events = export.report.drop(name, "empty, or filled in afterwards", events, events["activity"] == "")
+        events = export.report.drop(name, "duplicates", events, events.duplicated(ORDER))
+        activity = events["activity"].replace(SYNONYMS)
+        export.report.unknown(name, activity[~activity.isin(ACTIVITIES)])
+        # An unknown activity makes no episode, but it does end the one before.
+        export.report.count(name, "of unknown activity", (is_unknown := ~activity.isin(list(ACTIVITIES)[:-1])).sum())
+        episodes = hold(events.assign(activity=activity.mask(is_unknown, "")), "activity", ["device"])
+        export.job.add("motion", episodes[episodes["activity"] != ""])
+
+
+def _android_activity(table: Columns) -> dict[str, pd.Series]:
+    names = codes(table, "activity_name" if "activity_name" in table else "activity_type")
+    names = names.mask(names == "", codes(table, "activity_type")) if "activity_type" in table else names
+    return {"activity": names.replace(ANDROID_NAMES)}
+
+
+def _ios_activity(table: Columns) -> dict[str, pd.Series]:
+    named = codes(table, "activities") if "activities" in table else pd.Series("", table.frame.index, "str")
+    activity = named.str.strip('[]"\\ ')
+    for name in reversed(ACTIVITIES):
+        is_flagged = codes(table, name).isin(["1", "true"]) if name in table else False
+        activity = activity.mask(named.str.contains(name) | is_flagged, name)
+    # A supplement is written later, from the phone's history, so it tells of the future.
+    return {"activity": activity.mask(codes(table, "label") == "supplement", "") if "label" in table else activity}
+
+
+def add_gps(export: Export) -> None:
+    job, gap = export.job, export.job.mapping.longest_gps_gap
+    if (
+        fixes := export.read("locations", lambda table: position(table, "double_" * ("double_latitude" in table)))
+    ) is None:
+        return
+    job.settings.setdefault("streams", {})["gps"] = {"longest_gap": gap}
+    job.add("gps", fixes := usable_fixes(job, "locations", fixes))
+    if (fixes.groupby("device")["time"].diff().dropna() >= gap).mean() > 0.5:
+        job.report.notes.append("Most fixes are too far apart to count in location_variance. Raise `longest_gps_gap`.")
+
+
+def add_apps(export: Export, use_ends: pd.DataFrame | None) -> None:
+    def reduce(table: Columns) -> dict[str, pd.Series]:
+        package = table.text("package_name")
+        name = table.text("application_name") if "application_name" in table else package
+        return {"app": name.mask(name == "", package), "category": package.map(genres).astype("str").fillna("unknown")}
+
+    genres = {}
+    if path := export.job.mapping.app_categories:
+        catalogue = Columns(str(path), read_table(path, ["package_name"]))
+        genres = dict(zip(catalogue.text("package_name"), catalogue.text("genre").str.lower(), strict=True))
+    if (events := export.read("apps", reduce)) is not None:
+        events = pd.concat([use_ends, events]).sort_values(ORDER, kind="stable", ignore_index=True)
+        export.job.add("apps", pair(events, events["app"].notna(), events["time"].notna(), ["device"], LONGEST_APP_USE))
+
+
+def add_keyboard(export: Export) -> None:
+    def reduce(table: Columns) -> dict[str, pd.Series]:
+        """Only lengths leave this function. The current text comes in square brackets."""
+        before, current = (table[name].astype("str").fillna("") for name in ("before_text", "current_text"))
+        added = current.str.len() - 2 * current.str.match(r"(?s)\[.*\]$") - before.str.len()
+        is_password = codes(table, "is_password").isin(["1", "true"])
+        return {"app": table.text("package_name"), "characters": added.clip(lower=0).astype(float).mask(is_password)}
+
+    if (events := export.read("keyboard", reduce)) is not None:
+        events = export.report.drop("keyboard", "in password fields", events, events["characters"].isna())
+        export.job.add("keyboard", hold(events, "app", ["device"], TYPING_PAUSE, sums=["characters"]))
+
+
+def add_light(export: Export) -> None:
+    if (events := export.read("light", lambda table: {"lux": table.number("double_light_lux")})) is not None:
+        export.job.add("light", export.report.drop("light", "with no possible value", events, ~(events["lux"] >= 0)))
+
+
+def add_social(export: Export) -> None:
+    def reduce(table: Columns) -> dict[str, pd.Series]:
+        # A trace can be a hashed phone number. It only pairs an iPhone's rows, and is not stored.
+        trace = table.text("trace") if "trace" in table else pd.Series("", table.frame.index, "str")
+        return {"code": codes(table, "call_type"), "seconds": table.number("call_duration"), "trace": trace}
+
+    if (messages := export.read("messages", lambda _: {})) is not None:
+        export.job.add("social", lasting(messages, 0, "message"))
+    if (calls := export.read("calls", reduce)) is not None:
+        is_ios = export.is_ios_coded(calls[calls["code"].str.isdigit()]).reindex(calls.index, fill_value=False)
+        add_calls(export.job, "calls", calls[~is_ios], ["1", "2", "incoming", "outgoing"], ["3", "missed"])
+        _add_ios_calls(export, calls[is_ios])
+
+
+def _add_ios_calls(export: Export, states: pd.DataFrame) -> None:
+    """A call is its talk time. One that was dialled and never answered lasts no time."""
+    order = {code: rank for rank, code in enumerate([RINGING, DIALLING, CONNECTED, HUNG_UP])}
+    states = export.report.drop_unknown("calls", states, states["code"], order)
+    _refuse_converted(export, states, HUNG_UP)
+    states = states.assign(rank=states["code"].map(order)).sort_values(["device", "trace", "time", "rank"])
+    before, has_ended = states.groupby(["device", "trace"])["code"].shift(), states["code"] == HUNG_UP
+    export.report.count("calls", "missed calls", 2 * (has_ended & (before == RINGING)).sum())
+    export.job.add(
+        "social", pair(states, states["code"] == CONNECTED, has_ended, ["device", "trace"]).assign(kind="call")
+    )
+    export.job.add("social", lasting(states[has_ended & (before == DIALLING)], 0, "call"))

@@ -1,0 +1,69 @@
+"""One import: what a platform's code is given, and what it fills in."""
+
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pulse_utils.errors import PulseError
+from pulse_utils.importers.mapping import Mapping
+from pulse_utils.importers.report import Report
+from pulse_utils.importers.roster import Roster
+from pulse_utils.study.reading import Columns, File, read_pieces
+
+Reduce = Callable[[Columns], dict[str, pd.Series]]
+OUTSIDE = "with no time, or one outside the study"
+
+
+@dataclass
+class Job:
+    source: Path
+    folder: Path
+    mapping: Mapping
+    roster: Roster
+    report: Report = field(default_factory=Report)
+
+    settings: dict[str, Any] = field(default_factory=dict)  # to add to study.yaml
+    surveys: list[pd.DataFrame] = field(default_factory=list)
+    sensing: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
+
+    def add(self, stream: str, events: pd.DataFrame) -> None:
+        if len(events):
+            self.sensing.setdefault(stream, []).append(events)
+
+    def files(self) -> list[File]:
+        """The source itself, or all that a folder or a zip holds. A zip is read in place, and never unpacked."""
+        if self.source.is_dir():
+            found: dict[str, File] = {str(path.relative_to(self.source)): path for path in self.source.rglob("*")}
+        elif self.source.suffix.lower() != ".zip":
+            return [self.source]
+        else:
+            try:
+                root = zipfile.Path(self.source)
+            except zipfile.BadZipFile:
+                raise PulseError(f"{self.source}: not a readable zip. Download it again.") from None
+            found = {name: root / name for name in root.root.namelist()}
+        is_hidden = {
+            name for name in found if any(part.startswith((".", "~$", "__MACOSX")) for part in Path(name).parts)
+        }
+        return [found[name] for name in sorted(found) if name not in is_hidden and found[name].is_file()]
+
+    def logs(self, path: File, key_columns: Collection[str]) -> Iterator[Columns]:
+        """A phone's log, in pieces."""
+        return (Columns(str(path), piece, self.mapping) for piece in read_pieces(path, key_columns, "log"))
+
+    def events(self, source: str, table: Columns, ids: pd.Series, time: str, reduce: Reduce) -> pd.DataFrame:
+        """A piece of a log as `participant_id`, `device`, `time` and the few columns that `reduce` makes of it."""
+        self.report.read(source, len(table))
+        people = self.roster.participants(ids, self.report, source)
+        table = table.where(table.frame.index.isin(people.index))
+        times = table.time(time, self.roster.zones(people), required=False, strict=False)
+        rows = pd.DataFrame({"participant_id": people, "device": ids[people.index], "time": times, **reduce(table)})
+        return self.report.drop(source, OUTSIDE, rows, self.roster.outside_the_study(people, times))
+
+    def joined(self, source: str, pieces: list[pd.DataFrame]) -> pd.DataFrame:
+        rows = pd.concat(pieces, ignore_index=True)
+        return self.report.drop(source, "duplicates", rows, rows.duplicated())

@@ -1,0 +1,102 @@
+"""Who is who: from an export's ids to participants, with their zones, platforms and profiles."""
+
+from collections import defaultdict
+
+import pandas as pd
+
+from pulse_utils.errors import PulseError
+from pulse_utils.importers.mapping import Mapping
+from pulse_utils.importers.report import Report
+from pulse_utils.study.config import is_timezone
+from pulse_utils.study.reading import Columns, read_table
+
+
+class Roster:
+    """`id_column` is where the mapping's participants file has this export's ids, if they differ from the study's."""
+
+    def __init__(
+        self, mapping: Mapping, id_column: str, known: pd.DataFrame, zone: str | None, withdrawn: set[str]
+    ) -> None:
+        self._mapping, self._zone, self._withdrawn = mapping, mapping.timezone or zone, withdrawn
+        self._owners = dict(mapping.ids)
+        self._platforms: dict[str, str] = {}
+        self.facts: dict[str, dict[str, str]] = defaultdict(dict)
+        for person, row in known.set_index("participant_id").to_dict("index").items():
+            self.facts[person] = {name: value for name, value in row.items() if value}
+        if mapping.participants:
+            self._read(
+                Columns(str(mapping.participants), read_table(mapping.participants, ["participant_id"])), id_column
+            )
+
+    def _read(self, table: Columns, id_column: str) -> None:
+        people = table.text("participant_id", required=True)
+        columns = {name: table.text(name) for name in self._mapping.profile if name in table}
+        if table.has_optional("timezone"):
+            zones = columns["timezone"] = table.text("timezone")
+            table.refuse(
+                ~zones.map(lambda zone: not zone or is_timezone(zone)).astype(bool),
+                lambda row: f"timezone is {zones[row]!r}. Use an IANA name, such as America/New_York.",
+            )
+        for name, values in columns.items():
+            self.learn(table, people, name, values)
+        platforms = table.choice("platform", ("android", "ios")) if table.has_optional("platform") else None
+        aliases = table.text(id_column).str.split(r"[;,\s]+").explode() if id_column in table else people
+        for row, alias in aliases[aliases != ""].items():
+            if id_column in table and self._owners.setdefault(alias, people[row]) != people[row]:
+                raise PulseError(f"{table.place}, row {row}: {alias} also belongs to {self._owners[alias]}. Fix one.")
+            if platforms is not None and platforms[row]:
+                self._platforms[alias] = platforms[row]
+                self.facts[people[row]].setdefault("platform", platforms[row])
+
+    def learn(self, table: Columns, people: pd.Series, name: str, values: pd.Series) -> None:
+        """A column that says one thing of each person."""
+        given = values[(values != "") & people.notna() & ~people.isin(self._withdrawn)]
+        table.refuse(
+            given != given.groupby(people).transform("first"),
+            lambda row: (
+                f"{name} differs from an earlier row of {people[row]}. A profile must hold from the start, or it "
+                "could show the future. Keep one value, or take the column from a file of `participants`."
+            ),
+        )
+        for person, value in given.groupby(people).first().items():
+            self.facts[person][name] = value
+
+    def participants(self, ids: pd.Series, report: Report, source: str) -> pd.Series:
+        """Each row's participant. Rows of nobody, and of those who withdrew, are left out and counted."""
+        # An export may use a participant's own id, and a table of other ids then does not apply to it.
+        owners = {person: person for person in [*self.facts, *self._owners.values()]} | self._owners
+        people = ids.map(owners) if self._owners else ids.mask(ids == "")
+        report.unmatched |= set(ids[people.isna() & (ids != "")])
+        report.count(source, "with no id", (ids == "").sum())
+        report.count(source, "with an unmatched id", (people.isna() & (ids != "")).sum())
+        report.count(source, "of people who withdrew", people.isin(self._withdrawn).sum())
+        return people[people.notna() & ~people.isin(self._withdrawn)].astype("str")
+
+    def lists_any(self, ids: pd.Series) -> bool:
+        return bool(ids.isin(self._owners).any())
+
+    def platform(self, alias: str, person: str) -> str | None:
+        """As far as the user has said."""
+        return self._mapping.platforms.get(alias) or self._platforms.get(alias) or self._platforms.get(person)
+
+    def zones(self, people: pd.Series) -> pd.Series:
+        zones = {person: self.facts.get(person, {}).get("timezone", self._zone) for person in people.unique()}
+        if None in zones.values():
+            raise PulseError(
+                "timezone: the study has none yet, and days are local. Give a mapping (--mapping FILE) with a line "
+                "such as `timezone: America/New_York`."
+            )
+        return people.map(zones).astype("str")
+
+    def outside_the_study(self, people: pd.Series, times: pd.Series) -> pd.Series:
+        outside = times.isna()
+        first, last = self._mapping.first_day, self._mapping.last_day
+        for zone, own in times.groupby(self.zones(people)) if first or last else ():
+            day = own.dt.tz_convert(zone).dt.tz_localize(None).dt.floor("D")
+            outside[own.index] = ~day.between(pd.Timestamp(first or "1990"), pd.Timestamp(last or "2200"))
+        return outside
+
+    def table(self, people: set[str]) -> pd.DataFrame:
+        rows = [{"participant_id": person} | self.facts.get(person, {}) for person in sorted(people)]
+        columns = dict.fromkeys(["participant_id", *(name for row in rows for name in row)])
+        return pd.DataFrame(rows, columns=list(columns), dtype="str").fillna("")

@@ -1,0 +1,78 @@
+"""Surveys from a CSV, TSV or Excel file, wide or long, through a mapping."""
+
+from fnmatch import fnmatch
+
+import pandas as pd
+
+from pulse_utils.errors import PulseError, suggest
+from pulse_utils.importers.answers import add_surveys, cleaned, parts_of, wanted_columns, widened
+from pulse_utils.importers.job import OUTSIDE, Job
+from pulse_utils.importers.report import listed
+from pulse_utils.importers.sensors import codes
+from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export, refuse_identifiers
+from pulse_utils.importers.table.timing import opening_times
+from pulse_utils.study.reading import Columns, File, column_name
+
+TABLES = ("*.csv", "*.tsv", "*.xlsx", "*.csv.gz")
+
+
+def table_files(job: Job) -> list[File]:
+    files, patterns = job.files(), job.mapping.files or TABLES
+    if files == [job.source]:
+        return files
+    matches = {pattern: [path for path in files if fnmatch(path.name.lower(), pattern.lower())] for pattern in patterns}
+    if not any(matches.values()):
+        raise PulseError(f"{job.source}: there is no {' or '.join(patterns)} under it. Name the file, or its folder.")
+    job.report.notes += [
+        f"{name} was not found, so the study lacks its rows." for name in job.mapping.files if not matches[name]
+    ]
+    return [path for path in files if any(path in found for found in matches.values())]
+
+
+def import_table(job: Job) -> None:
+    mapping = job.mapping
+    if lacking := [name for name in ("participant", "time", "time_means", "items") if not getattr(mapping, name)]:
+        raise PulseError(f"The mapping lacks {', '.join(lacking)}. Add them; with no --mapping, a draft is written.")
+    refuse_identifiers(mapping)
+    for path in table_files(job):
+        table, zone = open_export(path, mapping)
+        job.report.read(path.name, len(table))
+        _import_rows(job, path.name, table, zone)
+    if mapping.time_means == "submitted" and not mapping.takes:
+        job.report.notes.append(
+            "Times are of submitting, so sensing from while they answered counts as past. Set `takes`."
+        )
+
+
+def _import_rows(job: Job, source: str, table: Columns, zone: str | None) -> None:
+    mapping, report = job.mapping, job.report
+    ids = table.text(table.frame.columns[0] if mapping.participant == FIRST_COLUMN else str(mapping.participant))
+    people = job.roster.participants(ids, report, source)
+    table = table.where(table.frame.index.isin(people.index))
+    for name in mapping.profile:
+        if name in table:
+            job.roster.learn(table, people, name, cleaned(table, name, mapping))
+    for name, values in mapping.keep.items():
+        table = _without(job, source, table, f"with another {name}", ~codes(table, name).isin(map(str.lower, values)))
+    for name, values in mapping.drop.items():
+        table = _without(job, source, table, f"for their {name}", codes(table, name).isin(map(str.lower, values)))
+
+    times = opening_times(table, mapping, zone or mapping.times_are_in, job.roster.zones(people[table.frame.index]))
+    rows = pd.DataFrame({"participant_id": people[times.index], "time": times})
+    table = _without(job, source, table, OUTSIDE, job.roster.outside_the_study(rows["participant_id"], times))
+    if mapping.long:
+        questions, wanted = table.text(mapping.long.item).map(column_name), wanted_columns(mapping)
+        for name in (name for name in wanted if name not in set(questions)):
+            raise PulseError(
+                f"{table.place}: no row's {mapping.long.item} is {name}. {suggest(name, questions.unique())}"
+            )
+        if others := set(questions) - set(wanted):
+            report.notes.append(f"{source}: the mapping does not use the items {listed(others)}.")
+        table = widened(table, questions, table.text(mapping.long.answer), wanted)
+    rows = rows.loc[table.frame.index].assign(place=[f"{table.place}, row {row}" for row in table.frame.index])
+    add_surveys(job, source, rows, parts_of(table, mapping))
+
+
+def _without(job: Job, source: str, table: Columns, reason: str, unwanted: pd.Series) -> Columns:
+    job.report.count(source, reason, unwanted.sum())
+    return table.where(~unwanted)

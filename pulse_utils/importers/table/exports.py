@@ -1,0 +1,43 @@
+"""What survey systems put around their rows: more header records, and a dictionary of fields."""
+
+import json
+from contextlib import suppress
+
+from pulse_utils.importers.answers import wanted_columns
+from pulse_utils.importers.mapping import Mapping
+from pulse_utils.study.reading import Columns, File, column_name, read_table
+
+FIRST_COLUMN = "(first)"
+FIELD = "variable_/_field_name"
+
+
+def open_export(path: File, mapping: Mapping) -> tuple[Columns, str | None]:
+    """The rows of answers, and the zone of their times if the header names it."""
+    named = [mapping.participant, *mapping.time, *wanted_columns(mapping), *(["v1"] if mapping.time else [])]
+    frame, zone = read_table(path, [name for name in named if name], sheet=mapping.sheet), None
+    head = frame.head(2).astype("str").fillna("")
+    if len(head) and list(frame.columns[:2]) == ["v1", "v2"] and head.iat[0, 0].lower().startswith("response"):
+        # Qualtrics' older files name their first ten columns in a second record.
+        frame = frame.iloc[1:].rename(
+            columns={name: column_name(head[name].iloc[0]) for name in head.filter(regex=r"^v\d+$")}
+        )
+    elif len(head) and (is_ids := head.iloc[:, 0].str.contains('"ImportId"')).any():
+        frame = frame.drop(head.index[head.index <= is_ids.idxmax()])
+        with suppress(ValueError, KeyError, IndexError, AttributeError):
+            zone = json.loads(head.loc[is_ids.idxmax(), (mapping.time or ("startdate",))[0]]).get("timeZone")
+    return Columns(str(path), frame, mapping), zone if mapping.times_are_in in ("ask", "participant") else None
+
+
+def refuse_identifiers(mapping: Mapping) -> None:
+    """A field that a REDCap dictionary marks as an identifier must not reach a model."""
+    if mapping.dictionary:
+        fields = Columns(str(mapping.dictionary), read_table(mapping.dictionary, [FIELD, "field_name"]))
+        names = fields.text(FIELD if FIELD in fields else "field_name").map(column_name)
+        used = [name.partition("___")[0] for name in [*wanted_columns(mapping), *mapping.profile]]
+        is_identifier = fields.text("identifier" if "identifier" in fields else "identifier?").str.lower() == "y"
+        fields.refuse(
+            is_identifier & names.isin(used),
+            lambda row: (
+                f"{names[row]} is marked as an identifier, and a model would see it. Take it out of the mapping."
+            ),
+        )

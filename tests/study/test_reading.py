@@ -1,0 +1,100 @@
+"""Seeded round trips: what is written in any accepted way reads back as it was."""
+
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pulse_utils import PulseError
+from pulse_utils.study.reading import Columns, Spelling, read_table
+
+ZONE = "America/New_York"
+
+
+def times(*texts, **spelling):
+    table = Columns("a.csv", pd.DataFrame({"time": texts}, dtype="str"), Spelling(**spelling))
+    return table.time("time", pd.Series(ZONE, table.frame.index))
+
+
+SPELLINGS = [
+    *["%Y-%m-%d %H:%M:%S", "%Y/%m/%d %H:%M:%S", "%d.%m.%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%d-%b-%Y %H:%M:%S"],
+    *[
+        "%A, %B %d, %Y at %I:%M:%S%p",
+        "%Y%m%d%H%M%S",
+        "%Y%m%dT%H%M%S",
+        "%a, %d %b %Y %H:%M:%S %z",
+        "%Y-%m-%dT%H:%M:%S%z",
+    ],
+    lambda time: f"{time.tz_convert('UTC'):%Y-%m-%d %H:%M:%S} UTC",
+    lambda time: f"{time.timestamp():.0f}",
+    lambda time: f"{time.timestamp() * 1000:.1f}",
+    lambda time: f"{time.timestamp() * 1000:.12E}",
+    lambda time: str(time.value),
+    lambda time: str((time.tz_localize(None) - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)),
+]
+
+
+@pytest.mark.parametrize("number", range(len(SPELLINGS)))
+def test_a_time_reads_back_in_any_spelling(number):
+    seconds, spell = np.random.default_rng(number).integers(1.3e9, 1.9e9, 200), SPELLINGS[number]
+    moments = pd.to_datetime(seconds, unit="s", utc=True).tz_convert(ZONE)
+    moments = moments[(moments.hour != 1) | (moments.month != 11)]
+    written = [moment.strftime(spell) if isinstance(spell, str) else spell(moment) for moment in moments]
+    assert times(*written, excel_dates=1900).dt.round("ms").tolist() == moments.tolist()
+
+
+@pytest.mark.parametrize(
+    ("texts", "setting", "expected"),
+    [
+        (["03/04/2024 09:00"], {"date_order": "dmy"}, "2024-04-03 13:00"),
+        (["03/04/2024 09:00", "13/04/2024 09:00", "04/13/2024 09:00"], {"date_order": None}, None),
+        (["24/03/14 09:00"], {"date_order": "ymd"}, "2024-03-14 13:00"),
+        (["2024-11-03 01:30"], {"repeated_hour": "first"}, "2024-11-03 05:30"),
+        (["2024-11-03 01:30"], {"repeated_hour": "second"}, "2024-11-03 06:30"),
+        (["43903.5"], {"excel_dates": 1904}, "2024-03-14 16:00"),
+    ],
+)
+def test_what_is_ambiguous_names_the_setting_that_settles_it(texts, setting, expected):
+    with pytest.raises(PulseError, match=f"a.csv, row 0: time is .* `{next(iter(setting))}"):
+        times(*texts)
+    if expected:
+        assert times(*texts, **setting)[0] == pd.Timestamp(expected, tz="UTC")
+
+
+@pytest.mark.parametrize(
+    ("texts", "cause"),
+    [
+        (["1.58E+12"], "a spreadsheet has rounded"),
+        (["1583480000000", "1583490000000"], "a spreadsheet has rounded"),
+        (["686148300"], "outside the study"),
+        (["45365"], "a date with no time"),
+        (["14 March 2024"], "not a date with a time"),
+        (["2024-03-14 13:00 AM"], "not a date with a time"),
+        (["2024-03-14 09:00 EST"], "not a date with a time"),
+        (["2024-03-10 02:30"], "a clock change skips"),
+    ],
+)
+def test_what_is_lost_is_refused(texts, cause):
+    with pytest.raises(PulseError, match=cause):
+        times(*texts, repeated_hour="first")
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_text_reads_back_under_any_delimiter_encoding_and_line_end(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+    pieces = [*',;\t|"\n\\', " ", "NA", "é", "x", *(["🙂", "\u2028"] if encoding != "cp1252" else [])]
+    rows = [[f"0{row}", f"a{''.join(rng.choice(pieces, 8))}z"] for row in range(20)]
+    writer = csv.writer(
+        text := io.StringIO(), delimiter=rng.choice(list(",;\t")), lineterminator=rng.choice(["\n", "\r\n"])
+    )
+    writer.writerows([["A title"], [], ["ID ", "Diary"], *rows, ["", ""]])
+    (tmp_path / "a.csv").write_bytes(text.getvalue().encode(encoding))
+    assert read_table(tmp_path / "a.csv", ["id"]).to_numpy().tolist() == rows
+
+
+def test_a_decimal_mark_settles_a_thousands_mark():
+    frame = pd.DataFrame({"lux": ["1,200"]}, dtype="str")
+    assert [Columns("a.csv", frame, Spelling(decimal_mark=mark)).number("lux")[0] for mark in ".,"] == [1200, 1.2]
