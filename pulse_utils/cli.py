@@ -64,11 +64,13 @@ def init(folder: Path) -> None:
 @click.argument("source", type=Path)
 @click.argument("study", type=Path)
 @click.option("--mapping", type=Path, metavar="FILE", help="Columns, ids and zones. Without it, table writes a draft.")
-def import_(kind: str, source: Path, study: Path, mapping: Path | None) -> None:
+@click.option("--workers", default=1, metavar="N", help="Processes to read with.")
+@click.option("--scheduler", metavar="ADDRESS", help="A Dask cluster to read with. It must see the same files.")
+def import_(kind: str, source: Path, study: Path, mapping: Path | None, workers: int, scheduler: str | None) -> None:
     """Add the export at SOURCE to the study folder STUDY. KIND is table, aware, beiwe, studentlife or semeval."""
     from pulse_utils.importers import import_study
 
-    click.echo(import_study(kind, source, study, mapping))
+    click.echo(import_study(kind, source, study, mapping, workers=workers, scheduler=scheduler))
 
 
 @main.command()

@@ -19,6 +19,7 @@ from pulse_utils.tools import Past, PeerPool, make_server
 from pulse_utils.tools.clock import MICROSECOND
 
 MAX_TURNS = 16
+DIARY_LIMIT = 8000  # characters
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Investigation:
 
 
 def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
+    if len(diary) > DIARY_LIMIT:
+        diary = f"{diary[:DIARY_LIMIT]}… [{len(diary) - DIARY_LIMIT:,} more characters are not shown]"
     return Briefing(
         moment=past.clock.label(past.now),
         hour=past.clock.hour(past.now),

@@ -8,13 +8,14 @@ from pulse_utils.agent.answer import Answer
 from pulse_utils.agent.conversation import Conversation, Step
 
 CACHE = {"type": "ephemeral"}
+Send = Callable[[dict[str, Any]], Awaitable[Step]]
 
 
 @dataclass(frozen=True)
 class ClaudeModel:
     """`force_tool` and `tool_hint` are for small local models. Current Claude models refuse a forced tool."""
 
-    send: Callable[[dict[str, Any]], Awaitable[Step]]
+    send: Send
     model: str
     max_tokens: int
     force_tool: bool

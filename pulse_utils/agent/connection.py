@@ -1,11 +1,20 @@
 """Sending requests to a server that speaks the Messages API, and reading its replies."""
 
 import os
+import random
+import re
+import sys
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+from itertools import count
 from typing import Any
 from urllib.parse import urlsplit
 
 import anthropic
+import anyio
+from tqdm import tqdm
 
 from pulse_utils.agent.conversation import Call, Step, Stop, Usage
 from pulse_utils.errors import PulseError
@@ -19,6 +28,9 @@ STOPS: dict[str | None, Stop] = {
     "schema_enforcement_failed": "cut_off",
 }
 TOO_LONG = ("prompt is too long", "exceeds the available context size")  # Anthropic's words, and llama.cpp's
+NO_CREDIT = "credit balance|insufficient.(quota|funds)|usage limits?\\b.*regain|spend limit"
+PASSING = (408, 409, 429)  # and every 5xx
+FIRST_WAIT_S, LONGEST_WAIT_S, LONGEST_ASKED_WAIT_S = 0.5, 60, 900
 FIXES = {
     401: "Check the key in the variable that api_key_env names.",
     403: "Check that this key may use this model.",
@@ -34,6 +46,8 @@ def connect(base_url: str | None, api_key_env: str | None, timeout_s: float) -> 
         raise PulseError(
             f"The environment variable {variable} is not set. Put your API key in it, or change api_key_env."
         )
+    if not re.fullmatch(r"[!-~]+", key):  # The HTTP library's own error would quote it.
+        raise PulseError(f"The environment variable {variable} holds spaces or odd characters. Copy the key again.")
     # A proxy must not carry health data off the machine when the model is on it.
     is_local = urlsplit(base_url or "").hostname in ("localhost", "127.0.0.1", "::1")
     # The SDK has no switch against these headers, which often hold a gateway's credentials.
@@ -43,6 +57,7 @@ def connect(base_url: str | None, api_key_env: str | None, timeout_s: float) -> 
             api_key=key,
             base_url=base_url or ANTHROPIC_URL,
             timeout=timeout_s,
+            max_retries=0,
             open_telemetry=False,
             http_client=anthropic.DefaultAsyncHttpxClient(trust_env=not is_local, follow_redirects=False),
         )
@@ -51,33 +66,74 @@ def connect(base_url: str | None, api_key_env: str | None, timeout_s: float) -> 
             os.environ["ANTHROPIC_CUSTOM_HEADERS"] = headers
 
 
-@dataclass(frozen=True)
+@dataclass
 class Connection:
+    """A passing fault is tried again, after a wait that holds back every other request too."""
+
     client: anthropic.AsyncAnthropic
     model: str
+    max_retries: int
+    _quiet_until: float = 0
+    _has_answered: bool = False
 
     async def send(self, request: dict[str, Any]) -> Step:
-        try:
-            message = await self.client.messages.create(**request)
-        except anthropic.APIError as error:
-            status = getattr(error, "status_code", 0)
-            if status == 400 and any(words in error.message for words in TOO_LONG):
-                return Step(stop="context_window", usage=Usage(requests=1))
-            raise self._stopped(error.message, FIXES.get(status, "Check the server and the connection.")) from None
-        if not isinstance(message, anthropic.types.Message) or message.content is None or message.usage is None:
-            raise self._stopped("the reply is not a message", "Check that base_url serves the Messages API.")
-        return _step(message)
+        for attempt in count():
+            while (wait := self._quiet_until - time.monotonic()) > 0:
+                await anyio.sleep(wait)
+            try:
+                step = _step(await self.client.messages.create(**request))
+                self._has_answered = True
+                return step
+            except anthropic.APIStatusError as error:
+                status, cause = error.status_code, _cause(error)
+                if status == 413 or (status == 400 and any(words in cause for words in TOO_LONG)):
+                    return Step(stop="context_window", usage=Usage(requests=1))
+                if status == 402 or re.search(NO_CREDIT, cause, re.IGNORECASE):
+                    raise self._stopped(cause, "Add credit to the account, or raise its limit.") from None
+                if status < 500 and status not in PASSING:
+                    raise self._stopped(cause, FIXES.get(status, "Check the model's parameters.")) from None
+                asked, patience = _asked_wait(error.response.headers), self.max_retries
+            # The SDK passes on whatever a broken reply makes its parser raise.
+            except (anthropic.APIError, ValueError, TypeError, AttributeError) as error:
+                cause = (
+                    error.message if isinstance(error, anthropic.APIConnectionError) else "the reply is not a message"
+                )
+                # From a server that has never answered, this is likelier to be a wrong address than an outage.
+                asked, patience = None, self.max_retries if self._has_answered else min(self.max_retries, 3)
+            if attempt >= patience or (asked or 0) > LONGEST_ASKED_WAIT_S:
+                break
+            wait = min(FIRST_WAIT_S * 2**attempt, LONGEST_WAIT_S) * random.uniform(0.75, 1) if asked is None else asked
+            if wait > 5:
+                tqdm.write(f"{self._about(cause)} Waiting {wait:.0f} s.", sys.stderr)
+            self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
+        raise self._stopped(cause, f"That was try {attempt + 1}. Check the server, base_url and the connection.")
+
+    def _about(self, cause: str) -> str:
+        cause = " ".join(cause.replace(self.client.api_key or PLACEHOLDER_KEY, "[key]").split()).rstrip(".")
+        return f"{self.model} at {self.client.base_url.host}: {cause:.400}."
 
     def _stopped(self, cause: str, fix: str) -> PulseError:
-        cause = cause.replace(self.client.api_key or PLACEHOLDER_KEY, "[key]").rstrip(".")
-        return PulseError(
-            f"{self.model} at {self.client.base_url.host}: {cause:.400}. {fix} "
-            "Finished surveys are kept, and running again resumes."
-        )
+        return PulseError(f"{self._about(cause)} {fix} Finished surveys are kept, and running again resumes.")
+
+
+def _cause(error: anthropic.APIStatusError) -> str:
+    said = error.body.get("error") if isinstance(error.body, dict) else None
+    return str(said.get("message", error.message)) if isinstance(said, dict) else error.message
+
+
+def _asked_wait(headers: Mapping[str, str]) -> float | None:
+    """In seconds. `retry-after` is a number of them, or a date."""
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
+            return float(headers[name]) / per_second
+    date = parsedate_tz(headers.get("retry-after", ""))
+    return max(0, mktime_tz(date) - time.time()) if date else None
 
 
 def _step(message: anthropic.types.Message) -> Step:
     blocks, usage = message.content, message.usage
+    if message.stop_reason is None:
+        raise ValueError("the reply was not finished")
     # Running out of tokens breaks only the last block, so an answer before it is not wasted.
     n_whole = {"max_tokens": len(blocks) - 1, "schema_enforcement_failed": 0}.get(str(message.stop_reason), len(blocks))
     return Step(
@@ -101,5 +157,7 @@ def _step(message: anthropic.types.Message) -> Step:
             cache_write_tokens=usage.cache_creation_input_tokens or 0,
             output_tokens=usage.output_tokens,
         ),
-        blocks=[block for block in blocks if block.type != "text" or block.text.strip()],
+        blocks=[
+            block.to_dict(mode="json", warnings=False) for block in blocks if block.type != "text" or block.text.strip()
+        ],
     )

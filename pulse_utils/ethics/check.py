@@ -1,6 +1,6 @@
 """`pulse check`: is the study valid, do its clocks agree, and is its future out of a model's reach?"""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -57,12 +57,6 @@ def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0) -
 
 def _leaks(study: Study, survey: tuple, seed: list[int]) -> list[str]:
     _, person, at, diary, *_ = survey
-
-    def own(table: pd.DataFrame) -> pd.DataFrame:
-        return table[table["participant_id"] == person].reset_index(drop=True)
-
-    sensing = {name: rows for name, events in study.sensing.items() if len(rows := own(events))}
-    alone = replace(study, participants=own(study.participants), surveys=own(study.surveys), sensing=sensing)
     peers = PeerPool(study, [other for other in study.surveys["participant_id"].unique() if other != person][:N_PEERS])
 
     def received(version: Study) -> dict[str, object]:
@@ -73,7 +67,7 @@ def _leaks(study: Study, survey: tuple, seed: list[int]) -> list[str]:
         return {"the first prompt": brief(past, diary), **results}
 
     expected, rng = received(study), np.random.default_rng(seed)
-    versions = {way: received(with_another_future(alone, person, at, way, rng)) for way in WAYS}
+    versions = {way: received(with_another_future(study.of([person]), person, at, way, rng)) for way in WAYS}
     return [
         f"FAILED: for {person} at {at}, {name} changed with the future ({way}). Do not run this study, and report it."
         for way, found in versions.items()

@@ -13,9 +13,12 @@ from pulse_utils.tools.clock import HOUR
 from pulse_utils.tools.features.location import HOME_RADIUS_KM, km_from_home
 from pulse_utils.tools.features.meter import Meter
 from pulse_utils.tools.features.windows import Windows
+from pulse_utils.workers import Workers
 
 
-def hourly_features(study: Study, surveys: pd.DataFrame, hours: int = 24, *, progress: bool = False) -> pd.DataFrame:
+def hourly_features(
+    study: Study, surveys: pd.DataFrame, hours: int = 24, *, progress: bool = False, workers: Workers | None = None
+) -> pd.DataFrame:
     """Every stream's metrics in each hour before each survey: `h0_screen_minutes` is the hour that ends at it.
 
     What was not recorded is NaN.
@@ -31,7 +34,7 @@ def hourly_features(study: Study, surveys: pd.DataFrame, hours: int = 24, *, pro
             for hour, value in enumerate(values.tolist())
         }
 
-    return _for_each(study, surveys, measure, "hourly features" if progress else None)
+    return _for_each(study, surveys, measure, "hourly features" if progress else None, workers)
 
 
 def history_features(study: Study, surveys: pd.DataFrame) -> pd.DataFrame:
@@ -44,10 +47,10 @@ def history_features(study: Study, surveys: pd.DataFrame) -> pd.DataFrame:
 
     def measure(past: Past) -> dict[str, float]:
         found = {}
-        for target, item in study.config.targets.items():
+        for target, item in past.config.targets.items():
             answered = ~np.isnan(past.answers.values[item])
             if len(answers := past.answers.values[item][answered]):
-                states = answers if study.config.items[item].binary else above(answers, answers.mean())
+                states = answers if past.config.items[item].binary else above(answers, answers.mean())
                 found[f"rate_{target}"], found[f"last_{target}"] = states.mean(), states[-1]
                 gaps = (answers - answers.mean()) / (answers.std() if np.ptp(answers) else np.inf)
                 found[f"gap_{target}"], found[f"lately_{target}"] = gaps[-1], gaps[-3:].mean()
@@ -60,14 +63,21 @@ def history_features(study: Study, surveys: pd.DataFrame) -> pd.DataFrame:
 
 
 def _for_each(
-    study: Study, surveys: pd.DataFrame, measure: Callable[[Past], dict[str, float]], label: str | None = None
+    study: Study,
+    surveys: pd.DataFrame,
+    measure: Callable[[Past], dict[str, float]],
+    label: str | None = None,
+    workers: Workers | None = None,
 ) -> pd.DataFrame:
     """A row for each survey. Rows become arrays one person at a time, which keeps a large study in memory."""
-    people = tqdm(surveys.groupby("participant_id")["time"], label, leave=False, disable=not label, mininterval=1)
-    tables = [
-        pd.DataFrame([measure(Past(study, person, time)) for time in times], times.index, dtype=float)
-        for person, times in people
-    ]
+
+    def rows_of(task: tuple[Study, str, pd.Series]) -> pd.DataFrame:
+        own, person, times = task
+        return pd.DataFrame([measure(Past(own, person, time)) for time in times], times.index, dtype=float)
+
+    people = surveys.groupby("participant_id")["time"]
+    found = (workers or Workers()).map(rows_of, ((study.of([person]), person, times) for person, times in people))
+    tables = tqdm(found, label, people.ngroups, leave=False, disable=not label, mininterval=1)
     return pd.concat([pd.DataFrame(), *tables]).reindex(surveys.index).sort_index(axis="columns")
 
 

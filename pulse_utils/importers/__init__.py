@@ -16,6 +16,7 @@ from pulse_utils.importers.table import import_table
 from pulse_utils.importers.table.draft import write_draft
 from pulse_utils.study.folder import withdrawn_from
 from pulse_utils.study.saving import tables_of, update_study
+from pulse_utils.workers import Workers
 
 __all__ = ["import_study"]
 
@@ -29,17 +30,28 @@ IMPORTERS = {
 }
 
 
-def import_study(kind: str, source: str | Path, folder: str | Path, mapping: str | Path | None = None) -> str:
+def import_study(
+    kind: str,
+    source: str | Path,
+    folder: str | Path,
+    mapping: str | Path | None = None,
+    *,
+    workers: int = 1,
+    scheduler: str | None = None,
+) -> str:
     """Add the export at `source` to a study folder, and return a report. A failed import changes nothing."""
     if kind not in IMPORTERS:
         raise PulseError(f"There is no importer named {kind}. {suggest(kind, IMPORTERS)}")
     source, folder, (read, id_column) = Path(source).expanduser(), Path(folder).expanduser(), IMPORTERS[kind]
+    if workers < 1:
+        raise PulseError(f"workers is {workers}. Make it at least 1.")
     if not source.exists():
         raise PulseError(f"{source}: there is no such file or folder. Check the path.")
     given = load_mapping(Path(mapping) if mapping else None, **({"preset": kind} if kind == "semeval" else {}))
     settings, before = open_folder(folder)
     known = tables_of(before)["participants"] if before else pd.DataFrame(columns=["participant_id"])
     job = Job(source, folder, given, Roster(given, id_column, known, settings.get("timezone"), withdrawn_from(folder)))
+    job.workers = Workers(workers, scheduler)
     if kind == "table" and not mapping:
         return f"Nothing was imported yet. Finish the draft {(draft := write_draft(job))}, then add: --mapping {draft}"
     read(job)

@@ -1,10 +1,12 @@
 """One import: what a platform's code is given, and what it fills in."""
 
+import copyreg
 import zipfile
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -13,7 +15,12 @@ from pulse_utils.importers.mapping import Mapping
 from pulse_utils.importers.report import Report
 from pulse_utils.importers.roster import Roster
 from pulse_utils.study.reading import Columns, File, read_pieces
+from pulse_utils.study.reading.text import check_archive
+from pulse_utils.workers import Workers
 
+Part = TypeVar("Part")
+Found = TypeVar("Found")
+LARGEST_ZIP_BYTES = 500 * 10**9
 Reduce = Callable[[Columns], dict[str, pd.Series]]
 OUTSIDE = "with no time, or one outside the study"
 
@@ -24,6 +31,7 @@ class Job:
     folder: Path
     mapping: Mapping
     roster: Roster
+    workers: Workers = field(default_factory=Workers)
     report: Report = field(default_factory=Report)
 
     settings: dict[str, Any] = field(default_factory=dict)  # to add to study.yaml
@@ -33,6 +41,17 @@ class Job:
     def add(self, stream: str, events: pd.DataFrame) -> None:
         if len(events):
             self.sensing.setdefault(stream, []).append(events)
+
+    def in_parts(self, work: Callable[["Job", Part], Found], parts: Iterable[Part]) -> list[Found]:
+        """Do each part as a job of its own, perhaps in another process, and take in what they add, in order."""
+        results, blank = [], Job(self.source, self.folder, self.mapping, self.roster)
+        for done, found in self.workers.map(partial(_do_part, blank, work), parts):
+            self.report.add(done.report)
+            for stream, pieces in done.sensing.items():
+                self.sensing.setdefault(stream, []).extend(pieces)
+            self.settings.setdefault("streams", {}).update(done.settings.get("streams", {}))
+            results.append(found)
+        return results
 
     def files(self) -> list[File]:
         """The source itself, or all that a folder or a zip holds. A zip is read in place, and never unpacked."""
@@ -45,6 +64,7 @@ class Job:
                 root = zipfile.Path(self.source)
             except zipfile.BadZipFile:
                 raise PulseError(f"{self.source}: not a readable zip. Download it again.") from None
+            check_archive(self.source, root.root.infolist(), LARGEST_ZIP_BYTES)
             found = {name: root / name for name in root.root.namelist()}
         is_hidden = {
             name for name in found if any(part.startswith((".", "~$", "__MACOSX")) for part in Path(name).parts)
@@ -67,3 +87,21 @@ class Job:
     def joined(self, source: str, pieces: list[pd.DataFrame]) -> pd.DataFrame:
         rows = pd.concat(pieces, ignore_index=True)
         return self.report.drop(source, "duplicates", rows, rows.duplicated())
+
+
+def _do_part(blank: Job, work: Callable[[Job, Part], Found], part: Part) -> tuple[Job, Found]:
+    job = replace(blank, report=Report(), settings={}, surveys=[], sensing={})
+    return job, work(job, part)
+
+
+@lru_cache(1)
+def _zip(name: str, _modified: float) -> zipfile.Path:
+    return zipfile.Path(name)
+
+
+def _in_zip(name: str, member: str) -> zipfile.Path:
+    return _zip(name, Path(name).stat().st_mtime) / member
+
+
+# A file in a zip travels to a worker as its name.
+copyreg.pickle(zipfile.Path, lambda path: (_in_zip, (path.root.filename, path.at)))

@@ -39,6 +39,14 @@ class Report:
     def unknown(self, source: str, codes: Iterable[str]) -> None:
         self._unknown[source] |= set(codes)
 
+    def add(self, other: "Report") -> None:
+        self.notes += other.notes
+        self.unmatched |= other.unmatched
+        self._read.update(other._read)
+        for source in other._read:
+            self._dropped[source].update(other._dropped[source])
+            self._unknown[source] |= other._unknown[source]
+
     def text(self, study: Study | None = None) -> str:
         lines = []
         for source, n in self._read.items():

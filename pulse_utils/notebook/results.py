@@ -1,6 +1,5 @@
 """Showing tables and figures, and saving them as files."""
 
-import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -11,6 +10,7 @@ from matplotlib.figure import Figure
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.notebook.text import NO_MATHS
 from pulse_utils.runs import Experiment
+from pulse_utils.runs.files import no_formula
 
 
 def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: str | None = None) -> None:
@@ -25,9 +25,7 @@ def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model
         result.savefig(_path(experiment, "figures", f"{name}.png"), dpi=150, bbox_inches="tight")
     else:
         table = result.drop(columns="model", errors="ignore").assign(data=data, model=result.get("model", model))
-        table.map(_no_formula).rename(columns=_no_formula).to_csv(
-            _path(experiment, "tables", f"{name}.csv"), index=False
-        )
+        table.map(no_formula).rename(columns=no_formula).to_csv(_path(experiment, "tables", f"{name}.csv"), index=False)
 
 
 def show(
@@ -55,11 +53,6 @@ def _written(value: object, places: int) -> str:
     if pd.isna(value):
         return "\N{EN DASH}"
     return f"{round(value, places) + 0:,.{places}f}" if isinstance(value, float) else str(value)
-
-
-def _no_formula(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula. The apostrophe makes it show the text."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
 
 
 def _path(experiment: Experiment, folder: str, name: str) -> Path:

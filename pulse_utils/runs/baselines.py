@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from pulse_utils.errors import PulseError
-from pulse_utils.runs.folder import Run, RunWriter, replace_file
+from pulse_utils.runs.files import replace_file
+from pulse_utils.runs.folder import Run, RunWriter
 from pulse_utils.runs.manifest import FORMAT
 from pulse_utils.runs.records import COLUMNS
 

@@ -10,13 +10,13 @@ import pandas as pd
 from pulse_utils.agent import Condition
 from pulse_utils.agent.agent import Agent
 from pulse_utils.agent.answer import SUBMIT
-from pulse_utils.agent.claude import ClaudeModel
 from pulse_utils.agent.conversation import Call, Step, Usage
 from pulse_utils.agent.memory import Memory, Reflection
-from pulse_utils.runs.models import peers_of
+from pulse_utils.runs.models import language_model, peers_of
 from pulse_utils.runs.records import Record
-from pulse_utils.runs.replay import predict_survey, run_async
-from pulse_utils.runs.settings import REQUEST_SETTINGS, Settings
+from pulse_utils.runs.settings import Settings
+from pulse_utils.runs.survey import predict_survey
+from pulse_utils.runs.waiting import run_async
 from pulse_utils.study import Fold, Study
 from pulse_utils.tools import Past
 from pulse_utils.tools.features.metrics import LAST_NIGHT
@@ -78,7 +78,7 @@ def rehearse(
     """One survey's record and requests, with as much memory as `n_earlier` surveys would leave."""
     person, at = survey["participant_id"], survey["time"]
     connection = Rehearsal(next(iter(Past(study, person, at, condition.access).available), None))
-    model = ClaudeModel(connection.send, **settings.model_dump(include={"model", *REQUEST_SETTINGS}))
+    model = language_model(connection.send, settings)
     agent = Agent(study, condition, peers_of(study, fold.training, condition, settings), model, settings.max_turns)
     memory = Memory(notes=(Reflection(moment="an earlier survey", feedback=None, text=NOTE).note,) * n_earlier)
     memory = Memory(notes=memory.latest(3000))

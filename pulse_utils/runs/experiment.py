@@ -1,5 +1,6 @@
 """A study, a split and a model: what every notebook starts from."""
 
+import sys
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice
@@ -17,9 +18,9 @@ from pulse_utils.runs.baselines import read_baselines, write_baselines
 from pulse_utils.runs.dry_run import write_dry_run
 from pulse_utils.runs.folder import Run, RunWriter
 from pulse_utils.runs.manifest import Manifest, check_alike, describe_run, made_from
-from pulse_utils.runs.models import open_models
 from pulse_utils.runs.records import Record, predictions_table
 from pulse_utils.runs.replay import Replay
+from pulse_utils.runs.retry import Retry, plan_retry
 from pulse_utils.runs.settings import PRIVACY_SETTINGS, REQUEST_SETTINGS
 from pulse_utils.study import Study, split_participants
 from pulse_utils.study.splits import restrict
@@ -44,6 +45,7 @@ class Experiment:
         self.folds = restrict(self.split, list(dict.fromkeys(named))) if named else self.split
         self.smallest_group = meaning.SMALLEST_SHARED_GROUP if settings.shareable else 1
         self.opportunity = meaning.opportunity_targets(self.study, settings)
+        self.workers = settings.spread
         self._mask = settings.masker()
         self._wanted_controls = choose_controls(settings.controls)
         if settings.shareable:
@@ -75,6 +77,8 @@ class Experiment:
     def dry_run(self, condition: str | None = None) -> pd.DataFrame:
         """Write what a few surveys would send into `OUTPUT_DIR/dry_run`, and estimate the tokens and cost."""
         chosen = self.condition(condition)
+        if self.settings.retry_failed:
+            self._retry(chosen)
         folder = self.output_dir / "dry_run" / self._run_of(chosen.name).folder.name
         return write_dry_run(folder, self._shown, chosen, self.settings, self.folds, self._moments(chosen))
 
@@ -132,20 +136,29 @@ class Experiment:
         if self.settings.dry_run:
             raise PulseError("dry_run is set, so nothing is run. Call dry_run(), or leave the parameter out.")
         run, moments = self._run_of(condition.name, is_named), self._moments(condition)
-        is_finished = self._is_finished(run, condition)
+        retry = self._retry(condition) if self.settings.retry_failed and is_named else None
+        is_finished = self._is_finished(run, condition) and not (retry and retry.n_kept)
         followed = self._followed_by(condition, progress) if condition.follows_the_agent and not is_finished else None
         with run.opened(self._manifest(condition), ignoring=(*OF_THE_RELEASE, "mask") if is_finished else ()):
             try:
-                models = open_models(self.study, condition, self.settings, self.output_dir, progress)
-                Replay(self._shown, condition, self.settings, run, moments, followed, progress).catch_up(
-                    self.folds, models
-                )
+                for person, n_kept in retry.n_kept.items() if retry else ():
+                    run.supersede(person, n_kept)
+                if not is_finished:
+                    Replay(self._shown, condition, self.settings, run, moments, followed, progress).catch_up(
+                        self.folds, self.output_dir
+                    )
             finally:
                 # A peer who was once run by name keeps their records, but is no part of the split's own results.
                 people = {person for fold in self.split for person in fold.evaluated}
                 kept = (one for one in run.records() if self.settings.participants or one.participant_id in people)
                 run.save_predictions(self._table(condition, kept))
         return Run(run.folder)
+
+    def _retry(self, condition: Condition) -> Retry:
+        n_surveys = self._moments(condition)["participant_id"].value_counts().items()
+        retry = plan_retry(self._run_of(condition.name), n_surveys, condition, self.settings)
+        print(retry.text, file=sys.stderr, flush=True)
+        return retry
 
     def _followed_by(self, condition: Condition, progress: bool) -> Run:
         """The agent's run that a control takes its number of votes, or its memory, from."""

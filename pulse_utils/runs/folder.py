@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,9 +12,12 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from pulse_utils.errors import PulseError
+from pulse_utils.runs.files import append_line, as_written, drop_half_line, no_formula, replace_file, whole_lines
 from pulse_utils.runs.manifest import FORMAT, Manifest
 from pulse_utils.runs.records import CSV_TYPES, NUMBERS, Record
 from pulse_utils.study.reading import UTC
+
+USERS_TEXT = ("system", "participant_id")
 
 
 class Run:
@@ -39,10 +42,12 @@ class Run:
 
     def records(self, participant: str | None = None) -> Iterator[Record]:
         """One participant's records in order, or everyone's."""
-        paths = sorted(self.folder.glob("records/*.jsonl")) if participant is None else [self._path_of(participant)]
-        for path in filter(Path.is_file, paths):
-            # What follows the last line break is a record that was being written when its process died.
-            for number, line in enumerate(path.read_bytes().split(b"\n")[:-1], start=1):
+        return self._read("records", participant)
+
+    def _read(self, folder: str, participant: str | None) -> Iterator[Record]:
+        paths = self.folder.glob(f"{folder}/*.jsonl") if participant is None else [self._path_of(participant, folder)]
+        for path in sorted(paths):
+            for number, line in enumerate(whole_lines(path), start=1):
                 try:
                     yield Record.model_validate_json(line)
                 except ValidationError:
@@ -52,12 +57,13 @@ class Run:
 
     def predictions(self) -> pd.DataFrame:
         table = pd.read_csv(self._table, dtype=CSV_TYPES, keep_default_na=False, na_values=dict.fromkeys(NUMBERS, ""))
+        table = table.assign(**{name: _each(table[name], as_written) for name in USERS_TEXT})
         return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True).astype(UTC))
 
-    def _path_of(self, participant: str) -> Path:
+    def _path_of(self, participant: str, folder: str = "records") -> Path:
         """Any id makes a safe file name, and one of its own even where letter case is ignored."""
         readable = re.sub(r"[^A-Za-z0-9_]", "_", participant)[:40]
-        return self.folder / "records" / f"{readable}-{hashlib.sha256(participant.encode()).hexdigest()[:8]}.jsonl"
+        return self.folder / folder / f"{readable}-{hashlib.sha256(participant.encode()).hexdigest()[:8]}.jsonl"
 
 
 class RunWriter(Run):
@@ -90,23 +96,36 @@ class RunWriter(Run):
                 self.check(wanted, ignoring)
             else:  # Nothing can be mixed with a run that never got to its first record.
                 replace_file(self._manifest, wanted.model_dump_json(indent=2))
-            for path in self.folder.glob("records/*.jsonl"):
-                if not (content := path.read_bytes()).endswith(b"\n"):
-                    with path.open("r+b") as file:
-                        file.truncate(content.rfind(b"\n") + 1)
+            for path in self.folder.glob("*/*.jsonl"):
+                drop_half_line(path)
             yield
 
     def append(self, record: Record) -> None:
-        with self._path_of(record.participant_id).open("ab") as file:
-            file.write(record.model_dump_json().encode() + b"\n")
+        append_line(self._path_of(record.participant_id), record.model_dump_json())
+        self.journal_of(record.participant_id).unlink(missing_ok=True)
+
+    def journal_of(self, participant: str) -> Path:
+        return self._path_of(participant, "pending")
+
+    def journals(self) -> list[Path]:
+        return sorted(self.folder.glob("pending/*.jsonl"))
+
+    def supersede(self, participant: str, n_kept: int) -> None:
+        """Set aside a participant's records after their first `n_kept`. They were paid for, so none is deleted."""
+        lines = [line + b"\n" for line in whole_lines(self._path_of(participant))]
+        aside = self._path_of(participant, "superseded")
+        replace_file(aside, b"".join([*(line + b"\n" for line in whole_lines(aside)), *lines[n_kept:]]))
+        replace_file(self._path_of(participant), b"".join(lines[:n_kept]))
+
+    def superseded(self, participant: str | None = None) -> Iterator[Record]:
+        return self._read("superseded", participant)
 
     def save_predictions(self, table: pd.DataFrame) -> None:
         iso = {time: time.isoformat().replace("+00:00", "Z") for time in table["time"].unique()}
+        table = table.assign(**{name: _each(table[name], no_formula) for name in USERS_TEXT})
         text = table.assign(time=table["time"].map(iso)).to_csv(index=False, float_format="%.12g", lineterminator="\n")
         replace_file(self._table, text)
 
 
-def replace_file(path: Path, text: str) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_bytes(text.encode())
-    draft.replace(path)
+def _each(column: pd.Series, change: Callable[[str], object]) -> pd.Series:
+    return column.map({text: change(text) for text in column.unique()}).astype("str")

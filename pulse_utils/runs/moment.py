@@ -11,15 +11,16 @@ from pulse_utils.agent import Condition, load_condition
 from pulse_utils.agent.agent import Agent, Investigation
 from pulse_utils.agent.answer import SUBMIT, Answer
 from pulse_utils.agent.conditions import SWITCHES
+from pulse_utils.agent.conversation import Model
 from pulse_utils.agent.loop import Status
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
 from pulse_utils.runs.folder import Run
-from pulse_utils.runs.models import open_models, peers_of
+from pulse_utils.runs.models import connected, language_model, peers_of, trainer_for
 from pulse_utils.runs.parameters import open_study, opportunity_targets
 from pulse_utils.runs.records import memory_after
-from pulse_utils.runs.replay import run_async
 from pulse_utils.runs.settings import Settings
+from pulse_utils.runs.waiting import run_async
 from pulse_utils.study import Study
 from pulse_utils.study.splits import eligible_participants
 from pulse_utils.tools import Past
@@ -76,12 +77,18 @@ def predict(
             f"{loaded.config.name}: the offline model has no other participant to learn from. Lower min_surveys."
         )
 
-    async def investigate() -> Investigation:
-        async with open_models(loaded, condition, settings, output_dir, progress) as model_for:
-            agent = Agent(loaded, condition, peers, model_for(peers), settings.max_turns)
-            return await agent.predict(participant, moment, diary, memory_after(earlier))
+    async def ask(model: Model) -> Investigation:
+        agent = Agent(loaded, condition, peers, model, settings.max_turns)
+        return await agent.predict(participant, moment, diary, memory_after(earlier))
 
-    done = run_async(investigate)
+    async def ask_remotely() -> Investigation:
+        async with connected(settings) as send:
+            return await ask(language_model(send, settings))
+
+    if settings.model == OFFLINE:
+        done = run_async(ask, trainer_for(loaded, condition, settings, output_dir).fit(peers, progress))
+    else:
+        done = run_async(ask_remotely)
     return Prediction(
         participant_id=participant,
         time=moment,

@@ -1,45 +1,33 @@
-"""Replaying surveys: each participant's in order, since memory carries over, and participants side by side."""
+"""Catching a run up. Offline, participants go to workers. A language model's share one process and one budget."""
 
-import time
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
 
 import anyio
-import anyio.lowlevel
 import pandas as pd
-from anyio.from_thread import start_blocking_portal
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from pulse_utils.agent import Condition
 from pulse_utils.agent.agent import Agent
+from pulse_utils.agent.claude import Send
 from pulse_utils.agent.conversation import Model, Usage
-from pulse_utils.agent.memory import Memory
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
+from pulse_utils.runs.budget import Budget
 from pulse_utils.runs.folder import Run, RunWriter
-from pulse_utils.runs.models import peers_of
+from pulse_utils.runs.journal import Journal, unrecorded_usage
+from pulse_utils.runs.models import connected, language_model, peers_of, trainer_for
 from pulse_utils.runs.records import Record, memory_after
 from pulse_utils.runs.settings import Settings
+from pulse_utils.runs.survey import Backlog, predict_survey, work_through
+from pulse_utils.runs.waiting import run_async
 from pulse_utils.study import Fold, Study
 from pulse_utils.tools import PeerPool
 
-T = TypeVar("T")
 
-
-@dataclass(frozen=True)
-class Backlog:
-    """A participant's surveys that have no record yet, and their memory before the first of them."""
-
-    surveys: pd.DataFrame
-    memory: Memory
-    n_done: int
-
-
-@dataclass(frozen=True)
+@dataclass
 class Replay:
     """`moments` are when to predict. `followed` is the agent's run, for a control that takes something from it."""
 
@@ -51,94 +39,115 @@ class Replay:
     followed: Run | None
     progress: bool
 
-    def catch_up(self, folds: list[Fold], models: AbstractAsyncContextManager[Callable[[PeerPool], Model]]) -> None:
-        """Predict what has no record yet. It blocks, and works inside a notebook's running event loop too."""
-        backlogs = [{person: self._backlog(person) for person in fold.evaluated} for fold in folds]
-        if not any(len(backlog.surveys) for waiting in backlogs for backlog in waiting.values()):
+    def catch_up(self, folds: list[Fold], output_dir: Path) -> None:
+        """Predict what has no record yet."""
+        self._budget, self._n_failed = Budget(self.settings, Usage()), 0
+        self._count_earlier()
+        n_done = {person: self.run.n_records(person) for fold in folds for person in fold.evaluated}
+        self._left = {person: own[n_done[person] :] for person, own in self.moments.groupby("participant_id")}
+        waiting = {fold: [one for one in fold.evaluated if len(self._left.get(one, ()))] for fold in folds}
+        if not (waiting := {fold: people for fold, people in waiting.items() if people}):
             return
-        # The matrices are small: on a busy machine, threads make a peer search ten times slower.
-        with (
-            threadpool_limits(1),
-            start_blocking_portal() as portal,
-            portal.wrap_async_context_manager(models) as model_for,
-        ):
-            for number, (fold, waiting) in enumerate(zip(folds, backlogs, strict=True), start=1):
-                n_done = sum(backlog.n_done for backlog in waiting.values())
-                if n_left := sum(len(backlog.surveys) for backlog in waiting.values()):
-                    peers = peers_of(self.study, fold.training, self.condition, self.settings)
-                    agent = Agent(self.study, self.condition, peers, model_for(peers), self.settings.max_turns)
-                    label = self.condition.name + (f", fold {number} of {len(folds)}" if len(folds) > 1 else "")
-                    with tqdm(
-                        None, label, n_done + n_left, initial=n_done, disable=not self.progress, mininterval=1
-                    ) as bar:
-                        _wait_for(portal.start_task_soon(self._side_by_side, agent, waiting, bar))
+        n_left, total = sum(map(len, self._left.values())), len(self.moments)
+        with tqdm(
+            None, self.condition.name, total, initial=total - n_left, disable=not self.progress, mininterval=1
+        ) as self._bar:
+            if self.settings.model == OFFLINE:
+                self._offline(waiting, output_dir)
+            else:
+                run_async(self._side_by_side, waiting)
 
-    def _backlog(self, participant: str) -> Backlog:
-        records = list(self.run.records(participant))
-        surveys = self.moments[self.moments["participant_id"] == participant]
-        if [record.time for record in records][: len(surveys)] != list(surveys["time"][: len(records)]):
+    def _count_earlier(self) -> None:
+        """All that the run has paid for counts: its records, those set aside, and replies that have none yet."""
+        budget, last = self._budget, {}
+        set_aside = {(one.participant_id, one.time, one.seconds): one.usage for one in self.run.superseded()}
+        for record in self.run.records():
+            set_aside.pop((record.participant_id, record.time, record.seconds), None)  # It was used again.
+            budget.spent += record.usage
+            budget.expect(budget.surveys, record.usage)
+            for step in record.steps:
+                budget.expect(budget.requests, step.usage)
+            self._n_failed += record.status != "ok"
+            last[self.run.journal_of(record.participant_id)] = record.time
+        budget.spent += sum(set_aside.values(), Usage())
+        budget.spent += sum((unrecorded_usage(path, last.get(path)) for path in self.run.journals()), Usage())
+
+    def _backlog(self, person: str) -> Backlog:
+        records, left = list(self.run.records(person)), self._left[person]
+        if [record.time for record in records] != list(
+            self.moments.loc[self.moments["participant_id"] == person, "time"][: len(records)]
+        ):
             raise PulseError(
-                f"{self.run.folder}: the records of {participant} skip or repeat a survey. "
+                f"{self.run.folder}: the records of {person} skip or repeat a survey. "
                 "Delete their file under records/, and run again."
             )
-        return Backlog(surveys[len(records) :], memory_after(records), min(len(records), len(surveys)))
+        followed = {one.time: one for one in self.followed.records(person)} if self.followed else {}
+        # Without memory, no survey depends on the one before, so trying one again need not repeat the rest.
+        spare = [] if self.condition.memory else self.run.superseded(person)
+        reusable = {one.time: one for one in spare if one.status == "ok"}
+        return Backlog(
+            person, list(zip(left["time"], left["diary"], strict=True)), memory_after(records), followed, reusable
+        )
 
-    async def _side_by_side(self, agent: Agent, waiting: dict[str, Backlog], bar: tqdm) -> None:
-        queue = iter(waiting.items())
+    def _keep(self, record: Record) -> None:
+        self.run.append(record)
+        self._n_failed += record.status != "ok"
+        spending = [] if self.settings.model == OFFLINE else [self.settings.spending(self._budget.spent)]
+        self._bar.set_postfix_str(", ".join([*spending, f"{self._n_failed} failed"]), refresh=False)
+        self._bar.update()
+
+    def _offline(self, waiting: dict[Fold, list[str]], output_dir: Path) -> None:
+        trainer = trainer_for(self.study, self.condition, self.settings, output_dir)
+        for fold, people in waiting.items():
+            peers = peers_of(self.study, fold.training, self.condition, self.settings)
+            replay = partial(
+                _replay_one, self.condition, peers, trainer.fit(peers, self.progress), self.settings.max_turns
+            )
+            for records in self.settings.spread.map(
+                replay, ((self.study.of([one]), self._backlog(one)) for one in people)
+            ):
+                for record in records:
+                    self._keep(record)
+
+    async def _side_by_side(self, waiting: dict[Fold, list[str]]) -> None:
+        """When the run must stop, requests under way still finish, since they will be paid for."""
+        queue, budget = ((fold, person) for fold, people in waiting.items() for person in people), self._budget
+
+        @cache
+        def agent_of(fold: Fold) -> Agent:
+            peers = peers_of(self.study, fold.training, self.condition, self.settings)
+            return Agent(
+                self.study, self.condition, peers, language_model(send, self.settings), self.settings.max_turns
+            )
 
         async def work() -> None:
-            for participant, backlog in queue:
-                memory = backlog.memory
-                followed = {one.time: one for one in self.followed.records(participant)} if self.followed else {}
-                for at, diary in zip(backlog.surveys["time"], backlog.surveys["diary"], strict=True):
-                    if self.condition.moments == "skipped":
-                        memory = memory_after(one for one in followed.values() if one.time < at)
-                    votes = len(followed[at].steps) if self.condition.votes == "agent" else None
-                    record = await predict_survey(agent, participant, at, diary, memory, votes)
-                    self.run.append(record)
-                    memory = memory.after(record.reflection)
-                    bar.update()
-                    await anyio.lowlevel.checkpoint()
+            try:
+                for fold, person in queue:
+                    async for record in work_through(self._backlog(person), agent_of(fold), partial(self._paid, send)):
+                        self._keep(record)
+            except PulseError as error:
+                budget.stopped_by = budget.stopped_by or error
 
-        async with anyio.create_task_group() as workers:
-            # The offline model waits for nothing, so taking turns would only blur each survey's time.
-            for _ in range(1 if self.settings.model == OFFLINE else self.settings.concurrency):
-                workers.start_soon(work)
+        async with connected(self.settings) as send, anyio.create_task_group() as tasks:
+            for _ in range(self.settings.concurrency):
+                tasks.start_soon(work)
+        if budget.stopped_by:
+            raise budget.stopped_by
 
-
-async def predict_survey(
-    agent: Agent, participant: str, at: pd.Timestamp, diary: str, memory: Memory, votes: int | None = None
-) -> Record:
-    began = time.perf_counter()
-    done = await agent.predict(participant, at, diary, memory, votes)
-    reflection = await agent.reflect(participant, at, done, memory)
-    steps = done.conversation.steps
-    return Record(
-        participant_id=participant,
-        time=at.to_pydatetime(),
-        status=done.status,
-        system_prompt=done.conversation.system,
-        prompt=done.conversation.prompt,
-        steps=steps,
-        answer=done.answer,
-        reflection=reflection,
-        usage=sum((step.usage for step in steps), reflection.usage if reflection else Usage()),
-        seconds=round(time.perf_counter() - began, 4),
-    )
+    async def _paid(self, send: Send, agent: Agent, person: str, at: pd.Timestamp, *more: Any) -> Record:
+        journal, budget = Journal(self.run.journal_of(person), at, send, self._budget), self._budget
+        async with budget.room_in(budget.surveys):
+            record = await predict_survey(
+                replace(agent, model=language_model(journal.send, self.settings)), person, at, *more
+            )
+            budget.expect(budget.surveys, record.usage)
+        return record
 
 
-def run_async(function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
-    """This blocks, and works inside a notebook's running event loop too."""
-    with threadpool_limits(1), start_blocking_portal() as portal:
-        return _wait_for(portal.start_task_soon(function, *arguments))
+def _replay_one(
+    condition: Condition, peers: PeerPool, model: Model, max_turns: int, task: tuple[Study, Backlog]
+) -> list[Record]:
+    async def records() -> list[Record]:
+        return [record async for record in work_through(task[1], Agent(task[0], condition, peers, model, max_turns))]
 
-
-def _wait_for(task: Future[T]) -> T:
-    """Raise what stopped the task, out of the groups that task groups wrap it in. An interrupt stops the task."""
-    try:
-        return task.result()
-    except BaseException as error:
-        task.cancel()
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        raise error from error.__cause__
+    return run_async(records)

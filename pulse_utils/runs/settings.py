@@ -2,10 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from pulse_utils.agent.agent import MAX_TURNS
 from pulse_utils.agent.conditions import Amount, Moments, Names, Votes
@@ -17,6 +17,7 @@ from pulse_utils.project import shipped_or_own
 from pulse_utils.study.config import StateRule
 from pulse_utils.study.reading import read_text, read_yaml
 from pulse_utils.tools.access import OwnHistory
+from pulse_utils.workers import Workers
 
 # These shape a request to a language model, and mean nothing to the offline one.
 REQUEST_SETTINGS = ("max_tokens", "force_tool", "tool_hint")
@@ -66,6 +67,8 @@ class Settings(BaseModel):
     max_turns: int = Field(MAX_TURNS, ge=1)
     max_tokens: int = Field(8000, ge=1)
     timeout_s: float = Field(600, gt=0)
+    max_retries: int = Field(10, ge=0)
+    retry_failed: bool = False
     force_tool: bool = False
     tool_hint: str | None = None
 
@@ -73,11 +76,16 @@ class Settings(BaseModel):
     mask: bool = True
     mask_terms: str | tuple[str, ...] | None = None
     peer_diaries: bool = True
+    max_cost_usd: float | None = Field(None, gt=0)
+    max_tokens_total: int | None = Field(None, gt=0)
     # US dollars for a million tokens
     price_input: float | None = Field(None, ge=0)
     price_output: float | None = Field(None, ge=0)
     price_cache_read: float | None = Field(None, ge=0)
     price_cache_write: float | None = Field(None, ge=0)
+
+    workers: int = Field(1, ge=1)
+    scheduler: str | None = None
 
     shareable: bool = False
     search: Literal["quick", "full"] = "quick"
@@ -100,6 +108,20 @@ class Settings(BaseModel):
         )
         cached = read * usage.cache_read_tokens + write * usage.cache_write_tokens
         return (self.price_input * usage.input_tokens + self.price_output * usage.output_tokens + cached) / 1e6
+
+    def spending(self, usage: Usage) -> str:
+        cost = self.cost_usd(usage)
+        return f"{usage.tokens:,} tokens" + ("" if cost is None else f" (${cost:,.{2 if cost >= 0.1 else 4}f})")
+
+    @property
+    def spread(self) -> Workers:
+        return Workers(self.workers, self.scheduler)
+
+    @model_validator(mode="after")
+    def _can_count_the_cost(self) -> Self:
+        if self.max_cost_usd and self.model != OFFLINE and self.cost_usd(Usage()) is None:
+            raise ValueError("max_cost_usd needs prices. Set price_input and price_output, or use max_tokens_total.")
+        return self
 
     def terms(self) -> list[str]:
         """`mask_terms` is a list, or else a file with one on each line."""
@@ -139,6 +161,8 @@ class Settings(BaseModel):
     def _is_an_address(cls, url: str | None) -> str | None:
         if url is not None and not (urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname):
             raise ValueError("this is not a server's address. Write it as http://127.0.0.1:8089.")
+        if url is not None and (urlsplit(url).username or urlsplit(url).password or urlsplit(url).query):
+            raise ValueError("it may hold a secret, which a notebook would show. Pass the key through api_key_env.")
         return url
 
     @field_validator("api_key_env")

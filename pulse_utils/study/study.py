@@ -1,9 +1,11 @@
 """A study in memory."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
@@ -72,6 +74,17 @@ class Study:
 
     def surveys_of(self, participant: str) -> pd.DataFrame:
         return self.surveys.iloc[self._rows["surveys"].get(participant, slice(0))]
+
+    def of(self, people: Collection[str]) -> "Study":
+        """Some participants' own rows, with their index. `Past` shows the same of them, and it is small to send."""
+
+        def rows(name: str, table: pd.DataFrame) -> pd.DataFrame:
+            spans = [self._rows[name].get(person, slice(0, 0)) for person in sorted(people)]
+            return table.take(np.r_[(*spans, slice(0, 0))])
+
+        sensing = {name: rows(f"sensing/{name}", events) for name, events in self.sensing.items()}
+        listed = self.participants[self.participants["participant_id"].isin(people)]
+        return Study(self.config, listed, rows("surveys", self.surveys), sensing)
 
     def events_of(self, participant: str, stream: str) -> pd.DataFrame | None:
         """One participant's rows of a stream, or None if they have none."""

@@ -62,6 +62,13 @@ class PeerPool:
         self._owner, owners = pd.factorize(self.surveys["participant_id"])
         self._owners: list[str] = list(owners)
         self._times, self._diaries = instants(self.surveys["time"]), self.surveys["diary"].tolist()
+        self._can_sense = len(self._owners) > 0 and self._access.streams != ()
+        self._zones = {person: study.person(person)["timezone"] for person in self._owners}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker gets the finished indexes, and none of the peers' raw events."""
+        finished = {"_text": self._text} | ({"reference": self.reference} if self._can_sense else {})
+        return vars(self) | finished | {"_study": None, "surveys": self.surveys[[]]}
 
     def __len__(self) -> int:
         return len(self.surveys)
@@ -73,7 +80,7 @@ class PeerPool:
         return self._owners[self._owner[row]], int(self._times[row]), self._diaries[row], answered
 
     def timezone(self, participant: str) -> str:
-        return self._study.person(participant)["timezone"]
+        return self._zones[participant]
 
     def by_text(self, query: str, top_k: int, asking: str) -> dict[int, float]:
         """The rows whose diaries are most like the query, with their similarity."""
@@ -100,6 +107,7 @@ class PeerPool:
     def reference(self) -> Reference:
         people = []
         for participant, times in self.surveys.groupby("participant_id")["time"]:
-            past = Past(self._study, participant, times.iloc[-1], self._access)
+            # Of a study of their own, so that their index is not kept once it has served.
+            past = Past(self._study.of([participant]), participant, times.iloc[-1], self._access)
             people.append(pd.DataFrame(survey_fingerprints(past, instants(times).tolist())))
         return Reference({name: column.to_numpy(float) for name, column in pd.concat(people).items()})

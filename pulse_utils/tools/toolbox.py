@@ -16,6 +16,7 @@ from pulse_utils.tools.peers import PeerPool
 from pulse_utils.tools.queries import TOOLS
 from pulse_utils.tools.scope import Result, Scope, ToolError
 
+TEXT_LIMIT = 16_000
 WORK_WITHOUT_SENSING = ("get_receptivity_history", "find_peer_cases")
 DESCRIPTIONS = {name: " ".join(str(tool.__doc__).split()) for name, tool in TOOLS.items()}
 
@@ -90,7 +91,13 @@ class Toolbox:
             checked = model.model_validate({name: value for name, value in arguments.items() if value is not None})
         except ValidationError as error:
             raise ToolError(f"{tool}: {explain(error, model.model_fields)}") from None
-        return TOOLS[tool](self._scope, **dict(checked))
+        result = TOOLS[tool](self._scope, **dict(checked))
+        if len(result.text) <= TEXT_LIMIT:
+            return result
+        cut = result.text[:TEXT_LIMIT].rpartition("\n")[0]
+        return Result(
+            result.findings, f"{cut}\nThe rest is cut: a result has {TEXT_LIMIT:,} characters at most. Ask for less."
+        )
 
     def specs(self) -> list[ToolSpec]:
         """What a model is told. It depends on settings and never on data, so it is the same for every survey."""

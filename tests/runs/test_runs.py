@@ -6,19 +6,11 @@ import pytest
 from filelock import FileLock
 
 from pulse_utils import PulseError
-from pulse_utils.runs import Experiment, Run
+from pulse_utils.runs import Run
 from pulse_utils.study import simulate
 from pulse_utils.study.tables import build_study
 from tests.support.messages_server import error, investigate, reply, submit, text
-
-
-@pytest.fixture
-def experiment(cohort, server, tmp_path):
-    def make(study=cohort, **parameters):
-        defaults = {"output_dir": tmp_path, "condition": "callm", "min_surveys": 1, "max_surveys": 3}
-        return Experiment(study, **server.settings | defaults | parameters)
-
-    return make
+from tests.support.runs import contents
 
 
 def test_the_table_has_a_row_for_each_answered_target(experiment, cohort, server):
@@ -48,9 +40,6 @@ def test_a_broken_run_resumes_to_the_same_records_memory_included(experiment, se
     def wordy(request):  # Long notes, so that memory is folded on the way.
         answer = investigate(request)
         return answer if "tools" in request else reply(text(answer["content"][0]["text"] * 30))
-
-    def contents(run):
-        return [record.model_dump(exclude={"seconds"}) for record in run.records()]
 
     settings = {"study": simulate(n_people=4, n_days=9).study, "max_surveys": 16}
     server.policy = wordy
@@ -123,13 +112,16 @@ def test_a_second_process_is_refused(experiment):
 
 def test_any_id_stays_text_and_inside_the_run_folder(experiment, cohort, tmp_path):
     ids = dict(
-        zip(cohort.participants["participant_id"], ["../../up", "007", "7", "NA", "a", "A", "é/\\", "1e3"], strict=True)
+        zip(
+            cohort.participants["participant_id"], ["../../up", "007", "7", "NA", "a", "A", "é/\\", "=1+1"], strict=True
+        )
     )
     tables = [table.replace({"participant_id": ids}) for table in (cohort.participants, cohort.surveys)]
     study = build_study(cohort.config.model_dump(), *tables, {})
     run = experiment(study, folds=2, max_surveys=1).run()
     assert set(run.predictions()["participant_id"]) == set(ids.values())
     assert len({path.name.lower() for path in (run.folder / "records").iterdir()}) == len(ids)
+    assert "'=1+1" in set(pd.read_csv(run.folder / "predictions.csv", dtype=str)["participant_id"])
     with pytest.raises(PulseError, match="7 was read as a number"):
         experiment(study, participants=7)
 
@@ -163,6 +155,8 @@ def test_a_factorial_never_mixes_splits_or_limits(experiment):
         ({"tools": "find_peers"}, "find_peers is not a tool"),
         ({"streams": "gsp"}, "gsp is not a stream"),
         ({"api_key_env": "sk-dummy-123"}, "never the key itself"),
+        ({"base_url": "http://me:dummy@127.0.0.1:1"}, "it may hold a secret"),
+        ({"max_cost_usd": 5}, "max_cost_usd needs prices"),
         ({"signal": 0}, "only the synthetic cohorts"),
     ],
 )

@@ -4,6 +4,8 @@ import hashlib
 import json
 import re
 import threading
+import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 MODEL = "claude-sonnet-5-6"
@@ -51,8 +53,13 @@ def reply(*blocks, stop=None):
     return {"content": blocks, "stop_reason": stop}
 
 
-def error(status, message):
-    return {"status": status, "message": message}
+def error(status, message, headers=None):
+    return {"status": status, "message": message, "headers": headers or {"retry-after-ms": "1"}}
+
+
+def broken(body, delay_s=0):
+    """These bytes as a successful reply. With None, the connection is dropped."""
+    return {"raw": body, "delay_s": delay_s}
 
 
 def investigate(request):
@@ -63,6 +70,14 @@ def investigate(request):
     if tools and len(request["messages"]) == 1:
         return reply(*(call(tool, **NEEDED_ARGUMENTS.get(tool, {})) for tool in tools))
     return reply(submit())
+
+
+def one_at_a_time(request):
+    """Call every tool on offer, one to a turn, and then answer."""
+    tools, turn = [tool["name"] for tool in request.get("tools", [])], len(request["messages"]) // 2
+    if turn + 1 < len(tools):
+        return reply(call(tools[turn], **NEEDED_ARGUMENTS.get(tools[turn], {})))
+    return reply(submit()) if tools else reply(text(f"Note {digest(request)}, of the usual length. " * 5))
 
 
 class MessagesServer:
@@ -79,17 +94,24 @@ class MessagesServer:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-                status, body = outer._answer(self.path, {k.lower(): v for k, v in self.headers.items()}, request)
-                self.send_response(status)
-                self.send_header("content-type", "application/json")
-                self.send_header("retry-after-ms", "1")
-                self.end_headers()
-                self.wfile.write(json.dumps(body).encode())
+                status, body, headers = outer._answer(
+                    self.path, {k.lower(): v for k, v in self.headers.items()}, request
+                )
+                if body is not None:
+                    with suppress(ConnectionError):  # The client may have been killed.
+                        self.send_response(status)
+                        for name, value in ({"content-type": "application/json"} | headers).items():
+                            self.send_header(name, value)
+                        self.end_headers()
+                        self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
             def log_message(self, *_):
                 pass
 
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        class Server(ThreadingHTTPServer):
+            request_queue_size = 128
+
+        self._http = Server(("127.0.0.1", 0), Handler)
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
         self.url = f"http://127.0.0.1:{self._http.server_port}"
         return self
@@ -116,7 +138,11 @@ class MessagesServer:
         else:
             planned = self.script.pop(0) if self.script and "tools" in request else self.policy(request)
         if "status" in planned:
-            return planned["status"], {"type": "error", "error": {"type": "error", "message": planned["message"]}}
+            body = {"type": "error", "error": {"type": "error", "message": planned["message"]}}
+            return planned["status"], body, planned["headers"]
+        if "raw" in planned:
+            time.sleep(planned["delay_s"])
+            return 200, planned["raw"], {}
 
         content = [dict(block(request) if callable(block) else block) for block in planned["content"]]
         for position, block in enumerate(content):
@@ -127,7 +153,7 @@ class MessagesServer:
                 block["signature"] = _signature(block, request, request["messages"])
         stop = planned["stop_reason"] or ("tool_use" if any("id" in block for block in content) else "end_turn")
         message = {"id": "msg_1", "type": "message", "role": "assistant", "model": request["model"]}
-        return 200, message | {"content": content, "stop_reason": stop, "usage": USAGE}
+        return 200, message | {"content": content, "stop_reason": stop, "usage": USAGE}, {}
 
     def _faults(self, path, headers, request):
         if (

@@ -4,6 +4,7 @@ import hashlib
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -13,10 +14,11 @@ from pulse_utils.agent.conditions import Condition
 from pulse_utils.agent.offline.evidence import Evidence, from_findings
 from pulse_utils.agent.offline.probes import Probe
 from pulse_utils.study import Study
-from pulse_utils.tools import Past, PeerPool, Toolbox
+from pulse_utils.tools import Access, Past, PeerPool, Toolbox
+from pulse_utils.workers import Workers
 
 READ_ANSWERS = ("get_receptivity_history", "find_similar_days", "find_peer_cases")
-SURVEYS_AT_ONCE = 500  # as dicts, which take far more memory than a table
+SURVEYS_AT_ONCE = 250  # about, since a person is never split
 
 
 @dataclass(frozen=True)
@@ -26,24 +28,24 @@ class Findings:
     study: Study
     condition: Condition
     folder: Path | None = None
+    workers: Workers = field(default_factory=Workers)
     _tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def of(self, probes: list[Probe], rows: pd.Index, peers: PeerPool, progress: bool) -> dict[Probe, pd.DataFrame]:
         keys = {probe: self._key(probe, peers) for probe in probes}
         lacking = {probe: set(rows.difference(self._table(key).index)) for probe, key in keys.items()}
-        todo = sorted(set().union(*lacking.values()))
-        label, new = f"{self.condition.name}: fitting", {probe: [self._table(key)] for probe, key in keys.items()}
-        with tqdm(None, label, len(todo), leave=False, disable=not (progress and todo), mininterval=1) as bar:
-            for first in range(0, len(todo), SURVEYS_AT_ONCE):
-                found: dict[Probe, dict[int, Evidence]] = {probe: {} for probe in probes}
-                surveys = self.study.surveys.loc[todo[first : first + SURVEYS_AT_ONCE]]
-                for row, person, time, diary in surveys[["participant_id", "time", "diary"]].itertuples():
-                    toolbox = Toolbox(Past(self.study, person, time, self.condition.access), peers, diary)
-                    for probe in (probe for probe in probes if row in lacking[probe]):
-                        found[probe][row] = from_findings(toolbox.call(probe.tool, **dict(probe.arguments)).findings)
-                    bar.update()
-                for probe, own in found.items():
-                    new[probe] += [pd.DataFrame(list(own.values()), list(own), dtype=float)] if own else []
+        todo = self.study.surveys.loc[sorted(set().union(*lacking.values())), "participant_id"]
+        batches = [own for _, own in todo.groupby(todo.searchsorted(todo) // SURVEYS_AT_ONCE)]
+        new = {probe: [self._table(key)] for probe, key in keys.items()}
+        needs_peers = any(probe.tool == "find_peer_cases" and rows for probe, rows in lacking.items())
+        find = partial(_find, self.condition.access, peers if needs_peers else None, lacking)
+        label = f"{self.condition.name}: fitting"
+        with tqdm(None, label, len(todo), leave=False, disable=not (progress and batches), mininterval=1) as bar:
+            tasks = (self.study.of(set(own)) for own in batches)
+            for own, found in zip(batches, self.workers.map(find, tasks) if batches else (), strict=True):
+                for probe, table in found.items():
+                    new[probe].append(table)
+                bar.update(len(own))
         for probe in (probe for probe in probes if lacking[probe]):
             self._keep(keys[probe], pd.concat(new[probe]))
         return {probe: self._table(key).loc[rows].sort_index(axis="columns") for probe, key in keys.items()}
@@ -66,6 +68,19 @@ class Findings:
     def _keep(self, key: str, table: pd.DataFrame) -> None:
         self._tables[key] = table
         if self.folder:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            table.reset_index(names="row").to_parquet(draft := self.folder / f"{key}.{os.getpid()}.draft")
-            draft.replace(self.folder / f"{key}.parquet")
+            with suppress(OSError):  # A full disk is for the run to report.
+                self.folder.mkdir(parents=True, exist_ok=True)
+                table.reset_index(names="row").to_parquet(draft := self.folder / f"{key}.{os.getpid()}.draft")
+                draft.replace(self.folder / f"{key}.parquet")
+
+
+def _find(
+    access: Access, peers: PeerPool | None, wanted: dict[Probe, set[int]], study: Study
+) -> dict[Probe, pd.DataFrame]:
+    found: dict[Probe, dict[int, Evidence]] = {probe: {} for probe in wanted}
+    for row, person, time, diary in study.surveys[["participant_id", "time", "diary"]].itertuples():
+        if probes := [probe for probe, rows in wanted.items() if row in rows]:
+            toolbox = Toolbox(Past(study, person, time, access), peers, diary)
+            for probe in probes:
+                found[probe][row] = from_findings(toolbox.call(probe.tool, **dict(probe.arguments)).findings)
+    return {probe: pd.DataFrame(list(own.values()), list(own), dtype=float) for probe, own in found.items() if own}

@@ -1,10 +1,12 @@
 """Fitting the offline model on one fold's training participants."""
 
 import hashlib
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from pulse_utils.agent.agent import brief
 from pulse_utils.agent.conditions import Condition
@@ -16,6 +18,7 @@ from pulse_utils.agent.offline.weights import PROFILE, Weights
 from pulse_utils.agent.offline.words import Words
 from pulse_utils.study import Study
 from pulse_utils.tools import Past, PeerPool
+from pulse_utils.workers import Workers
 
 MAX_TRAINING_SURVEYS = 5000
 
@@ -23,11 +26,17 @@ MAX_TRAINING_SURVEYS = 5000
 class Trainer:
     """Fits a model for each fold of one condition. `cache` is a folder for this study's findings."""
 
-    def __init__(self, study: Study, condition: Condition, seed: int, cache: Path | None = None) -> None:
+    def __init__(
+        self, study: Study, condition: Condition, seed: int, cache: Path | None = None, workers: Workers | None = None
+    ) -> None:
         self._study, self._condition, self._seed = study, condition, seed
-        self._findings = Findings(study, condition, cache)
+        self._findings = Findings(study, condition, cache, workers or Workers())
 
     def fit(self, peers: PeerPool, progress: bool = False) -> OfflineModel:
+        with threadpool_limits(1):  # Threads could change the last digit of a sum.
+            return self._fit(peers, progress)
+
+    def _fit(self, peers: PeerPool, progress: bool) -> OfflineModel:
         study, condition = self._study, self._condition
         sample = self._sample(peers)
         streams = {
@@ -36,7 +45,8 @@ class Trainer:
             if any(study.events_of(person, name) is not None for person in peers.participants)
         }
         moments = list(zip(sample["participant_id"], sample["time"], strict=True))
-        briefings = [brief(Past(study, *moment, condition.access), "") for moment in moments]
+        alone = lru_cache(1)(lambda person: study.of([person]))  # so that one person's index is kept at a time
+        briefings = [brief(Past(alone(person), person, at, condition.access), "") for person, at in moments]
         tools = condition.toolbox(Past(study, *moments[0], condition.access), peers, "").names
         found = self._findings.of(list_probes(condition, tools, streams), sample.index, peers, progress)
         words = Words(sample if condition.diary else sample[:0], list(study.config.items))

@@ -1,5 +1,9 @@
 """AWARE's tables, with everyone and both platforms mixed. RAPIDS, niimpy and AWARE Micro write dialects of them."""
 
+from collections.abc import Callable
+
+import pandas as pd
+
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.aware import streams
 from pulse_utils.importers.aware.export import TABLES, Export
@@ -13,8 +17,14 @@ def import_aware(job: Job) -> None:
             f"{job.source}: no file is named for one of AWARE's tables ({', '.join(TABLES)}). Rename them."
         )
     streams.add_motion(export)  # first, since its tables show which phones are iPhones
-    screen = streams.add_screen(export)
-    streams.add_apps(export, screen)
-    for add in (streams.add_gps, streams.add_keyboard, streams.add_light, streams.add_social):
-        add(export)
+    seen_as = export.seen_as
+
+    def add_one(part: Job, add: Callable[[Export], None]) -> list[pd.DataFrame]:
+        own = Export(part)
+        own.seen_as = seen_as
+        add(own)
+        return own.firsts
+
+    adders = [streams.add_use, streams.add_gps, streams.add_keyboard, streams.add_light, streams.add_social]
+    export.firsts += [rows for found in job.in_parts(add_one, adders) for rows in found]
     export.note_platforms()

@@ -47,7 +47,7 @@ class Export:
                 unread.append(path.name)
         self.report.notes += [f"Not read: {listed(unread)}."] if unread else []
         self.seen_as: dict[str, str] = {}  # platforms, as the export itself shows them
-        self._firsts: list[pd.DataFrame] = []
+        self.firsts: list[pd.DataFrame] = []  # each phone's first event in each table
         for table in self._pieces("devices"):
             is_iphone = table.text("brand").str.lower().str.match("iphone|ipad|apple")
             self.seen_as |= dict(
@@ -65,7 +65,7 @@ class Export:
             pieces.append(events.assign(device=devices[events.index]))
         events = self.job.joined(name, pieces)
         events = events.sort_values([*ORDER, *events.columns.drop(ORDER)], ignore_index=True)
-        self._firsts.append(events.drop_duplicates("device")[["participant_id", *ORDER]])
+        self.firsts.append(events.drop_duplicates("device")[["participant_id", *ORDER]])
         return events
 
     def is_ios_coded(self, events: pd.DataFrame) -> pd.Series:
@@ -82,7 +82,7 @@ class Export:
 
     def note_platforms(self) -> None:
         """A person's platform is their first phone's: a later one is the future."""
-        firsts = pd.concat(self._firsts).sort_values(["time", "device"]).drop_duplicates("participant_id")
+        firsts = pd.concat(self.firsts).sort_values(["time", "device"]).drop_duplicates("participant_id")
         for person, platform in zip(firsts["participant_id"], self._platforms(firsts).values(), strict=False):
             if platform:
                 self.job.roster.facts[person].setdefault("platform", platform)

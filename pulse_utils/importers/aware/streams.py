@@ -20,7 +20,11 @@ SYNONYMS |= {"still": "stationary", "tilting": "stationary"}
 LONGEST_APP_USE, TYPING_PAUSE = pd.Timedelta(hours=5), pd.Timedelta(seconds=5)
 
 
-def add_screen(export: Export) -> pd.DataFrame | None:
+def add_use(export: Export) -> None:
+    _add_apps(export, _add_screen(export))
+
+
+def _add_screen(export: Export) -> pd.DataFrame | None:
     """Returns the events that end a use of the phone."""
     if (events := export.read("screen", lambda table: {"code": codes(table, "screen_status")})) is None:
         return None
@@ -98,7 +102,7 @@ def add_gps(export: Export) -> None:
         job.report.notes.append("Most fixes are too far apart to count in location_variance. Raise `longest_gps_gap`.")
 
 
-def add_apps(export: Export, use_ends: pd.DataFrame | None) -> None:
+def _add_apps(export: Export, use_ends: pd.DataFrame | None) -> None:
     def reduce(table: Columns) -> dict[str, pd.Series]:
         package = table.text("package_name")
         name = table.text("application_name") if "application_name" in table else package

@@ -90,15 +90,22 @@ STREAMS: dict[str, tuple[Reduce, Callable[[Job, pd.DataFrame], None]]] = {
 
 
 def add_sensing(job: Job, files: dict[str, dict[str, list[File]]]) -> None:
-    for stream, (reduce, add) in STREAMS.items():
-        for patient, paths in files.get(stream, {}).items():
-            tables = (table for path in paths for table in job.logs(path, ["timestamp"]))
-            pieces = (
-                job.events(stream, one, pd.Series(patient, one.frame.index, "str"), "timestamp", reduce)
-                for one in tables
-            )
-            if stream == "accelerometer":  # There are too many samples to keep.
-                add(job, pd.concat((_by_minute(job.joined(stream, [piece])) for piece in pieces), ignore_index=True))
-            else:
-                events = job.joined(stream, list(pieces))
-                add(job, events.sort_values(["time", *events.columns[3:]], ignore_index=True))
+    parts = [(stream, patient, paths) for stream in STREAMS for patient, paths in files.get(stream, {}).items()]
+    for part in parts:
+        if part[0] == "identifiers":  # Here, since it adds to the roster.
+            _add_one(job, part)
+    job.in_parts(_add_one, [part for part in parts if part[0] != "identifiers"])
+
+
+def _add_one(job: Job, part: tuple[str, str, list[File]]) -> None:
+    stream, patient, paths = part
+    reduce, add = STREAMS[stream]
+    tables = (table for path in paths for table in job.logs(path, ["timestamp"]))
+    pieces = (
+        job.events(stream, one, pd.Series(patient, one.frame.index, "str"), "timestamp", reduce) for one in tables
+    )
+    if stream == "accelerometer":  # There are too many samples to keep.
+        add(job, pd.concat((_by_minute(job.joined(stream, [piece])) for piece in pieces), ignore_index=True))
+    else:
+        events = job.joined(stream, list(pieces))
+        add(job, events.sort_values(["time", *events.columns[3:]], ignore_index=True))

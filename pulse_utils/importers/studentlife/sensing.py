@@ -22,15 +22,20 @@ def add_sensing(job: Job, root: Path) -> None:
         ("social", "call_log", _calls),
         *[(name, f"sensing/{name}", _episodes) for name in ("phonelock", "dark", "phonecharge")],
     ]
-    for stream, folder, convert in sources:
-        for person, path in files_by_person(root / folder, ".csv").items():
-            table = Columns(str(path), read_table(path, ["time", "timestamp", "start", "start_timestamp"]))
-            job.report.read(folder, len(table))
-            if len(people := job.roster.participants(pd.Series(person, table.frame.index, "str"), job.report, folder)):
-                job.add(stream, (events := convert(table)).assign(participant_id=people.iloc[0]))
-                if convert is _calls:
-                    job.report.count(folder, "that hold no answered call of the term", len(table) - len(events))
-                job.report.count(folder, "duplicates", events.duplicated().sum())
+    job.in_parts(
+        _add_one, [(*source, *own) for source in sources for own in files_by_person(root / source[1], ".csv").items()]
+    )
+
+
+def _add_one(job: Job, part: tuple[str, str, Callable[[Columns], pd.DataFrame], str, Path]) -> None:
+    stream, folder, convert, person, path = part
+    table = Columns(str(path), read_table(path, ["time", "timestamp", "start", "start_timestamp"]))
+    job.report.read(folder, len(table))
+    if len(people := job.roster.participants(pd.Series(person, table.frame.index, "str"), job.report, folder)):
+        job.add(stream, (events := convert(table)).assign(participant_id=people.iloc[0]))
+        if convert is _calls:
+            job.report.count(folder, "that hold no answered call of the term", len(table) - len(events))
+        job.report.count(folder, "duplicates", events.duplicated().sum())
 
 
 def _unix(table: Columns, column: str, per_second: int = 1) -> pd.Series:

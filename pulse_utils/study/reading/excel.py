@@ -7,7 +7,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from pulse_utils.errors import PulseError
-from pulse_utils.study.reading.text import File, open_bytes
+from pulse_utils.study.reading.text import File, check_archive, open_bytes
+
+LARGEST_BYTES = 10**9  # unpacked, since a workbook is read whole
 
 
 def read_sheets(path: File) -> dict[str, list[list[str]]]:
@@ -16,6 +18,7 @@ def read_sheets(path: File) -> dict[str, list[list[str]]]:
     with open_bytes(path) as raw, warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # They are about styles and validation, which are not read.
         try:
+            check_archive(path, zipfile.ZipFile(raw).infolist(), LARGEST_BYTES)
             sheets = load_workbook(raw, read_only=True, data_only=True).worksheets
             for sheet in sheets:
                 sheet.reset_dimensions()  # Some programs state a size that leaves out rows.

@@ -64,6 +64,11 @@ def read_pieces(
                 yield _named(pd.DataFrame(list(found.values()), list(found), header, "str"), delimiter)
                 found, has_yielded = {}, True
     except csv.Error as error:
+        if "field limit" in str(error):
+            raise PulseError(
+                f"{path}, row {number + 1}: a cell has over {csv.field_size_limit():,} characters. "
+                "Shorten it, or close its quote."
+            ) from None
         raise PulseError(
             f'{path}, row {number + 1}: {error}. Close each quote, and write a quote inside text twice ("").'
         ) from None

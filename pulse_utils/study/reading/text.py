@@ -17,6 +17,21 @@ from pulse_utils.errors import PulseError
 
 File = Path | zipfile.Path
 CHUNK = 1 << 20
+LONGEST_LINE = 10_000_000
+# Sensor logs pack to a tenth or a twentieth.
+MOST_UNPACKING, SMALL_BYTES = 200, 100_000_000
+
+
+def check_archive(path: File, members: list[zipfile.ZipInfo], most_bytes: int) -> None:
+    """Refuse at once, by its table of contents, what would take too long or too much memory."""
+    packed, unpacked = (
+        sum(sizes) for sizes in zip((0, 0), *((one.compress_size, one.file_size) for one in members), strict=True)
+    )
+    if unpacked > min(most_bytes, max(SMALL_BYTES, MOST_UNPACKING * packed)):
+        raise PulseError(
+            f"{path}: it unpacks to {unpacked / 1e9:,.1f} GB, and the limit is {most_bytes / 1e9:g} GB and "
+            f"{MOST_UNPACKING} times its size. If you trust it, unpack it or save it as CSV, and import that."
+        )
 
 
 @contextmanager
@@ -37,7 +52,11 @@ def read_lines(path: File, repair: bool = False) -> Iterator[str]:
     encoding = _encoding(path, repair)
     with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding, "replace" if repair else "strict") as lines:
         try:
-            for line in lines:
+            for line in iter(lambda: lines.readline(LONGEST_LINE), ""):
+                if len(line) == LONGEST_LINE:
+                    raise PulseError(
+                        f"{path}: a line has over {LONGEST_LINE:,} characters. Check that this is the right file."
+                    )
                 if "\0" in line and not repair:
                     raise UnicodeError
                 yield line.replace("\0", "")

@@ -1,0 +1,72 @@
+"""What a run has spent, and whether it can afford more."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import anyio
+
+from pulse_utils.agent.conversation import Usage
+from pulse_utils.errors import PulseError
+from pulse_utils.runs.settings import Settings
+
+
+@dataclass
+class Flight:
+    """The surveys, or the requests, under way. Each is expected to use as much as the dearest so far."""
+
+    n: int = 0
+    dearest: float | None = None  # as a share of the budget
+    landed: anyio.Event | None = None
+
+
+@dataclass
+class Budget:
+    """Near the limit, fewer surveys run side by side, so that what is left finishes some and does not begin many."""
+
+    settings: Settings
+    spent: Usage
+    stopped_by: PulseError | None = None
+    surveys: Flight = field(default_factory=Flight)
+    requests: Flight = field(default_factory=Flight)
+
+    def share(self, usage: Usage) -> float:
+        """Of the limit that it comes nearest to."""
+        cost, tokens = self.settings.max_cost_usd, self.settings.max_tokens_total
+        return max((self.settings.cost_usd(usage) or 0) / cost if cost else 0, usage.tokens / tokens if tokens else 0)
+
+    def expect(self, flight: Flight, usage: Usage) -> None:
+        flight.dearest = max(flight.dearest or 0, self.share(usage))
+
+    @asynccontextmanager
+    async def room_in(self, flight: Flight) -> AsyncIterator[None]:
+        """Wait until one more fits. A request that does not fit alone stops the run."""
+        while flight.n and not self._fits(flight):
+            flight.landed = flight.landed or anyio.Event()
+            await flight.landed.wait()
+        if flight is self.requests and not self._fits(flight):
+            raise PulseError(
+                f"The run stopped at {self.settings.spending(self.spent)}, since the next request would pass "
+                f"{self._limits()}. Nothing is lost: raise it, and run again."
+            )
+        if self.stopped_by:
+            raise self.stopped_by
+        flight.n += 1
+        try:
+            yield
+        finally:
+            flight.n -= 1
+            if landed := flight.landed:
+                flight.landed = None
+                landed.set()
+
+    def _fits(self, flight: Flight) -> bool:
+        if not self._limits():
+            return True
+        if flight.dearest is None:  # The first goes alone, to show what one uses.
+            return not flight.n and self.share(self.spent) < 1
+        return self.share(self.spent) + (flight.n + 1) * flight.dearest <= 1 + 1e-9
+
+    def _limits(self) -> str:
+        limits = self.settings.model_dump(include={"max_cost_usd", "max_tokens_total"}, exclude_none=True)
+        return " or ".join(f"{name} ({value:,})" for name, value in limits.items())

@@ -1,0 +1,58 @@
+"""The replies of a survey under way, kept as they arrive, so that a run which stops pays for none of them again."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from pulse_utils.agent.claude import Send
+from pulse_utils.agent.conversation import Step, Usage
+from pulse_utils.runs.budget import Budget
+from pulse_utils.runs.files import append_line, whole_lines
+
+
+def entries(path: Path) -> list[dict[str, Any]]:
+    found = []
+    with suppress(ValueError):  # What is damaged is asked for again.
+        for line in whole_lines(path):
+            found.append(json.loads(line))
+    return found
+
+
+def unrecorded_usage(path: Path, last_recorded: datetime | None) -> Usage:
+    """What a journal's replies cost, unless their survey got its record just before the run stopped."""
+    own = [
+        entry for entry in entries(path) if not last_recorded or datetime.fromisoformat(entry["time"]) > last_recorded
+    ]
+    return sum((Usage(**entry["step"]["usage"]) for entry in own), Usage())
+
+
+@dataclass
+class Journal:
+    """Stands between a model and its connection for one survey. Only the very same request gets a kept reply."""
+
+    path: Path
+    time: datetime
+    connection: Send
+    budget: Budget
+
+    def __post_init__(self) -> None:
+        self._kept = [entry for entry in entries(self.path) if entry["time"] == self.time.isoformat()]
+
+    async def send(self, request: dict[str, Any]) -> Step:
+        digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+        for entry in self._kept:
+            if entry["request"] == digest:
+                self._kept.remove(entry)  # Votes repeat a request, and each has its own reply.
+                return Step.model_validate(entry["step"])
+        async with self.budget.room_in(self.budget.requests):
+            step = await self.connection(request)
+            self.budget.spent += step.usage
+            self.budget.expect(self.budget.requests, step.usage)
+        calls = [call.model_dump() | {"is_whole": call.is_whole} for call in step.calls]
+        whole = step.model_dump() | {"calls": calls, "blocks": step.blocks}
+        append_line(self.path, json.dumps({"time": self.time.isoformat(), "request": digest, "step": whole}))
+        return step

@@ -1,0 +1,93 @@
+"""One way to spread work that is bound by the processor: in this process, over several, or over a Dask cluster."""
+
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cloudpickle
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
+
+from pulse_utils.errors import PulseError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`n` processes on this machine, or else the cluster of a Dask `scheduler`: its address, or its file."""
+
+    n: int = 1
+    scheduler: str | None = None
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """The results in order. `function` travels once, with all that it holds. A task may run twice."""
+        if self.n == 1 and not self.scheduler:
+            # The matrices are small, so threads slow them down. They could also change the last digit of a sum.
+            with threadpool_limits(1):
+                yield from map(function, items)
+            return
+        packed = cloudpickle.dumps(function)
+        with _cluster(self.scheduler, packed) if self.scheduler else _processes(self.n, packed) as (submit, size):
+            waiting: deque[Any] = deque()
+            for item in items:
+                waiting.append(submit(cloudpickle.dumps(item)))
+                if len(waiting) > 4 * size():  # so that neither items nor results pile up
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+
+
+Pool = Iterator[tuple[Callable[[bytes], Any], Callable[[], int]]]
+
+
+@contextmanager
+def _processes(n: int, packed: bytes) -> Pool:
+    # A process whose parent was killed has no more work, and leaves.
+    pool = ProcessPoolExecutor(n, timeout=60)
+    try:
+        yield lambda item: pool.submit(_work, packed, item), lambda: n
+    except BrokenProcessPool:
+        raise PulseError("workers: a process died, perhaps for lack of memory. Lower workers, and run again.") from None
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _cluster(scheduler: str, packed: bytes) -> Pool:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise PulseError("scheduler needs Dask. Install it with: pip install 'pulse-utils[cluster]'") from None
+    place: dict[str, Any] = {"scheduler_file" if Path(scheduler).is_file() else "address": scheduler}
+    try:
+        client = Client(**place, set_as_default=False, timeout=10)
+    except (OSError, ValueError):
+        raise PulseError(f"scheduler: nothing answers at {scheduler}. Start the cluster, or fix the address.") from None
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        # As a task, and not scattered, so that the scheduler can hand it out again when a worker dies.
+        shared = client.submit(bytes, packed, pure=False)
+        try:
+            yield lambda item: client.submit(_work, shared, item, pure=False), lambda: len(client.nthreads()) or 1
+        except (KilledWorker, CancelledError):
+            raise PulseError(f"scheduler: the cluster at {scheduler} lost a task. Check it, and run again.") from None
+
+
+_unpacked = lru_cache(1)(cloudpickle.loads)
+_ONE_AT_A_TIME = threading.Lock()  # A Dask worker may have threads, and its tasks share what was unpacked.
+
+
+def _work(function: bytes, item: bytes) -> Any:
+    with _ONE_AT_A_TIME:
+        unpacked, given = _unpacked(function), cloudpickle.loads(item)
+        with threadpool_limits(1):
+            return unpacked(given)

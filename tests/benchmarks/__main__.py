@@ -1,0 +1,21 @@
+"""`make bench`, or `python -m tests.benchmarks NAME...`. Run it on an idle machine. All data is synthetic."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
+    del os.environ[name]
+
+if __name__ == "__main__":
+    from tests.benchmarks import one_prediction, runs, scale, tool_calls
+
+    benchmarks = [
+        *[one_prediction.input_size, one_prediction.own_time, tool_calls.tool_calls, tool_calls.table_7],
+        *[runs.throughput, runs.five_conditions, scale.imports, scale.replay],
+    ]
+    for benchmark in benchmarks:
+        if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            with tempfile.TemporaryDirectory() as scratch:
+                print(f"{benchmark.__name__}: {benchmark(Path(scratch))}", flush=True)

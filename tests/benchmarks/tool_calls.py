@@ -1,0 +1,80 @@
+import statistics
+import time
+
+import numpy as np
+import pandas as pd
+
+from pulse_utils.scoring import contrast
+from pulse_utils.study import simulate
+from pulse_utils.tools import Past, PeerPool, Toolbox
+from tests.benchmarks.measure import median_ms
+from tests.support.messages_server import NEEDED_ARGUMENTS
+
+PERSON, DAY = "P001", pd.Timedelta(days=1)
+
+
+def totals(study, streams, start, end, by=None):
+    """The plain way: filter the raw table, and aggregate."""
+    for name in streams:
+        rows = study.sensing[name]
+        first, last = ("start", "end") if "start" in rows else ("time", "time")
+        rows = rows[(rows["participant_id"] == PERSON) & (rows[last] >= start) & (rows[first] < end)]
+        amount = rows[last].clip(upper=end) - rows[first].clip(lower=start) if first == "start" else rows.iloc[:, 2]
+        amount.groupby(rows[first].dt.floor(by or "D")).agg(["sum", "count"])
+
+
+def in_pandas(study, at):
+    """Simpler than the tools: these tell no gap from a zero, and write no text."""
+    surveys, every = study.surveys, study.sensing
+    return {
+        "get_daily_summary": lambda: totals(study, every, at - 3 * DAY, at),
+        "get_behavioral_timeline": lambda: totals(study, every, at - DAY, at, "3h"),
+        "query_sensing": lambda: totals(study, ["screen"], at - DAY / 6, at, "h"),
+        "query_raw_events": lambda: totals(study, ["gps"], at - DAY, at, "15min"),
+        "compare_to_baseline": lambda: totals(study, ["screen"], at - 42 * DAY, at),
+        "get_receptivity_history": lambda: surveys[(surveys["participant_id"] == PERSON) & (surveys["time"] < at)].pipe(
+            lambda own: own.groupby(own["time"].dt.hour // 6)[list(study.config.items)].agg(["mean", "std"])
+        ),
+        "find_similar_days": lambda: totals(study, every, at - 42 * DAY, at),
+    }
+
+
+def tool_times(study, peers):
+    """Each call has a new toolbox, and the surveys come in order, as in a run."""
+    surveys = list(study.surveys_of(PERSON).itertuples())[-40:]
+
+    def call(tool, survey):
+        Toolbox(Past(study, PERSON, survey.time), peers, survey.diary).call(tool, **NEEDED_ARGUMENTS.get(tool, {}))
+
+    tools = Toolbox(Past(study, PERSON, surveys[0].time), peers).names
+    return pd.Series({tool: median_ms(lambda survey, tool=tool: call(tool, survey), surveys) for tool in tools})
+
+
+def tool_calls(_):
+    study, long = simulate("paper_size").study, simulate(n_people=1, n_days=350).study
+    peers = PeerPool(study, study.participants["participant_id"][50:])
+    times = study.surveys_of(PERSON)["time"][-8:]
+    plain = {
+        tool: median_ms(lambda at, tool=tool: in_pandas(study, at)[tool](), times)
+        for tool in in_pandas(study, times.iloc[0])
+    }
+    table = pd.DataFrame({"ms": tool_times(study, peers), "pandas": plain, "350 days": tool_times(long, peers)})
+    return (
+        f"median {table['ms'].median():.2f} ms, {statistics.median((table['pandas'] / table['ms']).dropna()):.0f} times faster than pandas, and "
+        f"{(table['350 days'] / table['ms']).median():.2f} times slower with ten times the history.\n{table.round(2)}"
+    )
+
+
+def table_7(_):
+    rng, levels = np.random.default_rng(0), [list("abcd"), range(50), range(83), list("wxyz")]
+    rows = pd.MultiIndex.from_product(levels, names=["system", "participant_id", "time", "target"]).to_frame(
+        index=False
+    )
+    rows = rows.assign(
+        truth=np.tile(rng.integers(2, size=len(rows) // 4), 4), prediction=rng.integers(2, size=len(rows)), status="ok"
+    )
+    began = time.perf_counter()
+    for pair in ("ab", "cd"):
+        for by in ("entry", "person"):
+            contrast(rows, *pair, by=by)
+    return f"{time.perf_counter() - began:.2f} s for 10,000 resamples by entry and by person, at the paper's size."

@@ -1,0 +1,153 @@
+"""Faults of the server, the process and the disk. After each, the run ends as an unbroken one would."""
+
+import errno
+import signal
+import subprocess
+import sys
+import threading
+from email.utils import formatdate
+from pathlib import Path
+
+import pytest
+from jupyter_client.manager import start_new_kernel
+
+from pulse_utils import PulseError
+from pulse_utils.agent import connection
+from pulse_utils.study import save_study
+from tests.support.messages_server import broken, error, investigate, reply, thinking
+from tests.support.runs import contents
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The connection's clock moves only when it waits."""
+    waited = []
+
+    class Time:
+        monotonic = time = staticmethod(lambda: sum(waited))
+
+    class Sleeper:
+        @staticmethod
+        async def sleep(seconds):
+            waited.append(seconds + 1e-9)
+
+    monkeypatch.setattr(connection, "time", Time)
+    monkeypatch.setattr(connection, "anyio", Sleeper)
+    return waited
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        *(error(status, "Not now") for status in (408, 429, 500, 503, 529)),
+        *(broken(body) for body in (None, b'{"id": "msg', b"<html>", b"{}", b"[]", b'{"content": [], "usage": {}}')),
+        broken(None, delay_s=4),
+    ],
+)
+def test_a_passing_fault_is_tried_again_and_leaves_no_trace(experiment, server, tmp_path, waits, fault):
+    unbroken = experiment(output_dir=tmp_path / "unbroken", max_surveys=1).run()
+    server.script = [fault]
+    assert contents(experiment(max_surveys=1, timeout_s=3).run()) == contents(unbroken)
+    assert waits
+
+
+def test_waits_double_unless_the_server_names_one(experiment, server, waits):
+    dated = error(503, "Later", {"retry-after": formatdate(100, usegmt=True)})
+    server.script = [error(529, "Busy", {"x": "y"})] * 3 + [error(429, "Slow down", {"retry-after": "17"}), dated]
+    experiment(concurrency=1).run()
+    assert waits[:3] == pytest.approx([0.44, 0.88, 1.75], rel=0.15)
+    assert (waits[3], sum(waits)) == pytest.approx((17, 100))
+
+
+def test_an_outage_stops_the_run_and_fails_no_survey(experiment, server, waits):
+    server.policy = lambda request: investigate(request) if len(server.requests) < 6 else broken(None)
+    with pytest.raises(PulseError, match=r"That was try 11.* running again resumes"):
+        experiment().run()
+    assert 100 < sum(waits) < 1000
+    assert {record.status for record in experiment().records()} == {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "fix"),
+    [
+        (error(401, "invalid x-api-key"), "Check the key"),
+        (error(404, "model: claude-nope"), "Check model"),
+        (error(400, "Your credit balance is too low to access the API."), "Add credit"),
+        (error(429, "insufficient_quota"), "Add credit"),
+    ],
+)
+def test_a_wrong_key_model_or_empty_account_stops_at_once(experiment, server, fault, fix):
+    server.policy = lambda _: fault
+    with pytest.raises(PulseError, match=f"^[^\n{{]*{fix}[^\n]*$"):
+        experiment(concurrency=1).run()
+    assert len(server.requests) == 1
+
+
+def test_after_a_full_disk_nothing_is_paid_for_twice(experiment, server, tmp_path, monkeypatch):
+    unbroken, opened = experiment(output_dir=tmp_path / "unbroken").run(), Path.open
+    n_requests = len(server.requests)
+
+    def filling(path, mode="r", *arguments, **options):
+        if mode == "ab" and path.parent.name == "records" and path.exists():
+            with opened(path, mode) as file:
+                file.write(b'{"participant_id": "half')
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return opened(path, mode, *arguments, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", filling)
+        with pytest.raises(PulseError, match=r"No space left on device.* Make room"):
+            experiment().run()
+    assert contents(experiment().run()) == contents(unbroken)
+    assert len(server.requests) == 2 * n_requests
+
+
+def with_thoughts(request):
+    return reply(thinking("Hm."), *investigate(request)["content"])
+
+
+@pytest.mark.parametrize("way", ["kill -9", "ctrl-c", "kernel interrupt"])
+def test_a_stopped_process_resumes_and_repeats_only_the_requests_in_flight(experiment, cohort, server, tmp_path, way):
+    server.policy = with_thoughts
+    unbroken = experiment(condition="auto_multi", output_dir=tmp_path / "unbroken").run()
+    n_requests, reached, stopped = len(server.requests), threading.Event(), threading.Event()
+
+    def hanging(request):
+        if len(server.requests) > n_requests + 8:
+            reached.set()
+            stopped.wait(60)
+        return with_thoughts(request)
+
+    server.policy = hanging
+    save_study(cohort, tmp_path / "study")
+    parameters = server.settings | {"output_dir": str(tmp_path), "min_surveys": 1, "max_surveys": 3}
+    code = f"from pulse_utils.runs import Experiment; Experiment({str(tmp_path / 'study')!r}, **{parameters!r}).run()"
+    if way == "kernel interrupt":
+        process, client = start_new_kernel(startup_timeout=120)
+        client.execute(code)
+    else:
+        # A test runner's worker may ignore Ctrl-C, and its children would too.
+        code = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {code}"
+        process = subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL)
+    try:
+        assert reached.wait(120)
+        with pytest.raises(PulseError, match="another process is running this"):
+            experiment(condition="auto_multi").run()
+        if way == "kernel interrupt":
+            process.interrupt_kernel()
+            assert client.get_shell_msg(timeout=30)["content"]["ename"] == "KeyboardInterrupt"
+        else:
+            process.send_signal(signal.SIGKILL if way == "kill -9" else signal.SIGINT)
+            assert process.wait(30) != 0
+        stopped.set()
+        resumed = experiment(condition="auto_multi").run()  # The kernel is still alive, and must have let go.
+    finally:
+        stopped.set()
+        if way == "kernel interrupt":
+            client.stop_channels()
+            process.shutdown_kernel(now=True)
+        else:
+            process.kill()
+    assert contents(resumed) == contents(unbroken)
+    assert resumed.predictions().equals(unbroken.predictions())
+    assert len(server.requests) <= 2 * n_requests + 2  # one for each of the two participants

@@ -1,0 +1,89 @@
+"""Processes and a real Dask cluster give what one process gives."""
+
+import os
+import signal
+import threading
+import time
+import zipfile
+
+import pandas as pd
+import pytest
+from distributed import LocalCluster
+
+from pulse_utils import PulseError
+from pulse_utils.importers import import_study
+from pulse_utils.runs import Experiment
+from pulse_utils.study import load_study
+from pulse_utils.workers import Workers
+from tests.support.notebooks import execute
+from tests.support.runs import contents
+from tests.support.studies import changed
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def alone(cohort, tmp_path_factory):
+    return Experiment(cohort, n_evaluated=5, output_dir=tmp_path_factory.mktemp("alone")).run(progress=False)
+
+
+def test_an_offline_run_over_processes_is_identical(cohort, alone, tmp_path):
+    spread = Experiment(cohort, n_evaluated=5, output_dir=tmp_path, workers=2).run(progress=False)
+    assert contents(spread) == contents(alone)
+
+
+def test_an_offline_run_on_a_cluster_is_identical_with_a_worker_killed_on_the_way(cohort, alone, cluster, tmp_path):
+    killed, nannies = [], {nanny.worker_address: nanny for nanny in cluster.workers.values()}
+
+    def kill_a_busy_worker():
+        deadline = time.monotonic() + 120
+        while not killed and time.monotonic() < deadline:
+            for worker in list(cluster.scheduler.workers.values()):
+                if not killed and any(str(task.key).startswith("_work") for task in list(worker.processing)):
+                    killed.append(nannies[worker.address].pid)
+                    os.kill(killed[0], signal.SIGKILL)
+            time.sleep(0.005)
+
+    (killer := threading.Thread(target=kill_a_busy_worker)).start()
+    spread = Experiment(cohort, n_evaluated=5, output_dir=tmp_path, scheduler=cluster.scheduler_address).run(
+        progress=False
+    )
+    killer.join()
+    assert killed
+    assert contents(spread) == contents(alone)
+
+
+def test_baselines_on_a_cluster_are_identical(cohort, cluster, tmp_path):
+    items, surveys = {"pa": {"range": [0, 30]}}, cohort.surveys[["participant_id", "time", "diary", "pa"]]
+    study = changed(cohort, {"items": items}, surveys=surveys, sensing={"screen": cohort.sensing["screen"]})
+    tables = [
+        execute("02", study=study, scheduler=address, output_dir=tmp_path / str(bool(address))).variables["predictions"]
+        for address in (None, cluster.scheduler_address)
+    ]
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
+
+
+def test_an_import_from_a_zip_on_a_cluster_is_identical(cluster, tmp_path):
+    with zipfile.ZipFile(tmp_path / "beiwe.zip", "w") as archive:
+        for person in "abc":
+            archive.writestr(
+                f"{person}/power_state/1.csv", "timestamp,event\n1654516801000,Unlocked\n1654516861000,Odd\n"
+            )
+            archive.writestr(f"{person}/texts/1.csv", "timestamp\n1654516801000\n1654516801000\n")
+    (mapping := tmp_path / "mapping.yaml").write_text("{name: mine, timezone: UTC}")
+    reports = [
+        import_study("beiwe", tmp_path / "beiwe.zip", tmp_path / name, mapping, scheduler=address).partition("Wrote")[0]
+        for name, address in {"one": None, "many": cluster.scheduler_address}.items()
+    ]
+    assert reports[0] == reports[1]
+    assert "texts: 6 rows read, 3 kept" in reports[0]
+    assert load_study(tmp_path / "one").digest == load_study(tmp_path / "many").digest
+
+
+def test_a_process_that_dies_is_a_clear_error():
+    with pytest.raises(PulseError, match="a process died"):
+        list(Workers(2).map(os._exit, [1]))
