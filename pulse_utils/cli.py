@@ -46,8 +46,11 @@ def run(files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
     from pulse_utils.runs.settings import gather_parameters
     from pulse_utils.supplement import run_notebooks
 
-    output_dir = run_notebooks(gather_parameters(list(files), list(pairs)))
-    click.echo(f"Open {output_dir / 'index.html'} to read the supplement.\nThe results are in {output_dir}")
+    output_dir = run_notebooks(parameters := gather_parameters(list(files), list(pairs)))
+    if parameters.get("dry_run"):
+        click.echo(f"Nothing was sent. The requests are in {output_dir}, and the estimates in its index.html.")
+    else:
+        click.echo(f"Open {output_dir / 'index.html'} to read the supplement.\nThe results are in {output_dir}")
 
 
 @main.command()

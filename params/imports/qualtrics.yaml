@@ -5,5 +5,5 @@ time: StartDate
 time_means: opened
 times_are_in: ask
 missing: [-99]
-drop:
+drop_if_there:
   Status: [1, 2, 8, 9, 12, 17, Survey Preview, Survey Test, Spam, Preview Spam, Imported Spam, Offline Survey Preview]

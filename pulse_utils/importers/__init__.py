@@ -58,6 +58,6 @@ def import_study(
     if not job.sensing and not any(map(len, job.surveys)):
         raise PulseError(f"{source}: no row could be used, so nothing was imported.\n{job.report.text()}")
     study = combined(job, settings, before)
-    moved = update_study(study, folder, tables_of(before) if before else {})
+    moved = update_study(study, folder, tables_of(before) if before else {}, job.texts)
     job.report.notes += [f"{name} was written anew. What it was is kept in originals/." for name in moved]
     return f"{job.report.text(study)}\nWrote {folder}. {study!r}"

@@ -39,6 +39,10 @@ def combined(job: Job, settings: dict[str, Any], before: Study | None) -> Study:
         identity += [str(spec.label)] if name in KINDS else []
         if n_alike := new.duplicated([*identity, *new.columns.intersection(["app"])]).sum():
             job.report.notes.append(f"{name}: {n_alike:,} rows begin at the same time as another, and count once.")
+        if "retracted_at" in new and (n_open := new["retracted_at"].notna().sum()):
+            job.report.notes.append(
+                f"{name}: {n_open:,} of {len(new):,} episodes never end in time, and are retracted."
+            )
         if name in sensing:
             is_known = sensing[name].set_index(identity).index.isin(new.set_index(identity).index)
             new = pd.concat([sensing[name][~is_known], new], ignore_index=True)
@@ -71,7 +75,10 @@ def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
             raise PulseError(f"items: {name} has another scale in {job.folder}. Give it that, or another name.")
         items[name] = items.get(name, {}) | item
     merged = {"items": items, "streams": old.get("streams", {}) | new.get("streams", {})}
-    merged["profile"] = list(dict.fromkeys([*old.get("profile", ()), *new.get("profile", ()), *job.mapping.profile]))
+    profile = job.mapping.profile if "profile" in job.mapping.model_fields_set else (old | new).get("profile", ())
+    merged["profile"] = list(profile)
+    if gone := [name for name in old.get("profile", ()) if name not in profile]:
+        job.report.notes.append(f"The profile no longer has {', '.join(gone)}.")
     if job.mapping.feedback is not None and "items" in new:
         merged["feedback"] = job.mapping.feedback
     return {"name": job.folder.resolve().name} | old | new | merged
@@ -88,5 +95,9 @@ def _surveys(job: Job, before: Study | None, items: list[str]) -> pd.DataFrame:
         raise PulseError(
             f"{job.source}: {person} has two surveys at {time}, with different answers. If the mapping or the export "
             "has changed since an earlier import, import into a new folder."
+        )
+    if before and len(before.surveys) and job.surveys:
+        job.report.notes.append(
+            f"Surveys: {len(surveys) - len(before.surveys):,} are new, and {len(before.surveys):,} were there."
         )
     return surveys

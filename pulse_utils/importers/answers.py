@@ -10,6 +10,7 @@ from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import ItemMapping, Mapping
 from pulse_utils.importers.report import listed
 from pulse_utils.study.reading import Columns
+from pulse_utils.study.reading.columns import YES_NO
 from pulse_utils.study.twins import merge_twins
 
 
@@ -48,6 +49,10 @@ def values_of(table: Columns, name: str, item: ItemMapping, mapping: Mapping) ->
         ),
     )
     if item.binary:
+        table.refuse(
+            ~table.text(name, na_is_empty=True).str.lower().isin([*YES_NO, ""]),
+            lambda row: f"{name} is {coded[row]!r:.60}, which is neither yes nor no. Give it 1 or 0 under `labels`.",
+        )
         return table.yes_no(name)
     return table.number(name, *item.bounds, fix="Fix the value or the `range`, or list it under `missing`.")
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.mapping import Mapping
-from pulse_utils.importers.report import Report
+from pulse_utils.importers.report import Report, listed
 from pulse_utils.importers.roster import Roster
 from pulse_utils.study.reading import Columns, File, read_pieces
 from pulse_utils.study.reading.text import check_archive
@@ -22,7 +22,7 @@ Part = TypeVar("Part")
 Found = TypeVar("Found")
 LARGEST_ZIP_BYTES = 500 * 10**9
 Reduce = Callable[[Columns], dict[str, pd.Series]]
-OUTSIDE = "with no time, or one outside the study"
+OUTSIDE = "outside the study"
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Job:
     report: Report = field(default_factory=Report)
 
     settings: dict[str, Any] = field(default_factory=dict)  # to add to study.yaml
+    texts: dict[str, str] = field(default_factory=dict)  # other files of the study folder
     surveys: list[pd.DataFrame] = field(default_factory=list)
     sensing: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
 
@@ -69,7 +70,10 @@ class Job:
         is_hidden = {
             name for name in found if any(part.startswith((".", "~$", "__MACOSX")) for part in Path(name).parts)
         }
-        return [found[name] for name in sorted(found) if name not in is_hidden and found[name].is_file()]
+        files = [found[name] for name in sorted(found) if name not in is_hidden and found[name].is_file()]
+        if empty := {str(path) for path in files if not _size(path)}:
+            self.report.notes.append(f"Empty files, left out: {listed(Path(name).name for name in empty)}.")
+        return [path for path in files if str(path) not in empty]
 
     def logs(self, path: File, key_columns: Collection[str]) -> Iterator[Columns]:
         """A phone's log, in pieces."""
@@ -82,11 +86,17 @@ class Job:
         table = table.where(table.frame.index.isin(people.index))
         times = table.time(time, self.roster.zones(people), required=False, strict=False)
         rows = pd.DataFrame({"participant_id": people, "device": ids[people.index], "time": times, **reduce(table)})
-        return self.report.drop(source, OUTSIDE, rows, self.roster.outside_the_study(people, times))
+        return self.report.drop(
+            source, f"with no time, or one {OUTSIDE}", rows, self.roster.outside_the_study(people, times)
+        )
 
     def joined(self, source: str, pieces: list[pd.DataFrame]) -> pd.DataFrame:
         rows = pd.concat(pieces, ignore_index=True)
         return self.report.drop(source, "duplicates", rows, rows.duplicated())
+
+
+def _size(path: File) -> int:
+    return path.stat().st_size if isinstance(path, Path) else path.root.getinfo(path.at).file_size
 
 
 def _do_part(blank: Job, work: Callable[[Job, Part], Found], part: Part) -> tuple[Job, Found]:

@@ -30,6 +30,8 @@ class ItemMapping(Item):
     @model_validator(mode="before")
     @classmethod
     def _one_column(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("range"), str):
+            raise ValueError("write the range as two numbers in brackets, as in [1, 5].")
         if isinstance(given, dict) and "column" in given and "columns" not in given:
             return {"columns" if name == "column" else name: value for name, value in given.items()}
         return given
@@ -89,6 +91,7 @@ class Mapping(Spelling):
     long: Long | None = None
     keep: dict[Column, Texts] = Field(default_factory=dict)
     drop: dict[Column, Texts] = Field(default_factory=dict)
+    drop_if_there: dict[Column, Texts] = Field(default_factory=dict)
     json_text: bool = False
     dictionary: Path | None = None
 

@@ -77,6 +77,7 @@ def coverage(study: Study) -> list[str]:
                 f"  {name}: {len(rows):,} rows of {len(days)} of {len(study.participants)} people, on a median of "
                 f"{days.median():g} days each, from {day.min():%Y-%m-%d} to {day.max():%Y-%m-%d}"
             )
+    lines += [f"  diaries: {(study.surveys['diary'] != '').sum():,}"] if len(study.surveys) else []
     answered, sensed = people.pop("surveys"), set().union(*people.values())
     if answered and sensed:
         lines += (

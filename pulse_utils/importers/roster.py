@@ -19,6 +19,7 @@ class Roster:
     ) -> None:
         self._mapping, self._zone, self._withdrawn = mapping, mapping.timezone or zone, withdrawn
         self._owners = dict(mapping.ids)
+        self._listed: set[str] = set()
         self._platforms: dict[str, str] = {}
         self.facts: dict[str, dict[str, str]] = defaultdict(dict)
         for person, row in known.set_index("participant_id").to_dict("index").items():
@@ -30,6 +31,7 @@ class Roster:
 
     def _read(self, table: Columns, id_column: str) -> None:
         people = table.text("participant_id", required=True)
+        self._listed = set(people)
         columns = {name: table.text(name) for name in self._mapping.profile if name in table}
         if table.has_optional("timezone"):
             zones = columns["timezone"] = table.text("timezone")
@@ -45,7 +47,8 @@ class Roster:
             if id_column in table and self._owners.setdefault(alias, people[row]) != people[row]:
                 raise PulseError(f"{table.place}, row {row}: {alias} also belongs to {self._owners[alias]}. Fix one.")
             if platforms is not None and platforms[row]:
-                self._platforms[alias] = platforms[row]
+                # Of a row with several phones, it may not hold for each.
+                self._platforms[alias if (aliases.index == row).sum() == 1 else people[row]] = platforms[row]
                 self.facts[people[row]].setdefault("platform", platforms[row])
 
     def learn(self, table: Columns, people: pd.Series, name: str, values: pd.Series) -> None:
@@ -64,8 +67,8 @@ class Roster:
     def participants(self, ids: pd.Series, report: Report, source: str) -> pd.Series:
         """Each row's participant. Rows of nobody, and of those who withdrew, are left out and counted."""
         # An export may use a participant's own id, and a table of other ids then does not apply to it.
-        owners = {person: person for person in [*self.facts, *self._owners.values()]} | self._owners
-        people = ids.map(owners) if self._owners else ids.mask(ids == "")
+        owners = {person: person for person in [*self.facts, *self._listed, *self._owners.values()]} | self._owners
+        people = ids.map(owners) if self._owners or self._listed else ids.mask(ids == "")
         report.unmatched |= set(ids[people.isna() & (ids != "")])
         report.count(source, "with no id", (ids == "").sum())
         report.count(source, "with an unmatched id", (people.isna() & (ids != "")).sum())
@@ -75,9 +78,9 @@ class Roster:
     def lists_any(self, ids: pd.Series) -> bool:
         return bool(ids.isin(self._owners).any())
 
-    def platform(self, alias: str, person: str) -> str | None:
-        """As far as the user has said."""
-        return self._mapping.platforms.get(alias) or self._platforms.get(alias) or self._platforms.get(person)
+    def platform(self, alias: str) -> str | None:
+        """As far as the user has said, of a phone or a person."""
+        return self._mapping.platforms.get(alias) or self._platforms.get(alias)
 
     def zones(self, people: pd.Series) -> pd.Series:
         zones = {person: self.facts.get(person, {}).get("timezone", self._zone) for person in people.unique()}

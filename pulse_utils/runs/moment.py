@@ -24,7 +24,9 @@ from pulse_utils.runs.waiting import run_async
 from pulse_utils.study import Study
 from pulse_utils.study.splits import eligible_participants
 from pulse_utils.tools import Past
-from pulse_utils.tools.clock import EPOCH, MICROSECOND
+from pulse_utils.tools.clock import EPOCH, HOUR, MICROSECOND
+
+STALE_AFTER_H = 48
 
 
 class Prediction(BaseModel):
@@ -43,6 +45,7 @@ class Prediction(BaseModel):
     reasoning: str | None = None
     calls: list[str]
     surveys_remembered: int
+    hours_since_data: float | None
     opportunity_score: float | None = None
     advice: Literal["act", "wait"] = "wait"
     advice_reason: str
@@ -63,7 +66,11 @@ def predict(
     A `run` lends its switches, its peers, and its memory as that stood then. `parameters` are the notebooks'.
     """
     loaded, settings, output_dir = open_study(study, parameters)
-    moment, diary = EPOCH + Past(loaded, participant, at).now * MICROSECOND, (diary or "").strip()
+    past, diary = Past(loaded, participant, at), (diary or "").strip()
+    moment, heard = EPOCH + past.now * MICROSECOND, [*map(past.last_record, past.available), *past.answers.time[-1:]]
+    if not heard and not diary:
+        raise PulseError(f"at: nothing of {participant} was recorded before {at}. Check the date, or give a diary.")
+    quiet_h = round(float(past.now - max(heard)) / HOUR, 2) if heard else None
     if settings.dry_run:
         raise PulseError("dry_run is set, and a prediction needs the model's answer. Use `pulse run` for a dry run.")
     if mask := settings.masker():
@@ -99,7 +106,8 @@ def predict(
         calls=[call.tool for step in done.conversation.steps for call in step.calls if call.tool != SUBMIT],
         surveys_remembered=sum(record.reflection is not None for record in earlier) if condition.memory else 0,
         **({"prediction": done.answer.binary} | done.answer.model_dump(exclude={"binary"}) if done.answer else {}),
-        **_advice(done.answer, targets, settings.act_above),
+        hours_since_data=quiet_h,
+        **_advice(done.answer, targets, settings.act_above, 0 if diary else quiet_h or 0),
     )
 
 
@@ -135,11 +143,13 @@ def _peers(study: Study, participant: str, settings: Settings, run: Run | None) 
     return set(next((fold for fold in split if participant in fold["evaluated"]), split[0])["training"]) - {participant}
 
 
-def _advice(answer: Answer | None, targets: tuple[str, ...], act_above: float | None) -> dict[str, Any]:
+def _advice(answer: Answer | None, targets: tuple[str, ...], act_above: float | None, quiet_h: float) -> dict[str, Any]:
     if answer is None:
         return {"advice_reason": "There is no prediction."}
     if not targets:
         return {"advice_reason": "This study lacks er_desire or available. Name the targets to act on in opportunity."}
+    if quiet_h > STALE_AFTER_H:
+        return {"advice_reason": f"Nothing has been recorded for {quiet_h / 24:,.0f} days."}
     score = math.prod(map(answer.chance, targets))
     if act_above is None:
         acts = all(answer.binary[target] for target in targets)

@@ -35,8 +35,10 @@ def tables_of(study: Study) -> dict[str, pd.DataFrame]:
     return {"participants": people, "surveys": study.surveys} | streams
 
 
-def update_study(study: Study, folder: Path, before: dict[str, pd.DataFrame]) -> list[str]:
-    """Write the tables that differ from `before`.
+def update_study(
+    study: Study, folder: Path, before: dict[str, pd.DataFrame], texts: dict[str, str] | None = None
+) -> list[str]:
+    """Write the tables that differ from `before`, and any other `texts` by their file names.
 
     A file that was written by hand may hold more than was loaded from it, so it moves to `originals/`.
     This returns the names of those.
@@ -54,6 +56,9 @@ def update_study(study: Study, folder: Path, before: dict[str, pd.DataFrame]) ->
             settings = {name: settings.pop(name) for name in ("format", "name")} | settings
             (draft / "study.yaml").write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), "utf-8")
             replaced += [settings_file] if settings_file.is_file() and b"#" in settings_file.read_bytes() else []
+        for name, text in (texts or {}).items():
+            if not (folder / name).is_file() or (folder / name).read_bytes() != text.encode():
+                (draft / name).write_bytes(text.encode())
         for path in replaced:
             names = (f"{path.stem}{f'_{number}' if number > 1 else ''}{path.suffix}" for number in count(1))
             (draft / ORIGINALS).mkdir(exist_ok=True)

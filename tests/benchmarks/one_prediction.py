@@ -40,8 +40,8 @@ def input_size(scratch):
     n_turns = len(record.steps)
     new = sizes[n_turns - 1] + sum(sizes[n_turns:])
     return (
-        f"{sum(sizes):,.0f} tokens in {len(requests)} requests. Not a repeat within the prediction: {new:,.0f}, of which "
-        f"{shared:,.0f} are the tools and system prompt that every survey shares. "
+        f"{sum(sizes):,.0f} tokens in {len(requests)} requests. Not a repeat within the prediction: {new:,.0f}, "
+        f"of which {shared:,.0f} are the tools and system prompt that every survey shares. "
         f"The results have {sum(len(call.result) for call in record.calls):,} characters."
     )
 

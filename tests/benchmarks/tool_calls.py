@@ -1,4 +1,3 @@
-import statistics
 import time
 
 import numpy as np
@@ -59,9 +58,10 @@ def tool_calls(_):
         for tool in in_pandas(study, times.iloc[0])
     }
     table = pd.DataFrame({"ms": tool_times(study, peers), "pandas": plain, "350 days": tool_times(long, peers)})
+    faster, slower = (table["pandas"] / table["ms"]).median(), (table["350 days"] / table["ms"]).median()
     return (
-        f"median {table['ms'].median():.2f} ms, {statistics.median((table['pandas'] / table['ms']).dropna()):.0f} times faster than pandas, and "
-        f"{(table['350 days'] / table['ms']).median():.2f} times slower with ten times the history.\n{table.round(2)}"
+        f"median {table['ms'].median():.2f} ms, {faster:.0f} times faster than pandas, and {slower:.2f} times slower "
+        f"with ten times the history.\n{table.round(2)}"
     )
 
 

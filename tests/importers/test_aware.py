@@ -236,3 +236,10 @@ def test_each_dialect_gives_the_same_study(bring):
         {"phone_screen_raw.csv": resaved.encode("utf-16")},
     ]
     assert len({bring("aware", files, platform="android").study.digest for files in dialects}) == 1
+
+
+def test_a_wrong_platform_is_not_silent(bring):
+    files = export(screen=[(0, 3), (60, 2)])
+    assert "WARNING: almost no unlock of 'p' ends" in bring("aware", files, platform="android").report
+    with pytest.raises(PulseError, match="p is given as android, but its tables show ios"):
+        bring("aware", files | {"aware_device.csv": "device_id,brand\np,iPhone\n"}, platforms={"p": "android"})

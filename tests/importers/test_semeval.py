@@ -18,7 +18,8 @@ def write(folder, valence="-2.0"):
 
 def test_both_files_make_one_study_and_importing_again_changes_nothing(tmp_path):
     source = write(tmp_path / "release")
-    assert import_study("semeval", source, tmp_path / "study") == import_study("semeval", source, tmp_path / "study")
+    import_study("semeval", source, tmp_path / "study")
+    assert "0 are new, and 2 were there" in import_study("semeval", source, tmp_path / "study")
     study = load_study(tmp_path / "study")
     assert study.surveys[["diary", "pa", "arousal"]].to_numpy().tolist() == [["Calm , Slow", -2, 0], ["None", 2, 1]]
     assert study.surveys["time"].dt.strftime("%H:%M").tolist() == ["02:30", "12:00"]

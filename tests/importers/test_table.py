@@ -179,9 +179,10 @@ def test_surveys_and_sensing_join_in_either_order_and_a_second_import_changes_no
         (WIDE.replace("2024-03-14 09:00", "686148300"), {}, "row 2: when is '686148300', .* outside the study"),
         (WIDE, {"items": {"pa": {"column": "Happy", "range": [1, 5]}}}, "pa has another scale"),
         (WIDE, {"timezone": "Europe/Paris"}, "timezone is Europe/Paris, but America/New_York"),
+        (WIDE, {"times_are_in": "UTC"}, "imported with another `times_are_in`, so its surveys would be there twice"),
         (WIDE, {"mising": [1]}, "Did you mean missing"),
         (WIDE, {"time_means": None}, "lacks time_means"),
-        (WIDE, {"keep": {"Free": "perhaps"}}, r"no row could be used(.|\n)*3 with another free"),
+        (WIDE, {"keep": {"Free": "perhaps"}}, r"no row could be used(.|\n)*3 whose free is '', 'No', 'Yes'"),
     ],
 )
 def test_a_failed_import_says_why_and_leaves_the_study_as_it_was(bring, rows, changes, message):
@@ -231,3 +232,26 @@ def test_with_no_mapping_a_draft_is_written_that_works_once_it_is_settled(tmp_pa
     draft.write_text(text.replace("[TODO, TODO]", "[1, 5]").replace("# missing", "missing").replace("# diary", "diary"))
     import_study("table", tmp_path / "ema.csv", tmp_path / "study", draft)
     assert load_study(tmp_path / "study").surveys[["sad", "diary"]].to_numpy().tolist()[2] == [5, "Fine"]
+
+
+def test_only_listed_people_come_in_and_a_profile_can_be_narrowed(bring, tmp_path):
+    (tmp_path / "people.csv").write_text("participant_id,device_id,age\n007,phone,61\n")
+    imported = bring(
+        "table", {"a.csv": WIDE, "empty.csv": ""}, **MAPPING, participants="../people.csv", profile=["age"]
+    )
+    assert "Unmatched ids, left out: '7'" in imported.report
+    assert "Empty files, left out: 'empty.csv'" in imported.report
+    assert bring("table", {"a.csv": WIDE}, imported.folder, **MAPPING, profile=[]).study.profile("007") == {}
+
+
+def test_a_users_own_filter_adds_to_the_presets(bring):
+    assert len(bring("table", {"a.csv": QUALTRICS}, **LABELLED, drop={"ResponseId": "R_3"}).times) == 1
+
+
+def test_one_long_file_of_several_may_lack_an_item(bring):
+    files = {
+        f"{who}.csv": f"who,when,item,answer\n{who},2024-03-14 09:00,{row}\n"
+        for who, row in [("a", "pa,3"), ("b", "note,Hi")]
+    }
+    imported = bring("table", files, **PLAIN, **MOOD, diary="note", long={"item": "item", "answer": "answer"})
+    assert imported.study.surveys["diary"].tolist() == ["", "Hi"]

@@ -80,3 +80,9 @@ def test_a_study_that_does_not_measure_opportunities_never_advises_to_act(cohort
 def test_a_mistake_is_named(cohort, fourth, arguments, message):
     with pytest.raises(PulseError, match=message):
         predict(cohort, "P001", fourth["time"], **arguments)
+
+
+def test_it_does_not_advise_to_act_on_data_that_is_long_past_or_not_there_yet(cohort, server):
+    assert predict(cohort, "P001", "2026-01-01T12:00", **server.settings).advice == "wait"
+    with pytest.raises(PulseError, match="nothing of P001 was recorded before"):
+        predict(cohort, "P001", "2020-01-01T12:00", **server.settings)

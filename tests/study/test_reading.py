@@ -72,7 +72,8 @@ def test_what_is_ambiguous_names_the_setting_that_settles_it(texts, setting, exp
         (["45365"], "a date with no time"),
         (["14 March 2024"], "not a date with a time"),
         (["2024-03-14 13:00 AM"], "not a date with a time"),
-        (["2024-03-14 09:00 EST"], "not a date with a time"),
+        (["2024-03-14 09:00 EST"], "mean several zones"),
+        (["2024-11-03 10:00", "13/03/2024 10:00"], "swapped day and month"),
         (["2024-03-10 02:30"], "a clock change skips"),
     ],
 )

@@ -89,10 +89,15 @@ class Export:
 
     def _platforms(self, events: pd.DataFrame) -> dict[str, str | None]:
         devices, job = events.drop_duplicates("device"), self.job
-        return {
-            device: job.roster.platform(device, person) or self.seen_as.get(device) or job.mapping.platform
-            for device, person in zip(devices["device"], devices["participant_id"], strict=True)
-        }
+        platforms = {}
+        for device, person in zip(devices["device"], devices["participant_id"], strict=True):
+            said, seen = job.roster.platform(device), self.seen_as.get(device)
+            if said and seen and said != seen and job.mapping.dialect == "aware":
+                raise PulseError(
+                    f"{job.source}: {device} is given as {said}, but its tables show {seen}. Fix its platform."
+                )
+            platforms[device] = said or seen or job.roster.platform(person) or job.mapping.platform
+        return platforms
 
     def _pieces(self, name: str) -> Iterator[Columns]:
         for path in self.files.get(name, ()):

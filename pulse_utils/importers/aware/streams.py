@@ -40,7 +40,11 @@ def _add_screen(export: Export) -> pd.DataFrame | None:
     ignored = events["code"].isin([OFF, ON]).where(is_ios, is_echo | (events["code"] == ON)).astype(bool)
     events = export.report.drop("screen", "that neither begin nor end a use", events, ignored)
     closes = events["code"] == events["is_ios"].map({True: LOCKED, False: OFF})
-    export.job.add("screen", pair(events, events["code"] == UNLOCKED, closes, ["device"]))
+    export.job.add("screen", uses := pair(events, events["code"] == UNLOCKED, closes, ["device"]))
+    if len(lost := uses["end"].isna().groupby(uses["device"]).mean().loc[lambda share: share > 0.9].index):
+        export.report.notes.append(
+            f"WARNING: almost no unlock of {listed(lost)} ends. Check `platforms` and `dialect`."
+        )
     return events[events["code"] != UNLOCKED]
 
 
@@ -98,8 +102,11 @@ def add_gps(export: Export) -> None:
         return
     job.settings.setdefault("streams", {})["gps"] = {"longest_gap": gap}
     job.add("gps", fixes := usable_fixes(job, "locations", fixes))
-    if (fixes.groupby("device")["time"].diff().dropna() >= gap).mean() > 0.5:
-        job.report.notes.append("Most fixes are too far apart to count in location_variance. Raise `longest_gps_gap`.")
+    if ((gaps := fixes.groupby("device")["time"].diff().dropna()) >= gap).mean() > 0.5:
+        job.report.notes.append(
+            "Most fixes are too far apart to count in location_variance. "
+            f"Raise `longest_gps_gap` above their usual gap, {gaps.median() / pd.Timedelta(minutes=1):.0f}min."
+        )
 
 
 def _add_apps(export: Export, use_ends: pd.DataFrame | None) -> None:
@@ -113,6 +120,7 @@ def _add_apps(export: Export, use_ends: pd.DataFrame | None) -> None:
         catalogue = Columns(str(path), read_table(path, ["package_name"]))
         genres = dict(zip(catalogue.text("package_name"), catalogue.text("genre").str.lower(), strict=True))
     if (events := export.read("apps", reduce)) is not None:
+        export.report.notes += [] if genres else ["Every app's category is unknown. Give them in `app_categories`."]
         events = pd.concat([use_ends, events]).sort_values(ORDER, kind="stable", ignore_index=True)
         export.job.add("apps", pair(events, events["app"].notna(), events["time"].notna(), ["device"], LONGEST_APP_USE))
 

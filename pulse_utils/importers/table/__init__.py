@@ -10,6 +10,7 @@ from pulse_utils.importers.job import OUTSIDE, Job
 from pulse_utils.importers.report import listed
 from pulse_utils.importers.sensors import codes
 from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export, refuse_identifiers
+from pulse_utils.importers.table.history import HISTORY, with_these_files
 from pulse_utils.importers.table.timing import opening_times
 from pulse_utils.study.reading import Columns, File, column_name
 
@@ -34,8 +35,16 @@ def import_table(job: Job) -> None:
     if lacking := [name for name in ("participant", "time", "time_means", "items") if not getattr(mapping, name)]:
         raise PulseError(f"The mapping lacks {', '.join(lacking)}. Add them; with no --mapping, a draft is written.")
     refuse_identifiers(mapping)
-    for path in table_files(job):
-        table, zone = open_export(path, mapping)
+    paths = table_files(job)
+    job.texts[HISTORY] = with_these_files(job.folder, paths, mapping)
+    exports = [open_export(path, mapping) for path in paths]
+    if mapping.long:
+        asked = {column_name(name) for table, _ in exports for name in table.text(mapping.long.item).unique()}
+        for name in (name for name in wanted_columns(mapping) if name not in asked):
+            raise PulseError(f"{job.source}: no row's {mapping.long.item} is {name}. {suggest(name, sorted(asked))}")
+        if others := asked - set(wanted_columns(mapping)):
+            job.report.notes.append(f"The mapping does not use the items {listed(others)}.")
+    for path, (table, zone) in zip(paths, exports, strict=True):
         job.report.read(path.name, len(table))
         _import_rows(job, path.name, table, zone)
     if mapping.time_means == "submitted" and not mapping.takes:
@@ -53,22 +62,22 @@ def _import_rows(job: Job, source: str, table: Columns, zone: str | None) -> Non
         if name in table:
             job.roster.learn(table, people, name, cleaned(table, name, mapping))
     for name, values in mapping.keep.items():
-        table = _without(job, source, table, f"with another {name}", ~codes(table, name).isin(map(str.lower, values)))
-    for name, values in mapping.drop.items():
+        is_other = ~codes(table, name).isin(map(str.lower, values))
+        reason = f"whose {name} is {listed(set(table.text(name)[is_other]))}"
+        table = _without(job, source, table, reason, is_other)
+    optional = [(name, values) for name, values in mapping.drop_if_there.items() if name in table]
+    for name, values in [*optional, *mapping.drop.items()]:
         table = _without(job, source, table, f"for their {name}", codes(table, name).isin(map(str.lower, values)))
 
     times = opening_times(table, mapping, zone or mapping.times_are_in, job.roster.zones(people[table.frame.index]))
     rows = pd.DataFrame({"participant_id": people[times.index], "time": times})
-    table = _without(job, source, table, OUTSIDE, job.roster.outside_the_study(rows["participant_id"], times))
+    is_outside = job.roster.outside_the_study(rows["participant_id"], times)
+    first = f", the first in row {times.isna().idxmax()}" if len(times) else ""
+    table = _without(job, source, table, f"with no time{first}", times.isna())
+    table = _without(job, source, table, OUTSIDE, is_outside[table.frame.index])
     if mapping.long:
-        questions, wanted = table.text(mapping.long.item).map(column_name), wanted_columns(mapping)
-        for name in (name for name in wanted if name not in set(questions)):
-            raise PulseError(
-                f"{table.place}: no row's {mapping.long.item} is {name}. {suggest(name, questions.unique())}"
-            )
-        if others := set(questions) - set(wanted):
-            report.notes.append(f"{source}: the mapping does not use the items {listed(others)}.")
-        table = widened(table, questions, table.text(mapping.long.answer), wanted)
+        questions = table.text(mapping.long.item).map(column_name)
+        table = widened(table, questions, table.text(mapping.long.answer), wanted_columns(mapping))
     rows = rows.loc[table.frame.index].assign(place=[f"{table.place}, row {row}" for row in table.frame.index])
     add_surveys(job, source, rows, parts_of(table, mapping))
 

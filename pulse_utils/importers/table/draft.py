@@ -16,10 +16,10 @@ from pulse_utils.study.reading import Columns
 from pulse_utils.study.reading.columns import YES_NO
 
 PRESETS = {"redcap": r"^redcap_|_complete$", "qualtrics": r"^responseid$", "mpath": r"^timestampstart$"}
-ID = r"^(participant|subject|record|user|study|person|p)?_?(id|code)$|^(participant|subject|externalreference)"
-TIME = r"time|date|opened|start|submitted"
+ID = r"^(participant|subject|record|user|study|person|p)?_?(id|code)$|^(participant|subject|externalreference|pid$)"
+TIME = r"time|date|clock|opened|start|submitted"
 BOOKKEEPING = (
-    r"^redcap_|_complete$|^recipient|^location|^timestamp|beepid$|name|email|phone|address|^(connectionid|status|"
+    r"^redcap_|_complete$|^recipient|^location|^timestamp|beepid$|name|initials|alias|email|phone|address|^(connectionid|status|"
     r"progress|finished|duration_.*|responseid|distributionchannel|userlanguage|timezoneoffset|deltautc)$"
 )
 
@@ -34,6 +34,7 @@ def write_draft(job: Job) -> Path:
     preset = next((name for name, sign in PRESETS.items() if any(re.search(sign, column) for column in names)), None)
     known = load_mapping(None, preset=preset)
     ids, times = ([name for name in names if re.search(pattern, name)] for pattern in (ID, TIME))
+    ids = [name for name in ids if (table.frame[name].astype("str").fillna("") != "").any()]
     times = [name for name in times if name.endswith("_timestamp")] or times
     lines = [
         f"# A draft for {job.source.name}. Settle each {TODO}, check the rest, and pass it with --mapping.",
@@ -78,6 +79,7 @@ def _describe(table: Columns, name: str) -> str:
     text = text[(text != "") & (text.str.lower() != "na")]
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
     item = re.sub(r"[^a-z0-9]+", "_", name).strip("_")[:40]
+    item = item if item[:1].isalpha() else f"item_{table.frame.columns.get_loc(name) + 1}"
     lead = f"  {'' if item in PAPER_ITEMS else '# '}{item}: {{column: {_quoted(name)}, "
     end = "}" if item in PAPER_ITEMS else f", description: {TODO}}}"
     if text.empty:

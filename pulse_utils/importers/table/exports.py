@@ -13,7 +13,12 @@ FIELD = "variable_/_field_name"
 
 def open_export(path: File, mapping: Mapping) -> tuple[Columns, str | None]:
     """The rows of answers, and the zone of their times if the header names it."""
-    named = [mapping.participant, *mapping.time, *wanted_columns(mapping), *(["v1"] if mapping.time else [])]
+    named = [
+        mapping.participant,
+        *mapping.time,
+        *wanted_columns(mapping),
+        *(["v1"] if mapping.preset == "qualtrics" else []),
+    ]
     frame, zone = read_table(path, [name for name in named if name], sheet=mapping.sheet), None
     head = frame.head(2).astype("str").fillna("")
     if len(head) and list(frame.columns[:2]) == ["v1", "v2"] and head.iat[0, 0].lower().startswith("response"):
@@ -25,6 +30,8 @@ def open_export(path: File, mapping: Mapping) -> tuple[Columns, str | None]:
         frame = frame.drop(head.index[head.index <= is_ids.idxmax()])
         with suppress(ValueError, KeyError, IndexError, AttributeError):
             zone = json.loads(head.loc[is_ids.idxmax(), (mapping.time or ("startdate",))[0]]).get("timeZone")
+    elif len(head) and "startdate" in head and column_name(head["startdate"].iloc[0]) == "start_date":
+        frame = frame.iloc[1:]  # Its workbooks have the questions' text, and no third record.
     return Columns(str(path), frame, mapping), zone if mapping.times_are_in in ("ask", "participant") else None
 
 

@@ -100,6 +100,8 @@ def _csv_rows(path: File, keys: set[str], dialect: Dialect) -> tuple[Rows, int, 
     splits = [
         (skipped, delimiter, line.split(delimiter)) for skipped, line in enumerate(head) for delimiter in DELIMITERS
     ]
+    if not "".join(head).strip():
+        raise PulseError(f"{path}: the file is empty. Export it again, or remove it.")
     if (best := _header_among([cells for *_, cells in splits], keys)) is None:
         raise _no_header(path, keys)
     skipped, delimiter, _ = splits[best]

@@ -110,7 +110,10 @@ def read_yaml(path: File, as_text: bool = False) -> dict[str, Any]:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
-        raise PulseError(f"{path}{line}: {getattr(error, 'problem', error)}. Fix the YAML there.") from None
+        raise PulseError(
+            f"{path}{line}: {getattr(error, 'problem', error)}. "
+            "Fix the YAML there; text with any of , : ? # needs quotes."
+        ) from None
     if not isinstance(content, dict | None):
         raise PulseError(f"{path}: expected lines of `name: value`. Write one setting on each line.")
     return content or {}

@@ -62,7 +62,9 @@ class TimeColumn:
         unix, serial = self._numbers(text[is_number].str.replace(",", "."), strict)
         text = text[~is_number]
         is_iso = text.str.fullmatch(f"{ISO_TIME}(?:{OFFSET})?")
-        text = text.where(is_iso, self._as_iso(text[~is_iso])) if not is_iso.all() else text
+        if not is_iso.all():
+            self._refuse_odd_spellings(text, is_iso)
+            text = text.where(is_iso, self._as_iso(text[~is_iso]))
         is_naive = text.str.fullmatch(ISO_TIME)
         aware = pd.to_datetime(text[~is_naive], format="ISO8601", utc=True, errors="coerce").astype(UTC)
         naive = pd.to_datetime(text[is_naive], format="ISO8601", errors="coerce").astype(NAIVE)
@@ -74,6 +76,18 @@ class TimeColumn:
 
     def _no(self, wrong: pd.Series, problem: str) -> None:
         self.refuse(wrong, lambda row: f"{self.name} is {self.values[row]!r:.60}, {problem}")
+
+    def _refuse_odd_spellings(self, text: pd.Series, is_iso: pd.Series) -> None:
+        self._no(
+            text.str.contains(r"\d:\d\d.* (?!UTC$|GMT$)[A-Z]{3,4}$"),
+            "and such a zone's letters mean several zones. Write its offset, as in -05:00, or take the letters out.",
+        )
+        # Excel makes a date of what its own order can read, with day and month swapped, and leaves the rest as text.
+        parts = text[~is_iso].str.extract(r"^(\d\d?)[/.-](\d\d?)[/.-]\d").astype(float).max(axis="columns")
+        if is_iso.any() and (text[is_iso].str[8:10] <= "12").all() and (parts > 12).all():
+            self._no(
+                ~is_iso, "among dates that a spreadsheet may have swapped day and month in. Use the original export."
+            )
 
     def _numbers(self, text: pd.Series, strict: bool) -> tuple[pd.Series, pd.Series]:
         """Unix times of any unit, and Excel's counts of days."""
