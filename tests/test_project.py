@@ -2,6 +2,7 @@
 
 import ast
 import re
+import symtable
 
 import nbformat
 import pytest
@@ -71,3 +72,16 @@ def test_every_parameter_is_documented():
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("params/[!i]*/*.yaml")), ids=lambda path: path.stem)
 def test_every_parameter_file_is_valid(path):
     assert parse_settings(read_yaml(path)).model_fields_set
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
+def test_no_variable_has_a_parameters_name_so_that_the_first_cells_can_be_run_again(notebook):
+    cells = [
+        cell
+        for cell in nbformat.read(notebook, 4).cells
+        if cell.cell_type == "code" and cell.metadata.get("tags") != ["parameters"]
+    ]
+    variables = symtable.symtable("\n".join(cell.source for cell in cells), "notebook", "exec").get_symbols()
+    assert {one.get_name() for one in variables if one.is_assigned() or one.is_imported()} & set(
+        Settings.model_fields
+    ) == set()

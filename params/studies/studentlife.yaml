@@ -6,3 +6,4 @@ search: full
 embeddings: Xenova/all-MiniLM-L6-v2
 # It does not ask about desire for support or availability, so above-usual stress stands in for a moment to act.
 opportunity: na_state
+precision: 0.7  # Half of all moments are such ones.

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,9 @@ def _fetch(model: str, name: str) -> Path:
         if not (folder / name).is_file():
             raise PulseError(f"embeddings: {model} has no {name}. Put the model's {' and '.join(FILES)} there.")
         return folder / name
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # Its progress bar then falls back to text.
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
         cached = try_to_load_from_cache(model, name)
