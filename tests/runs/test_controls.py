@@ -74,5 +74,7 @@ def test_an_earlier_releases_run_is_kept_if_finished_and_never_added_to(experime
     stored["settings"] = {name: value for name, value in stored["settings"].items() if name not in manifest.IMPLIED}
     path.write_text(json.dumps(stored | {"settings": stored["settings"] | {"method": 1}}))
     assert len(list(experiment().run("callm").records())) == 2
-    with pytest.raises(PulseError, match=f"settings: method was 1 and is now {manifest.METHOD}\\. "):
+    with pytest.raises(
+        PulseError, match=f"settings: mask was False and is now True; method was 1 and is now {manifest.METHOD}\\. "
+    ):
         experiment(max_surveys=3).run("callm")
