@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from mcp import Client
 
@@ -20,6 +20,7 @@ from pulse_utils.tools.clock import MICROSECOND
 
 MAX_TURNS = 16
 DIARY_LIMIT = 8000  # characters
+_FORMS: WeakKeyDictionary[Study, AnswerForm] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,11 @@ class Agent:
     model: Model
     max_turns: int = MAX_TURNS
 
-    @cached_property
+    @property
     def form(self) -> AnswerForm:
-        return AnswerForm(self.study.config)
+        if self.study not in _FORMS:  # It takes as long to make as a survey's calls do.
+            _FORMS[self.study] = AnswerForm(self.study.config)
+        return _FORMS[self.study]
 
     async def predict(
         self, participant: str, at: datetime, diary: str, memory: Memory, votes: int | None = None

@@ -1,7 +1,7 @@
 """What is asked of Claude, or of any model behind the Messages API."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from pulse_utils.agent.answer import Answer
@@ -28,7 +28,7 @@ class ClaudeModel:
         follows = {"cache_control": CACHE} if len(conversation.tools) > 1 else {}
         return await self._send(
             system=[{"type": "text", "text": conversation.system, "cache_control": CACHE}],
-            tools=[asdict(tool) for tool in tools],
+            tools=[vars(tool) for tool in tools],
             tool_choice={"type": "any" if self.force_tool else "auto"},
             messages=_messages(conversation, self.tool_hint),
             **follows,

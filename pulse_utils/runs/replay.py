@@ -1,5 +1,7 @@
 """Catching a run up. Offline, participants go to workers. A language model's share one process and one budget."""
 
+import gc
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -25,6 +27,9 @@ from pulse_utils.runs.survey import Backlog, predict_survey, work_through
 from pulse_utils.runs.waiting import run_async
 from pulse_utils.study import Fold, Study
 from pulse_utils.tools import PeerPool
+
+# Begun together, participants stay in step, and each then waits for the tool calls of all.
+STAGGER_S = 0.03
 
 
 @dataclass
@@ -128,9 +133,14 @@ class Replay:
             except PulseError as error:
                 budget.stopped_by = budget.stopped_by or error
 
-        async with connected(self.settings) as send, anyio.create_task_group() as tasks:
-            for _ in range(self.settings.concurrency):
+        async with connected(self.settings) as send, AsyncExitStack() as after, anyio.create_task_group() as tasks:
+            for fold in waiting:  # Built on first use, an index would hold up every request under way.
+                agent_of(fold).peers.prepare()
+            gc.freeze()  # So would each full collection of all that is loaded.
+            after.callback(gc.unfreeze)
+            for _ in range(min(self.settings.concurrency, sum(map(len, waiting.values())))):
                 tasks.start_soon(work)
+                await anyio.sleep(STAGGER_S)
         if budget.stopped_by:
             raise budget.stopped_by
 

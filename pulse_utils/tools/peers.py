@@ -65,10 +65,13 @@ class PeerPool:
         self._can_sense = len(self._owners) > 0 and self._access.streams != ()
         self._zones = {person: study.person(person)["timezone"] for person in self._owners}
 
+    def prepare(self) -> dict[str, Any]:
+        """Build the indexes now, and not at the first search."""
+        return {"_text": self._text} | ({"reference": self.reference} if self._can_sense else {})
+
     def __getstate__(self) -> dict[str, Any]:
         """A worker gets the finished indexes, and none of the peers' raw events."""
-        finished = {"_text": self._text} | ({"reference": self.reference} if self._can_sense else {})
-        return vars(self) | finished | {"_study": None, "surveys": self.surveys[[]]}
+        return self.prepare() | vars(self) | {"_study": None, "surveys": self.surveys[[]]}
 
     def __len__(self) -> int:
         return len(self.surveys)

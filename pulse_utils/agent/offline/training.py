@@ -1,7 +1,7 @@
 """Fitting the offline model on one fold's training participants."""
 
 import hashlib
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,8 +45,8 @@ class Trainer:
             if any(study.events_of(person, name) is not None for person in peers.participants)
         }
         moments = list(zip(sample["participant_id"], sample["time"], strict=True))
-        alone = lru_cache(1)(lambda person: study.of([person]))  # so that one person's index is kept at a time
-        briefings = [brief(Past(alone(person), person, at, condition.access), "") for person, at in moments]
+        unsensed = replace(study, sensing={})  # The clock and the profile need no index of events.
+        briefings = [brief(Past(unsensed, *moment, condition.access), "") for moment in moments]
         tools = condition.toolbox(Past(study, *moments[0], condition.access), peers, "").names
         found = self._findings.of(list_probes(condition, tools, streams), sample.index, peers, progress)
         words = Words(sample if condition.diary else sample[:0], list(study.config.items))
