@@ -4,11 +4,12 @@ import subprocess
 import sys
 import time
 
-# The peak of the process, and of its largest worker. Linux counts kilobytes.
+# Linux only. A process's own ru_maxrss would start at its parent's peak, so that comes from /proc.
 REPORT = """
-import json, resource, sys
-peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-print(json.dumps({"seconds": time.perf_counter() - began, "gb": peak / (1e9 if sys.platform == "darwin" else 1e6)}))
+import json, re, resource
+own = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+peak_kb = max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+print(json.dumps({"seconds": time.perf_counter() - began, "gb": peak_kb / 1e6}))
 """
 
 
