@@ -1,11 +1,13 @@
-"""Folders as each format's first release wrote them, from synthetic data and the offline model. Never rewrite them."""
+"""Folders as releases wrote them, from synthetic data and an offline or scripted model. Never rewrite them."""
 
 import json
 import shutil
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
+from pulse_utils import PulseError
 from pulse_utils.runs import Experiment, Run
 from pulse_utils.study import load_study
 from pulse_utils.study.streams import BUILT_IN
@@ -30,3 +32,13 @@ def test_a_run_of_format_1_can_still_be_analysed(tmp_path):
     shutil.copytree(FORMAT_1, tmp_path, dirs_exist_ok=True)
     experiment = Experiment(tmp_path / "study", output_dir=tmp_path / "output", min_surveys=1, max_surveys=2)
     pd.testing.assert_frame_equal(experiment.predictions(["auto_multi"]), RUN.predictions())
+
+
+def test_a_run_that_was_retried_and_then_stopped_resumes_and_pays_for_nothing_twice(server, tmp_path):
+    """It has used six requests: one for a record that was set aside, and one for a survey that has none yet."""
+    shutil.copytree(FORMAT_1.with_name("1_extended"), tmp_path, dirs_exist_ok=True)
+    settings = {"output_dir": tmp_path / "output", "min_surveys": 1, "model": "scripted", "base_url": server.url}
+    with pytest.raises(PulseError, match="stopped at 6,960 tokens"):
+        Experiment(tmp_path / "study", **settings, max_tokens_total=7000).run("callm")
+    assert [record.status for record in Experiment(tmp_path / "study", **settings).run("callm").records()] == ["ok"] * 3
+    assert len(server.requests) == 1

@@ -92,18 +92,30 @@ class MessagesServer:
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
+            protocol_version, disable_nagle_algorithm = (
+                "HTTP/1.1",
+                True,
+            )  # Connections stay open, as the real API keeps them.
+
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["content-length"])))
                 status, body, headers = outer._answer(
                     self.path, {k.lower(): v for k, v in self.headers.items()}, request
                 )
+                self.close_connection = body is None
                 if body is not None:
-                    with suppress(ConnectionError):  # The client may have been killed.
-                        self.send_response(status)
-                        for name, value in ({"content-type": "application/json"} | headers).items():
-                            self.send_header(name, value)
-                        self.end_headers()
-                        self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
+                    body = body if isinstance(body, bytes) else json.dumps(body).encode()
+                    self.send_response(status)
+                    for name, value in (
+                        {"content-type": "application/json", "content-length": len(body)} | headers
+                    ).items():
+                        self.send_header(name, value)
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            def handle(self):
+                with suppress(ConnectionError):  # The client may have been killed.
+                    super().handle()
 
             def log_message(self, *_):
                 pass

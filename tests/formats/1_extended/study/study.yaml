@@ -1,0 +1,11 @@
+format: 1
+name: stored
+timezone: UTC
+profile: []
+items:
+  pa:
+    range:
+    - 1.0
+    - 5.0
+streams: {}
+synthetic: true
