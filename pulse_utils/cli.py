@@ -43,7 +43,7 @@ WHEN = click.option("--at", required=True, metavar="TIME", help="ISO 8601. Witho
 @PAIRS
 def run(files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
     """Run every notebook and condition, and write the supplement. Running again resumes."""
-    from pulse_utils.runs.settings import gather_parameters
+    from pulse_utils.runs.parameters.settings import gather_parameters
     from pulse_utils.supplement import run_notebooks
 
     output_dir = run_notebooks(parameters := gather_parameters(list(files), list(pairs)))
@@ -95,7 +95,7 @@ def predict(
 ) -> None:
     """Predict for one participant at any moment, and advise to act or to wait. It prints JSON."""
     from pulse_utils import runs
-    from pulse_utils.runs.settings import gather_parameters
+    from pulse_utils.runs.parameters.settings import gather_parameters
 
     parameters = gather_parameters(list(files), list(pairs)) | {"study": study}
     found = runs.predict(participant=participant, at=at, diary=diary, run=run, progress=True, **parameters)
@@ -113,7 +113,7 @@ def serve(study: str, participant: str, at: str, files: tuple[Path, ...], pairs:
     import anyio
 
     from pulse_utils.agent.masking import Masker
-    from pulse_utils.runs.settings import gather_parameters, parse_settings
+    from pulse_utils.runs.parameters.settings import gather_parameters, parse_settings
     from pulse_utils.study import load_study
     from pulse_utils.tools import Past, PeerPool, Toolbox
     from pulse_utils.tools.server import serve_stdio

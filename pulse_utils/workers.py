@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from pulse_utils.errors import PulseError
 
+IDLE_S = 60
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -29,7 +30,7 @@ class Workers:
     scheduler: str | None = None
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """The results in order. `function` travels once, with all that it holds. A task may run twice."""
+        """The results in order. A worker unpacks `function`, and all that it holds, once. A task may run twice."""
         if self.n == 1 and not self.scheduler:
             # The matrices are small, so threads slow them down. They could also change the last digit of a sum.
             with threadpool_limits(1):
@@ -49,16 +50,24 @@ class Workers:
 Pool = Iterator[tuple[Callable[[bytes], Any], Callable[[], int]]]
 
 
+@lru_cache(1)
+def _pool(n: int, _working_directory: Path) -> ProcessPoolExecutor:
+    """Processes take seconds to start, so they stay for the next map. Idle for long, or orphaned, they leave."""
+    return ProcessPoolExecutor(n, timeout=IDLE_S)
+
+
 @contextmanager
 def _processes(n: int, packed: bytes) -> Pool:
-    # A process whose parent was killed has no more work, and leaves.
-    pool = ProcessPoolExecutor(n, timeout=60)
+    pool = _pool(n, Path.cwd())
     try:
         yield lambda item: pool.submit(_work, packed, item), lambda: n
-    except BrokenProcessPool:
-        raise PulseError("workers: a process died, perhaps for lack of memory. Lower workers, and run again.") from None
-    finally:
+    except BaseException as error:
+        _pool.cache_clear()
         pool.shutdown(kill_workers=True)
+        if isinstance(error, BrokenProcessPool):
+            fix = "Lower workers, and run again."
+            raise PulseError(f"workers: a process died, perhaps for lack of memory. {fix}") from None
+        raise
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import nbformat
 import pytest
 
 from pulse_utils.project import PACKAGE, SHIPPED
-from pulse_utils.runs.settings import ANALYSIS_SETTINGS, Settings, parse_settings
+from pulse_utils.runs.parameters.settings import ANALYSIS_SETTINGS, Settings, parse_settings
 from pulse_utils.study.reading import read_yaml
 from tests.support.notebooks import NOTEBOOKS
 

@@ -1,12 +1,12 @@
 """One prediction from start to finish: the briefing, the loop and the reflection."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from weakref import WeakKeyDictionary
 
+import anyio
 from mcp import Client
 
-from pulse_utils.agent.answer import Answer, AnswerForm
+from pulse_utils.agent.answer import Answer, answer_form
 from pulse_utils.agent.conditions import Condition
 from pulse_utils.agent.conversation import Briefing, Conversation, Model
 from pulse_utils.agent.handout import handed_calls
@@ -20,7 +20,6 @@ from pulse_utils.tools.clock import MICROSECOND
 
 MAX_TURNS = 16
 DIARY_LIMIT = 8000  # characters
-_FORMS: WeakKeyDictionary[Study, AnswerForm] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -45,25 +44,24 @@ def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
 
 @dataclass(frozen=True)
 class Agent:
-    """A model under one condition, with one fold's peers."""
+    """A model under one condition, with one fold's peers.
+
+    Agents that work side by side share `at_the_tools`, and take turns. Interleaved, they would all finish late, and
+    so stay in step.
+    """
 
     study: Study
     condition: Condition
-    peers: PeerPool
+    peers: PeerPool | None
     model: Model
     max_turns: int = MAX_TURNS
-
-    @property
-    def form(self) -> AnswerForm:
-        if self.study not in _FORMS:  # It takes as long to make as a survey's calls do.
-            _FORMS[self.study] = AnswerForm(self.study.config)
-        return _FORMS[self.study]
+    at_the_tools: anyio.Lock = field(default_factory=anyio.Lock)
 
     async def predict(
         self, participant: str, at: datetime, diary: str, memory: Memory, votes: int | None = None
     ) -> Investigation:
         """`votes` is how often to ask, for a condition that leaves that to the agent's run."""
-        condition = self.condition
+        condition, form = self.condition, answer_form(self.study.config)
         past = Past(self.study, participant, at, condition.access)
         toolbox = condition.toolbox(past, self.peers, diary)
         briefing = brief(past, diary, memory.text() if condition.memory else None)
@@ -77,16 +75,17 @@ class Agent:
             feedback=past.access.feedback_targets(past.config) if condition.memory else (),
             max_turns=max_turns,
         )
+        server = make_server(toolbox, findings=self.model.reads_findings)
         # The server is our own, so its results need no second validation, which would cost more than the call.
-        async with Client(make_server(toolbox), raise_exceptions=True, validate_tool_results=False) as tools:
+        async with Client(server, raise_exceptions=True, validate_tool_results=False) as tools:
             for call in handed_calls(condition, toolbox.names, past, diary):
                 briefing.evidence.append(await run_call(call, tools))
-            offered = [*(toolbox.specs() if condition.agentic else []), self.form.spec]
+            offered = [*(toolbox.specs() if condition.agentic else []), form.spec]
             prompt = render("survey", briefing=briefing, investigates=len(offered) > 1 and max_turns > 1)
             asked = [
                 Conversation(briefing, system, prompt, offered, max_turns) for _ in range(votes or int(condition.votes))
             ]
-            ends = [await investigate(self.model, conversation, tools, self.form) for conversation in asked]
+            ends = [await investigate(self.model, one, tools, form, self.at_the_tools) for one in asked]
         whole = replace(asked[0], steps=[step for conversation in asked for step in conversation.steps])
         answers = [answer for _, answer in ends if answer]
         return Investigation(whole, "ok", vote(answers)) if answers else Investigation(whole, *ends[0])

@@ -1,5 +1,6 @@
 """The `submit_prediction` tool, through which every answer comes."""
 
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError, create_model
@@ -29,16 +30,15 @@ class Answer(BaseModel):
 class AnswerForm:
     """A field for each of a study's targets, whichever the person will turn out to answer."""
 
-    def __init__(self, config: StudyConfig) -> None:
-        self._config = config
-        bounds = {item: config.items[item].bounds for item in config.scores}
+    def __init__(self, targets: tuple[str, ...], bounds: tuple[tuple[str, tuple[float, float]], ...]) -> None:
+        self._targets, self._scores = targets, [item for item, _ in bounds]
         # Reasoning comes first, so that the answers are written in the light of it.
         # Its length is asked for and not checked: a long one is not worth a repair.
         reasoning = Field(min_length=1, description="the deciding evidence", json_schema_extra={"maxLength": 600})
         fields: dict[str, Any] = {"reasoning": (str, reasoning)}
-        fields |= {item: (float, Field(ge=low, le=high)) for item, (low, high) in bounds.items()}
+        fields |= {item: (float, Field(ge=low, le=high)) for item, (low, high) in bounds}
         # Aliased, since a target may share its name with one of pydantic's attributes.
-        fields |= {f"target_{name}": (bool, Field(alias=name)) for name in config.targets}
+        fields |= {f"target_{name}": (bool, Field(alias=name)) for name in targets}
         fields["confidence"] = (float, Field(ge=0, le=1))
         self._model: type[BaseModel] = create_model(SUBMIT, **fields)
         self.spec = ToolSpec(SUBMIT, "Give your final answer. Every field is required.", lean_schema(self._model))
@@ -49,9 +49,16 @@ class AnswerForm:
         except ValidationError as error:
             raise ToolError(f"Not accepted. {explain(error)} Call {SUBMIT} again with every field.") from None
         return Answer(
-            binary={target: given[target] for target in self._config.targets},
-            scores={item: given[item] for item in self._config.scores},
+            binary={target: given[target] for target in self._targets},
+            scores={item: given[item] for item in self._scores},
             probabilities=probabilities,
             reasoning=given["reasoning"],
             confidence=given["confidence"],
         )
+
+
+_form = cache(AnswerForm)  # One takes as long to make as a survey's calls do.
+
+
+def answer_form(config: StudyConfig) -> AnswerForm:
+    return _form(tuple(config.targets), tuple((item, config.items[item].bounds) for item in config.scores))

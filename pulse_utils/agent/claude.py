@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from pulse_utils.agent.answer import Answer
 from pulse_utils.agent.conversation import Conversation, Step
@@ -14,6 +14,8 @@ Send = Callable[[dict[str, Any]], Awaitable[Step]]
 @dataclass(frozen=True)
 class ClaudeModel:
     """`force_tool` and `tool_hint` are for small local models. Current Claude models refuse a forced tool."""
+
+    reads_findings: ClassVar[bool] = False
 
     send: Send
     model: str

@@ -80,7 +80,7 @@ class Condition(BaseModel):
     def access(self) -> Access:
         return Access(diary=self.diary, own_history=self.own_history, streams=self.streams if self.sensing else ())
 
-    def toolbox(self, past: Past, peers: PeerPool, diary: str) -> Toolbox:
+    def toolbox(self, past: Past, peers: PeerPool | None, diary: str) -> Toolbox:
         """The tools that an agentic model may call, or whose results a structured one is handed."""
         tools = self.tools
         if not self.agentic and self.evidence == "summary":

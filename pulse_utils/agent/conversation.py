@@ -1,7 +1,7 @@
 """What passes between the loop and a model."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from pydantic import BaseModel, Field
 
@@ -83,6 +83,8 @@ class Conversation:
 
 
 class Model(Protocol):
+    reads_findings: ClassVar[bool]  # or only the tools' text
+
     async def reply(self, conversation: Conversation) -> Step:
         """Call tools, or submit the answer."""
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import anyio
 from mcp import Client
 from mcp.types import TextContent
 
@@ -15,7 +16,7 @@ MAX_REPAIRS = 2
 
 
 async def investigate(
-    model: Model, conversation: Conversation, tools: Client, form: AnswerForm
+    model: Model, conversation: Conversation, tools: Client, form: AnswerForm, at_the_tools: anyio.Lock
 ) -> tuple[Status, Answer | None]:
     repairs = 0
     while True:
@@ -31,14 +32,8 @@ async def investigate(
         if repairs > MAX_REPAIRS or len(conversation.steps) == conversation.max_turns:
             return "invalid_answer" if needs_repair else "turn_cap", None
 
-        offered = [tool.name for tool in conversation.tools]
-        for call in step.calls:
-            if not call.is_whole:
-                call.result, call.is_error = render("cut_off"), True
-            elif call.tool not in offered:
-                call.result, call.is_error = render("no_such_tool", offered=offered), True
-            elif call.tool != SUBMIT:
-                await run_call(call, tools)
+        async with at_the_tools:
+            await _run_calls(step, [tool.name for tool in conversation.tools], tools)
         if conversation.is_last_turn or not step.calls:
             step.reminder = render("reminder", last_turn=conversation.is_last_turn)
 
@@ -52,6 +47,16 @@ def _submitted(step: Step, form: AnswerForm) -> Answer | None:
             except ToolError as error:
                 call.result, call.is_error = str(error), True
     return None
+
+
+async def _run_calls(step: Step, offered: list[str], tools: Client) -> None:
+    for call in step.calls:
+        if not call.is_whole:
+            call.result, call.is_error = render("cut_off"), True
+        elif call.tool not in offered:
+            call.result, call.is_error = render("no_such_tool", offered=offered), True
+        elif call.tool != SUBMIT:
+            await run_call(call, tools)
 
 
 async def run_call(call: Call, tools: Client) -> Call:

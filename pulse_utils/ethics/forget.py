@@ -10,11 +10,12 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.runs import Run
-from pulse_utils.runs.parameters import folder_name
+from pulse_utils.runs.parameters.design import folder_name
 from pulse_utils.study import Study, load_study
 from pulse_utils.study.folder import WITHDRAWN, read_config, table_files, withdrawn_from
 from pulse_utils.study.reading import read_table
 from pulse_utils.study.saving import ORIGINALS, changing
+from pulse_utils.study.sensing import ROWS_IN_A_GROUP
 
 # These pool everyone's data, so no part of them can be kept.
 DERIVED = ("cache", "baselines", "dry_run", "earlier", "tables", "figures", "index.html")
@@ -44,7 +45,7 @@ def forget(folder: str | Path, participant: str) -> str:
 def _write(table: pd.DataFrame, path: Path) -> None:
     path.parent.mkdir(exist_ok=True)
     if path.suffix.lower() == ".parquet":
-        table.to_parquet(path, index=False)
+        table.to_parquet(path, index=False, row_group_size=ROWS_IN_A_GROUP)
     else:
         table.to_csv(path, sep=table.attrs["delimiter"], index=False, encoding="utf-8-sig")
 

@@ -10,6 +10,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from pulse_utils.errors import PulseError
+from pulse_utils.files import read_cache, write_cache
 
 FILES = ("tokenizer.json", "onnx/model.onnx")
 MAX_TOKENS = 256  # where MiniLM's own library cuts a text
@@ -23,15 +24,14 @@ def embed(texts: pd.Series, model: str, cache: str | Path | None = None, *, prog
     """
     paths = [_fetch(model, name) for name in FILES]
     keys = {text: _digest(text.encode()) for text in texts.unique() if text.strip()}
-    stored = cache and Path(cache, f"embeddings-{_digest(*map(Path.read_bytes, paths))[:16]}.parquet")
-    known = pd.read_parquet(stored) if stored and stored.is_file() else pd.DataFrame()
+    stored = Path(cache, f"embeddings-{_digest(*map(Path.read_bytes, paths))[:16]}.parquet") if cache else None
+    if stored is None or (known := read_cache(stored)) is None:
+        known = pd.DataFrame()
     if new := {key: text for text, key in keys.items() if key not in known.index}:
         vectors = pd.DataFrame(_encode(list(new.values()), model, paths, progress), list(new)).add_prefix("e")
         known = pd.concat([known, vectors])
         if stored:
-            stored.parent.mkdir(parents=True, exist_ok=True)
-            known.to_parquet(draft := stored.with_suffix(f".{os.getpid()}.draft"))
-            draft.replace(stored)
+            write_cache(stored, known)
     return known.reindex(texts.map(keys)).set_axis(texts.index)
 
 

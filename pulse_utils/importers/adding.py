@@ -11,10 +11,9 @@ from pulse_utils.study import Study
 from pulse_utils.study.config import FORMAT, parse_config
 from pulse_utils.study.folder import load_tables, read_config, table_files
 from pulse_utils.study.streams import KINDS
+from pulse_utils.study.study import SURVEY
 from pulse_utils.study.tables import build_study
 from pulse_utils.study.twins import merge_twins
-
-SURVEY = ["participant_id", "time"]
 
 
 def open_folder(folder: Path) -> tuple[dict[str, Any], Study | None]:

@@ -9,7 +9,7 @@ from IPython import get_ipython
 from pulse_utils.agent import CONDITIONS
 from pulse_utils.errors import PulseError
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.settings import Settings
+from pulse_utils.runs.parameters.settings import Settings
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart: light for structured, dark for agentic.
 PALETTE = dict(zip(CONDITIONS, ["#56B4E9", "#E69F00", "#0072B2", "#D55E00", "#777777"], strict=True))

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.notebook.text import NO_MATHS
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.files import no_formula
+from pulse_utils.runs.folder.table import no_formula
 
 
 def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: str | None = None) -> None:

@@ -12,11 +12,12 @@ from pulse_utils.agent.agent import Agent
 from pulse_utils.agent.answer import SUBMIT
 from pulse_utils.agent.conversation import Call, Step, Usage
 from pulse_utils.agent.memory import Memory, Reflection
+from pulse_utils.runs.folder.records import Record
 from pulse_utils.runs.models import language_model, peers_of
-from pulse_utils.runs.records import Record
-from pulse_utils.runs.settings import Settings
-from pulse_utils.runs.survey import predict_survey
-from pulse_utils.runs.waiting import run_async
+from pulse_utils.runs.parameters.settings import Settings
+from pulse_utils.runs.replay.backlog import Moment
+from pulse_utils.runs.replay.survey import predict_survey
+from pulse_utils.runs.replay.waiting import run_async
 from pulse_utils.study import Fold, Study
 from pulse_utils.tools import Past
 from pulse_utils.tools.features.metrics import LAST_NIGHT
@@ -83,7 +84,7 @@ def rehearse(
     memory = Memory(notes=(Reflection(moment="an earlier survey", feedback=None, text=NOTE).note,) * n_earlier)
     memory = Memory(notes=memory.latest(3000))
     votes = 9 if condition.votes == "agent" else None  # as many replies as this stand-in makes when it investigates
-    return run_async(predict_survey, agent, person, at, survey["diary"], memory, votes), connection.requests
+    return run_async(predict_survey, agent, Moment(person, at, survey["diary"], votes), memory), connection.requests
 
 
 def write_dry_run(

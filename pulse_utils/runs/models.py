@@ -7,8 +7,8 @@ from pathlib import Path
 from pulse_utils.agent import Condition
 from pulse_utils.agent.claude import ClaudeModel, Send
 from pulse_utils.agent.offline import Trainer
-from pulse_utils.runs.manifest import METHOD
-from pulse_utils.runs.settings import REQUEST_SETTINGS, Settings
+from pulse_utils.runs.folder.manifest import METHOD
+from pulse_utils.runs.parameters.settings import REQUEST_SETTINGS, Settings
 from pulse_utils.study import Study
 from pulse_utils.tools import PeerPool
 

@@ -15,12 +15,13 @@ from pulse_utils.agent.conversation import Model
 from pulse_utils.agent.loop import Status
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
-from pulse_utils.runs.folder import Run
+from pulse_utils.runs.folder.records import memory_after
+from pulse_utils.runs.folder.run import Run
 from pulse_utils.runs.models import connected, language_model, peers_of, trainer_for
-from pulse_utils.runs.parameters import open_study, opportunity_targets
-from pulse_utils.runs.records import memory_after
-from pulse_utils.runs.settings import Settings
-from pulse_utils.runs.waiting import run_async
+from pulse_utils.runs.parameters.checks import opportunity_targets
+from pulse_utils.runs.parameters.design import open_study
+from pulse_utils.runs.parameters.settings import Settings
+from pulse_utils.runs.replay.waiting import run_async
 from pulse_utils.study import Study
 from pulse_utils.study.splits import eligible_participants
 from pulse_utils.tools import Past

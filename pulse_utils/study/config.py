@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from pulse_utils.errors import PulseError, explain, suggest
-from pulse_utils.study.items import PAPER_ITEMS, PAPER_NAMES, SCORED_ITEMS, Item
+from pulse_utils.study.items import OPPORTUNITY, PAPER_ITEMS, PAPER_NAMES, SCORED_ITEMS, Item
 from pulse_utils.study.reading import Spelling
 from pulse_utils.study.streams import BUILT_IN, RESERVED_NAMES, Stream
 
@@ -133,8 +133,7 @@ class StudyConfig(Spelling):
         """The conjunction that reflection is told about. Empty if there is none."""
         if self.feedback is not None:
             return self.feedback
-        default = ("er_desire_state", "available")
-        return default if set(default) <= set(self.targets) else ()
+        return OPPORTUNITY if set(OPPORTUNITY) <= set(self.targets) else ()
 
     @cached_property
     def all_streams(self) -> dict[str, Stream]:

@@ -1,5 +1,7 @@
 """Loading a study folder."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -7,9 +9,10 @@ import pandas as pd
 from pulse_utils.errors import PulseError
 from pulse_utils.study.config import StudyConfig, parse_config
 from pulse_utils.study.reading import Columns, read_table, read_text, read_yaml
+from pulse_utils.study.sensing import Sensing, StoredStream
 from pulse_utils.study.study import Study
 from pulse_utils.study.synthetic import SIZES, simulate
-from pulse_utils.study.tables import check_study
+from pulse_utils.study.tables import check_stream, check_study, zones_of
 
 SUFFIXES = (".csv", ".parquet")
 WITHDRAWN = "withdrawn.txt"
@@ -37,11 +40,26 @@ def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0) -> Stud
 
 def load_tables(folder: Path, config: StudyConfig) -> Study:
     """The study as far as it has been put together, perhaps with no surveys yet."""
+
+    def read(path: Path) -> Columns:
+        return Columns(str(path), read_table(path, ["participant_id"]), config)
+
+    def checked(name: str, rows: pd.DataFrame) -> pd.DataFrame:
+        return check_stream(Columns(name, rows), name, config.all_streams[name], zones)
+
     files = table_files(folder)
-    tables = {name: Columns(str(path), read_table(path, ["participant_id"]), config) for name, path in files.items()}
-    sensing = {name.removeprefix("sensing/"): table for name, table in tables.items() if name.startswith("sensing/")}
     no_surveys = Columns("surveys", pd.DataFrame(columns=["participant_id", "time", *config.items]))
-    return check_study(config, tables["participants"], tables.get("surveys", no_surveys), sensing)
+    people, surveys = read(files.pop("participants")), read(files.pop("surveys")) if "surveys" in files else no_surveys
+    streams, zones = {name.removeprefix("sensing/"): path for name, path in files.items()}, zones_of(people, config)
+    stored = {
+        name: stream
+        for name, path in streams.items()
+        if (spec := config.all_streams.get(name))
+        and (spec.values or spec.shape == "episodes")
+        and (stream := StoredStream.if_fit(path, partial(checked, name)))
+    }
+    study = check_study(config, people, surveys, {name: read(streams[name]) for name in streams if name not in stored})
+    return replace(study, sensing=Sensing(dict(sorted({**study.sensing, **stored}.items())))) if stored else study
 
 
 def read_config(folder: Path) -> StudyConfig:

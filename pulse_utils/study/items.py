@@ -24,6 +24,7 @@ PAPER_ITEMS = {
 }
 SCORED_ITEMS = ("pa", "na", "er_desire")
 RECEPTIVITY_ITEMS = ("er_desire", "available")
+OPPORTUNITY = ("er_desire_state", "available")  # They want support, and can take it.
 # The focus targets, with the names that the paper prints.
 PAPER_NAMES = {
     "pa_state": "PA_State",

@@ -13,6 +13,7 @@ import yaml
 
 from pulse_utils.errors import PulseError
 from pulse_utils.study.folder import load_study, read_config, table_files
+from pulse_utils.study.sensing import ROWS_IN_A_GROUP
 from pulse_utils.study.study import Study
 
 ORIGINALS = "originals"
@@ -49,7 +50,7 @@ def update_study(
         for name, table in tables_of(study).items():
             if name not in files or name not in before or not table.equals(before[name]):
                 (draft / name).parent.mkdir(exist_ok=True)
-                table.to_parquet(draft / f"{name}.parquet", index=False)
+                table.to_parquet(draft / f"{name}.parquet", index=False, row_group_size=ROWS_IN_A_GROUP)
                 replaced += [files[name]] if name in files and _is_hand_made(files[name], table) else []
         if not settings_file.is_file() or read_config(folder).model_dump() != study.config.model_dump():
             settings = study.config.model_dump(mode="json", exclude_unset=True)

@@ -1,17 +1,19 @@
-"""A study in memory."""
+"""A loaded study."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.labels import label_surveys
 from pulse_utils.study.reading import Spelling, column_name
+from pulse_utils.study.sensing import Sensing, spans_of
+
+SURVEY = ["participant_id", "time"]  # the columns that name one
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +27,12 @@ class Study:
     config: StudyConfig = field(repr=False)
     participants: pd.DataFrame = field(repr=False)
     surveys: pd.DataFrame = field(repr=False)
-    sensing: dict[str, pd.DataFrame] = field(repr=False)
+    sensing: Mapping[str, pd.DataFrame] = field(repr=False)
     skipped: pd.DataFrame | None = field(default=None, repr=False)  # what a synthetic cohort would have answered
 
     def __repr__(self) -> str:
         people = self.surveys["participant_id"].nunique()
-        streams = ", ".join(name for name, events in self.sensing.items() if len(events)) or "none"
+        streams = ", ".join(name for name in self.sensing if self.people_with(name)) or "none"
         return f"{self.config.name}: {len(self.surveys):,} surveys of {people} people; streams: {streams}"
 
     @cached_property
@@ -56,8 +58,11 @@ class Study:
             self.config.model_dump_json(exclude_defaults=True, exclude=set(Spelling.model_fields)).encode()
         )
         people = self.participants.sort_index(axis="columns")
-        for name, table in {"participants": people, "surveys": self.surveys, **self.sensing}.items():
-            digest.update(name.encode() + pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+        tables = {"participants": [people], "surveys": [self.surveys]}
+        for name, pieces in (tables | {name: self._events.pieces(name) for name in self.sensing}).items():
+            digest.update(name.encode())
+            for piece in pieces:
+                digest.update(pd.util.hash_pandas_object(piece, index=False).to_numpy().tobytes())
         return digest.hexdigest()
 
     def person(self, participant: str) -> dict[str, str]:
@@ -73,32 +78,36 @@ class Study:
         return {column: self.person(participant)[column_name(column)] for column in self.config.profile}
 
     def surveys_of(self, participant: str) -> pd.DataFrame:
-        return self.surveys.iloc[self._rows["surveys"].get(participant, slice(0))]
+        return self.surveys.iloc[self._survey_spans.get(participant, slice(0))]
+
+    def events_of(self, participant: str, stream: str) -> pd.DataFrame | None:
+        """One participant's rows of a stream, or None if they have none."""
+        is_there = participant in self.people_with(stream)
+        return self._events.rows(stream, self._events.spans(stream)[participant]) if is_there else None
+
+    def people_with(self, stream: str) -> Collection[str]:
+        return self._events.spans(stream).keys() if stream in self.sensing else ()
 
     def of(self, people: Collection[str]) -> "Study":
         """Some participants' own rows, with their index. `Past` shows the same of them, and it is small to send."""
 
-        def rows(name: str, table: pd.DataFrame) -> pd.DataFrame:
-            spans = [self._rows[name].get(person, slice(0, 0)) for person in sorted(people)]
-            return table.take(np.r_[(*spans, slice(0, 0))])
+        def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+            return tables[0] if len(tables) == 1 else pd.concat(tables)
 
-        sensing = {name: rows(f"sensing/{name}", events) for name, events in self.sensing.items()}
+        events = {name: [self.events_of(one, name) for one in sorted(people)] for name in self.sensing}
+        events = {name: [rows for rows in own if rows is not None] for name, own in events.items()}
+        sensing = {name: joined(own) for name, own in events.items() if own}
         listed = self.participants[self.participants["participant_id"].isin(people)]
-        return Study(self.config, listed, rows("surveys", self.surveys), sensing)
-
-    def events_of(self, participant: str, stream: str) -> pd.DataFrame | None:
-        """One participant's rows of a stream, or None if they have none."""
-        rows = self._rows.get(f"sensing/{stream}", {}).get(participant)
-        return None if rows is None else self.sensing[stream].iloc[rows]
+        return Study(self.config, listed, joined([self.surveys_of(one) for one in sorted(people)]), sensing)
 
     @cached_property
     def _people(self) -> dict[str, dict[str, str]]:
         return self.participants.set_index("participant_id").to_dict("index")
 
     @cached_property
-    def _rows(self) -> dict[str, dict[str, slice]]:
-        def slices(table: pd.DataFrame) -> dict[str, slice]:
-            sizes = table.groupby("participant_id", sort=False).size()
-            return {person: slice(stop - sizes[person], stop) for person, stop in sizes.cumsum().items()}
+    def _survey_spans(self) -> dict[str, slice]:
+        return spans_of(self.surveys["participant_id"])
 
-        return {"surveys": slices(self.surveys)} | {f"sensing/{name}": slices(t) for name, t in self.sensing.items()}
+    @cached_property
+    def _events(self) -> Sensing:
+        return self.sensing if isinstance(self.sensing, Sensing) else Sensing(self.sensing)

@@ -26,7 +26,7 @@ def check_study(config: StudyConfig, participants: Columns, surveys: Columns, se
     config = _with_sample_columns(config, sensing)
     people = _participants(participants, config)
     zones = people.set_index("participant_id")["timezone"]
-    events = {name: _stream(sensing[name], name, config.all_streams[name], zones) for name in sorted(sensing)}
+    events = {name: check_stream(sensing[name], name, config.all_streams[name], zones) for name in sorted(sensing)}
     return Study(config, people, _surveys(surveys, config, zones), events)
 
 
@@ -44,6 +44,10 @@ def build_study(
         numbered("surveys", surveys),
         {name: numbered(f"sensing/{name}", frame) for name, frame in sensing.items()},
     )
+
+
+def zones_of(participants: Columns, config: StudyConfig) -> pd.Series:
+    return _participants(participants, config).set_index("participant_id")["timezone"]
 
 
 def _with_sample_columns(config: StudyConfig, sensing: Mapping[str, Columns]) -> StudyConfig:
@@ -115,7 +119,7 @@ def _surveys(table: Columns, config: StudyConfig, zones: pd.Series) -> pd.DataFr
     return surveys.reset_index(drop=True)
 
 
-def _stream(table: Columns, name: str, stream: Stream, zones: pd.Series) -> pd.DataFrame:
+def check_stream(table: Columns, name: str, stream: Stream, zones: pd.Series) -> pd.DataFrame:
     ids, row_zones = _owners(table, zones)
     events = pd.DataFrame({"participant_id": ids})
     for column in stream.values:

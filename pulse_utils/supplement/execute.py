@@ -17,7 +17,7 @@ from pulse_utils.errors import PulseError
 from pulse_utils.notebook import banner
 from pulse_utils.project import project_files
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.settings import ANALYSIS_SETTINGS
+from pulse_utils.runs.parameters.settings import ANALYSIS_SETTINGS
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.supplement.pages import write_pages
 

@@ -25,6 +25,7 @@ MOVING_KMH, IMPOSSIBLE_KMH = 1, 250
 # With a fix every 20 minutes, a walk across campus averages under 1 km/h. A step this long is no jitter.
 MOVED_KM = 0.15
 NIGHT_ENDS_H = 6
+NO_TIME = np.datetime64("NaT", "us").astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -55,30 +56,32 @@ class StreamIndex:
     def __init__(self, name: str, spec: Stream, rows: pd.DataFrame, zone: str) -> None:
         self.is_episodes = spec.shape == "episodes"
         self.known_after = spec.known_after // MICROSECOND
+        values = {column: rows[column].to_numpy(float) for column in spec.values}
         if self.is_episodes:
-            rows = rows.assign(end=rows["retracted_at"].fillna(rows["end"]))
-            rows = rows[rows["end"] - rows["start"] >= spec.known_after]
-            self.start, self.end = instants(rows["start"]), instants(rows["end"])
-            self.retracted = rows["retracted_at"].notna().to_numpy()
+            start, end, retracted_at = (instants(rows[column]) for column in ("start", "end", "retracted_at"))
+            end = np.where(retracted := retracted_at != NO_TIME, retracted_at, end)
+            used = end - start >= self.known_after
+            self.start, self.end, self.retracted = start[used], end[used], retracted[used]
         else:
-            rows = _usable_fixes(rows) if name == "gps" else rows.dropna(subset=list(spec.values), how="all")
-            self.start = instants(rows["time"])
+            used = _is_usable(values, rows["accuracy_m"]) if name == "gps" else _has_a_value(values)
+            self.start = instants(rows["time"])[used]
             self.end = np.minimum(self.start + SAMPLE_STANDS, np.append(self.start[1:], np.iinfo(np.int64).max))
-            self.retracted = np.zeros(len(rows), bool)
+            self.retracted = np.zeros(len(self.start), bool)
         self.reach = np.maximum.accumulate(self.end)
         self.kept = np.flatnonzero(~self.retracted)
         self.kept_reach = np.maximum.accumulate(np.where(self.retracted, 0, self.end))
-        self.values = {column: rows[column].to_numpy(float) for column in spec.values}
+        self.values = {column: own[used] for column, own in values.items()}
         if name == "gps":
             self.values |= _steps(self.start, self.values)
-            self.values["at_night"] = (rows["time"].dt.tz_convert(zone).dt.hour < NIGHT_ENDS_H).to_numpy(float)
-        self.names = rows["app"].to_numpy(object) if name == "apps" else None
+            self.values["at_night"] = (_local(self.start, zone).hour.to_numpy() < NIGHT_ENDS_H).astype(float)
+        self.names = rows["app"].to_numpy(object)[used] if name == "apps" else None
 
-        labels = rows[spec.label] if spec.label else pd.Series("", rows.index)
-        self.kind, self.kinds = pd.factorize(labels.map({label: _slug(label) for label in labels.unique()}))
+        label, labels = rows[spec.label].array[used].factorize() if spec.label else (np.zeros(used.sum(), int), [""])
+        slugs = [_slug(own) for own in labels]
+        self.kinds = list(dict.fromkeys(slugs))
+        self.kind = np.array([self.kinds.index(slug) for slug in slugs], int)[label]
         codes, first = np.unique(self.kind[self.kept], return_index=True)
         self.first_row_of_kind = dict(zip(codes.tolist(), self.kept[first].tolist(), strict=True))
-        self.kinds = list(self.kinds)
 
     def _known(self, now: int) -> int:
         """How many rows had begun, and had lasted long enough to be logged."""
@@ -122,9 +125,17 @@ def _slug(label: str) -> str:
     return "_".join(re.findall(r"\w+", label.lower()))[:40] or "other"
 
 
-def _usable_fixes(rows: pd.DataFrame) -> pd.DataFrame:
-    position = rows[["latitude", "longitude"]].fillna(0)
-    return rows[(position != 0).all(axis="columns") & ~(rows["accuracy_m"] >= WORST_ACCURACY_M)]
+def _has_a_value(samples: dict[str, Floats]) -> Bools:
+    return np.logical_or.reduce([~np.isnan(values) for values in samples.values()])
+
+
+def _is_usable(fixes: dict[str, Floats], accuracy_m: pd.Series) -> Bools:
+    has_position = (np.abs(fixes["latitude"]) > 0) & (np.abs(fixes["longitude"]) > 0)
+    return has_position & ~(accuracy_m.to_numpy(float) >= WORST_ACCURACY_M)
+
+
+def _local(times: Ints, zone: str) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(times.view("datetime64[us]"), tz="UTC").tz_convert(zone).tz_localize(None)
 
 
 def _steps(time: Ints, fixes: dict[str, Floats]) -> dict[str, Floats]:
@@ -163,11 +174,11 @@ def index_of(study: Study, participant: str) -> PersonIndex:
 
 def _answers(study: Study, participant: str, zone: str) -> Answers:
     surveys = study.surveys_of(participant)
-    local = surveys["time"].dt.tz_convert(zone).dt
+    local = _local(times := instants(surveys["time"]), zone)
     values = {item: surveys[item].to_numpy(float) for item in study.config.items}
     states = {
         item: answers if study.config.items[item].binary else above(answers, running_mean(answers))
         for item, answers in values.items()
     }
-    hour = (local.hour + local.minute / 60).to_numpy(float)
-    return Answers(instants(surveys["time"]), hour, surveys["diary"].tolist(), values, states)
+    hour = local.hour.to_numpy() + local.minute.to_numpy() / 60
+    return Answers(times, hour, surveys["diary"].tolist(), values, states)

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from pulse_utils.tools.features.meter import Meter
 from pulse_utils.tools.features.nights import night_before
 from pulse_utils.tools.features.norms import days_so_far
 from pulse_utils.tools.past import Past
+from pulse_utils.workers import Workers
 
 CLOCK_FEATURES = ("clock_sine", "clock_cosine")
 
@@ -65,13 +67,16 @@ class PeerPool:
         self._can_sense = len(self._owners) > 0 and self._access.streams != ()
         self._zones = {person: study.person(person)["timezone"] for person in self._owners}
 
-    def prepare(self) -> dict[str, Any]:
-        """Build the indexes now, and not at the first search."""
-        return {"_text": self._text} | ({"reference": self.reference} if self._can_sense else {})
+    def prepared(self, workers: Workers | None = None) -> Self:
+        """With its indexes built now, and not at the first search."""
+        if self._can_sense and "reference" not in vars(self):
+            self.reference = self._build_reference(workers or Workers())
+        _ = self._text
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker gets the finished indexes, and none of the peers' raw events."""
-        return self.prepare() | vars(self) | {"_study": None, "surveys": self.surveys[[]]}
+        return vars(self.prepared()) | {"_study": None, "surveys": self.surveys[[]]}
 
     def __len__(self) -> int:
         return len(self.surveys)
@@ -108,9 +113,22 @@ class PeerPool:
 
     @cached_property
     def reference(self) -> Reference:
-        people = []
-        for participant, times in self.surveys.groupby("participant_id")["time"]:
-            # Of a study of their own, so that their index is not kept once it has served.
-            past = Past(self._study.of([participant]), participant, times.iloc[-1], self._access)
-            people.append(pd.DataFrame(survey_fingerprints(past, instants(times).tolist())))
-        return Reference({name: column.to_numpy(float) for name, column in pd.concat(people).items()})
+        return self._build_reference(Workers())
+
+    def _build_reference(self, workers: Workers) -> Reference:
+        known = _FINGERPRINTS.setdefault(self._study, {}).setdefault(self._access, {})
+        times = {person: own for person, own in self.surveys.groupby("participant_id")["time"] if person not in known}
+        # Each in a study of their own, so that their index is not kept once it has served.
+        tasks = ((self._study.of([person]), person, own, self._access) for person, own in times.items())
+        known |= zip(times, workers.map(_fingerprints_of, tasks), strict=True)
+        table = pd.concat(known[person] for person in self._owners)
+        return Reference({name: column.to_numpy(float) for name, column in table.items()})
+
+
+# A person's fingerprints are the same in every fold's pool, and for every condition that has the same streams.
+_FINGERPRINTS: WeakKeyDictionary[Study, dict[Access, dict[str, pd.DataFrame]]] = WeakKeyDictionary()
+
+
+def _fingerprints_of(task: tuple[Study, str, pd.Series, Access]) -> pd.DataFrame:
+    study, person, times, access = task
+    return pd.DataFrame(survey_fingerprints(Past(study, person, times.iloc[-1], access), instants(times).tolist()))

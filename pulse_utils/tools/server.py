@@ -20,12 +20,14 @@ def _output_schema(tool: str) -> dict[str, Any]:
     return findings_type(tool).model_json_schema()
 
 
-def make_server(toolbox: Toolbox) -> Server[Any]:
-    """Each result carries the text and, as structured content, the findings. Only a `ToolError` is a result."""
+def make_server(toolbox: Toolbox, *, findings: bool = True) -> Server[Any]:
+    """Each result carries the text and, as structured content, the `findings`. Only a `ToolError` is a result."""
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
         tools = [
-            types.Tool(**vars(spec), output_schema=_output_schema(spec.name), annotations=READ_ONLY)
+            types.Tool(
+                **vars(spec), output_schema=_output_schema(spec.name) if findings else None, annotations=READ_ONLY
+            )
             for spec in toolbox.specs()
         ]
         return types.ListToolsResult(tools=tools)
@@ -36,7 +38,9 @@ def make_server(toolbox: Toolbox) -> Server[Any]:
         except ToolError as error:
             return types.CallToolResult(content=[types.TextContent(type="text", text=str(error))], is_error=True)
         text = types.TextContent(type="text", text=result.text)
-        return types.CallToolResult(content=[text], structured_content=result.findings.model_dump())
+        return types.CallToolResult(
+            content=[text], structured_content=result.findings.model_dump() if findings else None
+        )
 
     return Server("pulse", version=VERSION, on_list_tools=list_tools, on_call_tool=call_tool)
 

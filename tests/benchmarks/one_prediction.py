@@ -12,7 +12,8 @@ from pulse_utils.agent.claude import ClaudeModel
 from pulse_utils.agent.conversation import Call, Step
 from pulse_utils.agent.memory import Memory
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.survey import predict_survey
+from pulse_utils.runs.replay.backlog import Moment
+from pulse_utils.runs.replay.survey import predict_survey
 from pulse_utils.study import save_study, simulate
 from pulse_utils.tools import PeerPool
 from tests.benchmarks.measure import median_ms
@@ -62,7 +63,7 @@ def own_time(scratch):
     surveys = list(study.surveys_of(person).itertuples())
 
     def predict(survey):
-        return anyio.run(predict_survey, agent, person, survey.time, survey.diary, Memory())
+        return anyio.run(predict_survey, agent, Moment(person, survey.time, survey.diary), Memory())
 
     calls = [predict(survey) for survey in surveys[:65]][-1].calls
     ours = median_ms(predict, surveys[65:75])

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.runs import Experiment, manifest
+from pulse_utils.runs import Experiment
+from pulse_utils.runs.folder import manifest
 from tests.support.messages_server import call, reply, submit
 from tests.support.studies import changed
 

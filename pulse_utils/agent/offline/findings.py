@@ -1,8 +1,6 @@
 """The training surveys' evidence, computed once for all the folds and conditions that can share it."""
 
 import hashlib
-import os
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,12 +11,13 @@ from tqdm import tqdm
 from pulse_utils.agent.conditions import Condition
 from pulse_utils.agent.offline.evidence import Evidence, from_findings
 from pulse_utils.agent.offline.probes import Probe
+from pulse_utils.files import read_cache, write_cache
 from pulse_utils.study import Study
 from pulse_utils.tools import Access, Past, PeerPool, Toolbox
 from pulse_utils.workers import Workers
 
 READ_ANSWERS = ("get_receptivity_history", "find_similar_days", "find_peer_cases")
-SURVEYS_AT_ONCE = 250  # about, since a person is never split
+PEOPLE_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,10 @@ class Findings:
         keys = {probe: self._key(probe, peers) for probe in probes}
         lacking = {probe: set(rows.difference(self._table(key).index)) for probe, key in keys.items()}
         todo = self.study.surveys.loc[sorted(set().union(*lacking.values())), "participant_id"]
-        batches = [own for _, own in todo.groupby(todo.searchsorted(todo) // SURVEYS_AT_ONCE)]
+        batches = [own for _, own in todo.groupby(pd.factorize(todo)[0] // PEOPLE_AT_ONCE)]
         new = {probe: [self._table(key)] for probe, key in keys.items()}
         needs_peers = any(probe.tool == "find_peer_cases" and rows for probe, rows in lacking.items())
-        find = partial(_find, self.condition.access, peers if needs_peers else None, lacking)
+        find = partial(_find, self.condition.access, peers.prepared(self.workers) if needs_peers else None, lacking)
         label = f"{self.condition.name}: fitting"
         with tqdm(None, label, len(todo), leave=False, disable=not (progress and batches), mininterval=1) as bar:
             tasks = (self.study.of(set(own)) for own in batches)
@@ -59,19 +58,16 @@ class Findings:
 
     def _table(self, key: str) -> pd.DataFrame:
         if key not in self._tables:
-            self._tables[key] = pd.DataFrame(index=pd.Index([], dtype=int))
-            if self.folder:
-                with suppress(OSError, ValueError):  # What is missing or damaged is computed again.
-                    self._tables[key] = pd.read_parquet(self.folder / f"{key}.parquet").set_index("row")
+            stored = read_cache(self.folder / f"{key}.parquet") if self.folder else None
+            self._tables[key] = (
+                pd.DataFrame(index=pd.Index([], dtype=int)) if stored is None else stored.set_index("row")
+            )
         return self._tables[key]
 
     def _keep(self, key: str, table: pd.DataFrame) -> None:
         self._tables[key] = table
         if self.folder:
-            with suppress(OSError):  # A full disk is for the run to report.
-                self.folder.mkdir(parents=True, exist_ok=True)
-                table.reset_index(names="row").to_parquet(draft := self.folder / f"{key}.{os.getpid()}.draft")
-                draft.replace(self.folder / f"{key}.parquet")
+            write_cache(self.folder / f"{key}.parquet", table.reset_index(names="row"))
 
 
 def _find(

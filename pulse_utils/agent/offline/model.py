@@ -1,7 +1,7 @@
 """The offline model at work: choosing the next call, stopping, and answering."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit, ndtr
@@ -41,6 +41,8 @@ class Tally:
 
 @dataclass
 class OfflineModel:
+    reads_findings: ClassVar[bool] = True
+
     config: StudyConfig
     words: Words
     weights: Weights

@@ -18,6 +18,7 @@ from pulse_utils.agent.offline.weights import PROFILE, Weights
 from pulse_utils.agent.offline.words import Words
 from pulse_utils.study import Study
 from pulse_utils.tools import Past, PeerPool
+from pulse_utils.tools.clock import instants
 from pulse_utils.workers import Workers
 
 MAX_TRAINING_SURVEYS = 5000
@@ -42,12 +43,14 @@ class Trainer:
         streams = {
             name: spec
             for name, spec in condition.access.visible_streams(study.config).items()
-            if any(study.events_of(person, name) is not None for person in peers.participants)
+            if not peers.participants.isdisjoint(study.people_with(name))
         }
-        moments = list(zip(sample["participant_id"], sample["time"], strict=True))
-        unsensed = replace(study, sensing={})  # The clock and the profile need no index of events.
-        briefings = [brief(Past(unsensed, *moment, condition.access), "") for moment in moments]
-        tools = condition.toolbox(Past(study, *moments[0], condition.access), peers, "").names
+        unsensed, briefings = replace(study, sensing={}), []  # The clock and the profile need no index of events.
+        for person, times in sample.groupby("participant_id")["time"]:
+            own = unsensed.of([person])
+            pasts = [Past(own, person, time, condition.access) for time in times]
+            briefings += [brief(past, "") for past in pasts]
+        tools = condition.toolbox(pasts[0], peers, "").names
         found = self._findings.of(list_probes(condition, tools, streams), sample.index, peers, progress)
         words = Words(sample if condition.diary else sample[:0], list(study.config.items))
 
@@ -70,7 +73,7 @@ class Trainer:
         """Each survey's place in the draw is its own hash, so nobody else's data can change it, and folds overlap."""
         surveys = peers.surveys
         draw = [
-            hashlib.sha256(f"{self._seed}:{person}:{time.value}".encode()).hexdigest()
-            for person, time in zip(surveys["participant_id"], surveys["time"], strict=True)
+            hashlib.sha256(f"{self._seed}:{person}:{1000 * time}".encode()).digest()
+            for person, time in zip(surveys["participant_id"], instants(surveys["time"]).tolist(), strict=True)
         ]
         return surveys.iloc[np.sort(np.argsort(draw)[:MAX_TRAINING_SURVEYS])]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from pulse_utils.agent import Condition
 from pulse_utils.agent.conversation import Usage
-from pulse_utils.runs.folder import Run
-from pulse_utils.runs.settings import Settings
+from pulse_utils.runs.folder.run import Run
+from pulse_utils.runs.parameters.settings import Settings
 
 
 @dataclass(frozen=True)

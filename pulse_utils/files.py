@@ -1,22 +1,13 @@
 """Writing files so that a process which dies, or a disk which fills, leaves nothing that cannot be read."""
 
-import re
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pandas as pd
+
 from pulse_utils.errors import PulseError
-
-# A spreadsheet would run text that starts like this. An apostrophe in front makes it show the text.
-FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
-
-
-def no_formula(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
-
-
-def as_written(text: str) -> str:
-    return text[1:] if re.match(f"'{FORMULA}", text) else text
 
 
 def whole_lines(path: Path) -> list[bytes]:
@@ -36,9 +27,25 @@ def append_line(path: Path, line: str) -> None:
 
 
 def replace_file(path: Path, content: str | bytes) -> None:
+    draft = path.with_suffix(f".{os.getpid()}.draft")
     with _writing(path):
-        (draft := path.with_suffix(".draft")).write_bytes(content.encode() if isinstance(content, str) else content)
-        draft.replace(path)
+        try:
+            draft.write_bytes(content.encode() if isinstance(content, str) else content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def read_cache(path: Path) -> pd.DataFrame | None:
+    """What is missing or damaged is computed again."""
+    with suppress(OSError, ValueError):
+        return pd.read_parquet(path)
+    return None
+
+
+def write_cache(path: Path, table: pd.DataFrame) -> None:
+    with suppress(PulseError):  # A full disk is for what cannot be computed again to report.
+        replace_file(path, table.to_parquet())
 
 
 @contextmanager

@@ -10,8 +10,10 @@ from typing import Any
 
 from pulse_utils.agent.claude import Send
 from pulse_utils.agent.conversation import Step, Usage
-from pulse_utils.runs.budget import Budget
-from pulse_utils.runs.files import append_line, whole_lines
+from pulse_utils.files import append_line, whole_lines
+from pulse_utils.runs.folder.run import RunWriter
+from pulse_utils.runs.parameters.settings import Settings
+from pulse_utils.runs.replay.budget import Budget
 
 
 def entries(path: Path) -> list[dict[str, Any]]:
@@ -22,12 +24,24 @@ def entries(path: Path) -> list[dict[str, Any]]:
     return found
 
 
-def unrecorded_usage(path: Path, last_recorded: datetime | None) -> Usage:
-    """What a journal's replies cost, unless their survey got its record just before the run stopped."""
-    own = [
-        entry for entry in entries(path) if not last_recorded or datetime.fromisoformat(entry["time"]) > last_recorded
-    ]
-    return sum((Usage(**entry["step"]["usage"]) for entry in own), Usage())
+def budget_after(run: RunWriter, settings: Settings) -> Budget:
+    """All that a run has paid for counts: its records, those set aside, and replies that have none yet."""
+    budget, last = Budget(settings, Usage()), {}
+    set_aside = {(one.participant_id, one.time, one.seconds): one.usage for one in run.superseded()}
+    for record in run.records():
+        set_aside.pop((record.participant_id, record.time, record.seconds), None)  # It was used again.
+        budget.spent += record.usage
+        budget.expect(budget.surveys, record.usage)
+        for step in record.steps:
+            budget.expect(budget.requests, step.usage)
+        last[run.journal_of(record.participant_id)] = record.time
+    budget.spent += sum(set_aside.values(), Usage())
+    for path in run.journals():
+        for entry in entries(path):
+            # Its survey may have got its record just before the run stopped.
+            if path not in last or datetime.fromisoformat(entry["time"]) > last[path]:
+                budget.spent += Usage(**entry["step"]["usage"])
+    return budget
 
 
 @dataclass

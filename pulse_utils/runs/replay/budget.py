@@ -8,7 +8,7 @@ import anyio
 
 from pulse_utils.agent.conversation import Usage
 from pulse_utils.errors import PulseError
-from pulse_utils.runs.settings import Settings
+from pulse_utils.runs.parameters.settings import Settings
 
 
 @dataclass

@@ -1,38 +1,13 @@
-"""What the parameters mean for one study, and whether they suit it."""
+"""Whether the parameters suit a study."""
 
-import re
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
-
+from pulse_utils.agent.conditions import choose_controls
 from pulse_utils.errors import PulseError, suggest
-from pulse_utils.project import project_root
-from pulse_utils.runs.settings import Settings, parse_settings
-from pulse_utils.study import Fold, Study, load_study
+from pulse_utils.runs.parameters.settings import Settings
+from pulse_utils.study import Fold, Study
+from pulse_utils.study.items import OPPORTUNITY
 from pulse_utils.study.splits import restrict
-from pulse_utils.study.synthetic import SIZES
 
 SMALLEST_SHARED_GROUP = 5
-OPPORTUNITY = ("er_desire_state", "available")
-
-
-def open_study(study: str | Path | Study, parameters: dict[str, Any]) -> tuple[Study, Settings, Path]:
-    """The study, the checked parameters, and the output folder."""
-    settings = parse_settings(parameters | ({} if isinstance(study, Study) else {"study": study}))
-    if settings.signal != 1 and (isinstance(study, Study) or settings.study not in SIZES):
-        raise PulseError(f"signal shapes only the synthetic cohorts ({', '.join(SIZES)}). Leave it out.")
-    if not isinstance(study, Study):
-        study = load_study(study, seed=settings.seed, signal=settings.signal)
-    name = study.config.name
-    if settings.state_rule not in (None, study.config.state_rule):
-        study = replace(study, config=study.config.model_copy(update={"state_rule": settings.state_rule}))
-        name += f"-{settings.state_rule}"
-    default = project_root() / "outputs" / folder_name(name)
-    return study, settings, Path(settings.output_dir).expanduser() if settings.output_dir else default
-
-
-def folder_name(text: str) -> str:
-    return re.sub(r"[^\w.-]+|^\.", "_", text)
 
 
 def participant_id(study: Study, given: int | str, parameter: str) -> str:
@@ -69,6 +44,7 @@ def check_shareable(settings: Settings, folds: list[Fold]) -> None:
 
 def check_analyses(study: Study, settings: Settings, split: list[Fold]) -> None:
     """So that a mistake in a late notebook's parameter shows before the first one runs."""
+    choose_controls(settings.controls)
     if settings.group_by not in (None, *study.config.profile):
         raise PulseError(
             f"group_by: {settings.group_by} is not in the study's profile. "

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,12 +12,10 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from pulse_utils.errors import PulseError
-from pulse_utils.runs.files import append_line, as_written, drop_half_line, no_formula, replace_file, whole_lines
-from pulse_utils.runs.manifest import FORMAT, Manifest
-from pulse_utils.runs.records import CSV_TYPES, NUMBERS, Record
-from pulse_utils.study.reading import UTC
-
-USERS_TEXT = ("system", "participant_id")
+from pulse_utils.files import append_line, drop_half_line, replace_file, whole_lines
+from pulse_utils.runs.folder.manifest import FORMAT, Manifest
+from pulse_utils.runs.folder.records import Record
+from pulse_utils.runs.folder.table import read_predictions
 
 
 class Run:
@@ -25,7 +23,7 @@ class Run:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        self._manifest, self._table = self.folder / "manifest.json", self.folder / "predictions.csv"
+        self._manifest = self.folder / "manifest.json"
 
     def __repr__(self) -> str:
         return f"Run({self.folder.name})"
@@ -56,9 +54,7 @@ class Run:
                     ) from None
 
     def predictions(self) -> pd.DataFrame:
-        table = pd.read_csv(self._table, dtype=CSV_TYPES, keep_default_na=False, na_values=dict.fromkeys(NUMBERS, ""))
-        table = table.assign(**{name: _each(table[name], as_written) for name in USERS_TEXT})
-        return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True).astype(UTC))
+        return read_predictions(self.folder)
 
     def _path_of(self, participant: str, folder: str = "records") -> Path:
         """Any id makes a safe file name, and one of its own even where letter case is ignored."""
@@ -84,21 +80,24 @@ class RunWriter(Run):
             )
 
     @contextmanager
-    def opened(self, wanted: Manifest, ignoring: tuple[str, ...] = ()) -> Iterator[None]:
-        """Hold the folder for one process. It must be new, or have been made with the same settings."""
-        (self.folder / "records").mkdir(parents=True, exist_ok=True)
+    def locked(self) -> Iterator[None]:
+        """Hold the folder for one process."""
+        self.folder.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.folder / ".lock").acquire(blocking=False)
         except Timeout:
             raise PulseError(f"{self.folder}: another process is running this. Wait for it, or stop it.") from None
         with lock:
-            if self.has_records():
-                self.check(wanted, ignoring)
-            else:  # Nothing can be mixed with a run that never got to its first record.
-                replace_file(self._manifest, wanted.model_dump_json(indent=2))
-            for path in self.folder.glob("*/*.jsonl"):
-                drop_half_line(path)
             yield
+
+    def begin(self, wanted: Manifest, has_work: bool) -> None:
+        """The run must be new, or have the same settings. One that needs no work may be an earlier release's."""
+        if self.has_records():
+            self.check(wanted, () if has_work else self.manifest.of_its_release)
+        else:  # Nothing can be mixed with a run that never got to its first record.
+            replace_file(self._manifest, wanted.model_dump_json(indent=2))
+        for path in self.folder.glob("*/*.jsonl"):
+            drop_half_line(path)
 
     def append(self, record: Record) -> None:
         append_line(self._path_of(record.participant_id), record.model_dump_json())
@@ -119,13 +118,3 @@ class RunWriter(Run):
 
     def superseded(self, participant: str | None = None) -> Iterator[Record]:
         return self._read("superseded", participant)
-
-    def save_predictions(self, table: pd.DataFrame) -> None:
-        iso = {time: time.isoformat().replace("+00:00", "Z") for time in table["time"].unique()}
-        table = table.assign(**{name: _each(table[name], no_formula) for name in USERS_TEXT})
-        text = table.assign(time=table["time"].map(iso)).to_csv(index=False, float_format="%.12g", lineterminator="\n")
-        replace_file(self._table, text)
-
-
-def _each(column: pd.Series, change: Callable[[str], object]) -> pd.Series:
-    return column.map({text: change(text) for text in column.unique()}).astype("str")

@@ -14,7 +14,7 @@ from pulse_utils.agent.conditions import SWITCHES
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.agent.prompts import templates_digest
 from pulse_utils.errors import PulseError
-from pulse_utils.runs.settings import REQUEST_SETTINGS, Settings
+from pulse_utils.runs.parameters.settings import PRIVACY_SETTINGS, REQUEST_SETTINGS, Settings
 from pulse_utils.study import Fold, Study
 from pulse_utils.tools.toolbox import DESCRIPTIONS
 
@@ -24,6 +24,9 @@ METHOD = 2
 # Settings that early manifests lack, with the values that their runs had.
 IMPLIED = {"evidence": "summary", "votes": 1, "moments": "answered"}
 IMPLIED |= {"mask": False, "mask_terms": None, "peer_diaries": True}
+OF_THE_RELEASE = ("prompts", "method")
+# A run that is only being read may come from an earlier release, or have been made under other limits.
+MAY_DIFFER_WHEN_READ = (*OF_THE_RELEASE, "max_turns", *REQUEST_SETTINGS, *PRIVACY_SETTINGS)
 PACKAGES = ("pulse-utils", "anthropic", "mcp", "numpy", "pandas", "scikit-learn")
 
 
@@ -42,6 +45,11 @@ class Manifest(BaseModel):
     @property
     def condition(self) -> Condition:
         return Condition(**{name: value for name, value in self.settings.items() if name in ("condition", *SWITCHES)})
+
+    @property
+    def of_its_release(self) -> tuple[str, ...]:
+        """What the user had no say in. Masking is on by default, and a run from before it could not ask for it."""
+        return OF_THE_RELEASE if "mask" in self.settings else (*OF_THE_RELEASE, "mask")
 
     def differences(self, wanted: "Manifest", ignoring: tuple[str, ...] = ()) -> list[str]:
         own = IMPLIED | self.settings

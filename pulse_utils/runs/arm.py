@@ -1,0 +1,134 @@
+"""One condition of an experiment: when it predicts, and the run that keeps its records."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+
+import pandas as pd
+
+from pulse_utils.agent import Condition, load_condition
+from pulse_utils.agent.offline import OFFLINE
+from pulse_utils.errors import PulseError
+from pulse_utils.runs.folder.manifest import MAY_DIFFER_WHEN_READ, describe_run
+from pulse_utils.runs.folder.records import Record
+from pulse_utils.runs.folder.run import Run, RunWriter
+from pulse_utils.runs.folder.table import predictions_table, write_predictions
+from pulse_utils.runs.parameters.design import Design
+from pulse_utils.runs.replay.backlog import backlog_of
+from pulse_utils.runs.replay.offline import replay_offline
+from pulse_utils.runs.replay.paid import replay_paid
+from pulse_utils.runs.replay.progress import Progress
+from pulse_utils.runs.replay.retry import plan_retry
+from pulse_utils.study.study import SURVEY
+
+
+class Arm:
+    """`run_name` and `retry_failed` are for the arm that was asked for, and not for one that `is_followed` by it."""
+
+    def __init__(self, design: Design, condition: Condition, is_followed: bool = False) -> None:
+        self.design, self.condition, self._is_followed = design, condition, is_followed
+        self.run = RunWriter(design.run_folder(condition.name, None if is_followed else design.settings.run_name))
+        self._manifest = describe_run(design.study, design.split, condition, design.settings)
+
+    @cached_property
+    def moments(self) -> pd.DataFrame:
+        """When it predicts. Skipped moments stop at the first survey that `max_surveys` leaves out."""
+        study, surveys = self.design.study, self.design.surveys
+        if self.condition.moments == "answered":
+            return self.design.shown.surveys.loc[surveys.index]
+        skipped = study.skipped_labels[SURVEY].assign(diary="")
+        until = study.surveys.drop(surveys.index).groupby("participant_id")["time"].min()
+        is_late = skipped["time"] > until.reindex(skipped["participant_id"]).set_axis(skipped.index)
+        return skipped[skipped["participant_id"].isin(surveys["participant_id"]) & ~is_late]
+
+    def is_finished(self) -> bool:
+        return all(self.run.n_records(person) >= n for person, n in self._n_moments.items())
+
+    def records(self) -> Iterator[Record]:
+        """Those of its moments, as far as they exist."""
+        if self.run.has_records():
+            self.run.check(self._manifest, ignoring=MAY_DIFFER_WHEN_READ)
+        for person, n in self._n_moments.items():
+            yield from islice(self._records_of(person), n)
+
+    def table(self, records: Iterable[Record]) -> pd.DataFrame:
+        return predictions_table(self.condition.name, records, self._labels)
+
+    def retry(self) -> dict[str, int]:
+        """With `retry_failed`, say what it will cost, and return how many records stand of those who failed."""
+        if not self.design.settings.retry_failed or self._is_followed:
+            return {}
+        retry = plan_retry(self.run, self._n_moments.items(), self.condition, self.design.settings)
+        print(retry.text, file=sys.stderr, flush=True)
+        return retry.n_kept
+
+    def catch_up(self, progress: bool) -> Run:
+        """Predict the moments that have no record yet, and write the table of all that have one."""
+        design, run = self.design, self.run
+        if design.settings.dry_run:
+            raise PulseError("dry_run is set, so nothing is run. Call dry_run(), or leave the parameter out.")
+        with run.locked():
+            n_kept = self.retry()
+            has_work = bool(n_kept) or not self.is_finished()
+            followed = self._followed(progress) if has_work and self.condition.follows_the_agent else None
+            run.begin(self._manifest, has_work)
+            try:
+                for person, n in n_kept.items():
+                    run.supersede(person, n)
+                if has_work:
+                    self._replay(followed, progress)
+            finally:
+                # A peer who was once run by name keeps their records, but is no part of the split's own results.
+                folds = design.split if not design.settings.participants else []
+                people = {one for fold in folds for one in fold.evaluated} or set(self._labels["participant_id"])
+                kept = (record for person in sorted(people) for record in self._records_of(person))
+                write_predictions(run.folder, self.table(kept))
+        return Run(run.folder)
+
+    def _replay(self, followed: Run | None, progress: bool) -> None:
+        backlogs = {
+            person: backlog_of(self._records_of(person), own, self.condition, self.run, followed)
+            for person, own in self.moments.groupby("participant_id")
+        }
+        waiting = {
+            fold: own
+            for fold in self.design.folds
+            if (own := [backlogs[one] for one in fold.evaluated if one in backlogs and backlogs[one].moments])
+        }
+        replay = replay_offline if self.design.settings.model == OFFLINE else replay_paid
+        with Progress(self.run, self.condition.name, len(self.moments), backlogs.values(), progress) as shown:
+            replay(self.design, self.condition, waiting, shown)
+
+    def _followed(self, progress: bool) -> Run:
+        """The agent's run that a control takes its number of votes, or its memory, from."""
+        name = self.condition.twin(agentic=True)
+        agent = Arm(self.design, load_condition(name, **self.condition.shared_switches), is_followed=True)
+        if self.design.settings.model == OFFLINE:
+            return agent.catch_up(progress)
+        if not agent.is_finished():
+            raise PulseError(f"{self.condition.name} follows {name}, which has not done these surveys. Run it first.")
+        agent.run.check(agent._manifest, ignoring=MAY_DIFFER_WHEN_READ)
+        return agent.run
+
+    def _records_of(self, person: str) -> Iterator[Record]:
+        times = iter(self._labels["time"].iloc[self._rows.get(person, [])])
+        for record in self.run.records(person):
+            if record.time != next(times, None):
+                raise PulseError(
+                    f"{self.run.folder}: the records of {person} skip or repeat a survey. "
+                    "Delete their file under records/, and run again."
+                )
+            yield record
+
+    @property
+    def _labels(self) -> pd.DataFrame:
+        return self.design.study.labels if self.condition.moments == "answered" else self.design.study.skipped_labels
+
+    @cached_property
+    def _rows(self) -> dict[str, list[int]]:
+        return self._labels.groupby("participant_id").indices
+
+    @cached_property
+    def _n_moments(self) -> pd.Series:
+        return self.moments.groupby("participant_id").size()

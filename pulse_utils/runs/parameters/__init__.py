@@ -1,0 +1,1 @@
+"""The notebook parameters, and what they mean for one study."""

@@ -1,0 +1,73 @@
+"""A language model's replay waits on its server, so participants share one process, one connection and one budget."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import anyio
+
+from pulse_utils.agent import Condition
+from pulse_utils.agent.agent import Agent
+from pulse_utils.agent.claude import Send
+from pulse_utils.agent.memory import Memory
+from pulse_utils.errors import PulseError
+from pulse_utils.runs.folder.records import Record
+from pulse_utils.runs.models import connected, language_model, peers_of
+from pulse_utils.runs.parameters.design import Design
+from pulse_utils.runs.replay.backlog import Backlog, Moment
+from pulse_utils.runs.replay.journal import Journal, budget_after
+from pulse_utils.runs.replay.progress import Progress
+from pulse_utils.runs.replay.survey import predict_survey, work_through
+from pulse_utils.runs.replay.waiting import run_async
+from pulse_utils.study import Fold
+
+
+def replay_paid(design: Design, condition: Condition, waiting: dict[Fold, list[Backlog]], progress: Progress) -> None:
+    """When the run must stop, requests under way still finish, since they will be paid for."""
+    study, settings, budget = design.shown, design.settings, budget_after(progress.run, design.settings)
+
+    async def predict(agent: Agent, send: Send, moment: Moment, memory: Memory) -> Record:
+        journal = Journal(progress.run.journal_of(moment.participant), moment.at, send, budget)
+        async with budget.room_in(budget.surveys):
+            record = await predict_survey(replace(agent, model=language_model(journal.send, settings)), moment, memory)
+            budget.expect(budget.surveys, record.usage)
+        return record
+
+    def keep(record: Record) -> None:
+        progress.keep(record, settings.spending(budget.spent))
+
+    async def work(queue: Iterator[tuple[Agent, Backlog]], send: Send) -> None:
+        try:
+            for agent, backlog in queue:
+                await work_through(backlog, partial(predict, agent, send), keep)
+        except PulseError as error:
+            budget.stopped_by = budget.stopped_by or error
+
+    async def side_by_side() -> None:
+        async with connected(settings) as send:
+            jobs, model, at_the_tools = [], language_model(send, settings), anyio.Lock()
+            for fold, backlogs in waiting.items():  # Built on first use, an index would hold up every request.
+                peers = peers_of(study, fold.training, condition, settings).prepared() if condition.peers else None
+                agent = Agent(study, condition, peers, model, settings.max_turns, at_the_tools)
+                jobs += [(agent, backlog) for backlog in backlogs]
+            queue = iter(jobs)
+            with _frozen():
+                async with anyio.create_task_group() as tasks:
+                    for _ in jobs[: settings.concurrency]:
+                        tasks.start_soon(work, queue, send)
+
+    run_async(side_by_side)
+    if budget.stopped_by:
+        raise budget.stopped_by
+
+
+@contextmanager
+def _frozen() -> Iterator[None]:
+    """Each full collection of all that is loaded would hold up every request under way."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

@@ -1,0 +1,106 @@
+"""A study's events. Large streams stay on disk, so that a replay holds only the people that it works on."""
+
+import os
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pulse_utils.errors import PulseError
+
+ROWS_IN_A_GROUP = 65_536  # of a Parquet file, which is read a group at a time
+
+
+def spans_of(ids: pd.Series) -> dict[str, slice]:
+    """Where each participant's rows lie in a sorted table."""
+    sizes = ids.groupby(ids, sort=False).size()
+    return {person: slice(stop - n, stop) for person, n, stop in zip(sizes.index, sizes, sizes.cumsum(), strict=True)}
+
+
+class StoredStream:
+    """A Parquet file that is held open, so that it stays as it was loaded when an import replaces it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._raw = path, pa.OSFile(str(path))
+        self._file, self._stamp = pq.ParquetFile(self._raw), self._stamp_now()
+        sizes = [self._file.metadata.row_group(number).num_rows for number in range(self._file.num_row_groups)]
+        self._starts = np.cumsum([0, *sizes])
+        self._last: tuple[int, pa.Table] | None = None
+        self.spans: dict[str, slice] = {}
+
+    @classmethod
+    def if_fit(cls, path: Path, check: Callable[[pd.DataFrame], pd.DataFrame]) -> Self | None:
+        """None unless the file has several groups of rows and `check` changes nothing in it, as after an import."""
+        if path.suffix.lower() != ".parquet" or os.name == "nt":  # Windows cannot replace a file that is open.
+            return None
+        try:
+            stream = cls(path)
+            return stream if len(stream._starts) > 2 and stream._passes(check) else None
+        except (OSError, ValueError):  # Reading it whole will name the fault.
+            return None
+
+    def _passes(self, check: Callable[[pd.DataFrame], pd.DataFrame]) -> bool:
+        for start, stop in zip(self._starts, self._starts[1:], strict=False):
+            start = max(0, int(start) - 1)  # With the row before, so that order and repeats are checked throughout.
+            piece = self.rows(slice(start, stop)).reset_index(drop=True)
+            if piece.columns.has_duplicates or not check(piece).equals(piece):
+                return False
+            for person, span in spans_of(piece["participant_id"]).items():
+                first = self.spans[person].start if person in self.spans else start + span.start
+                self.spans[person] = slice(first, start + span.stop)
+        return True
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def rows(self, span: slice) -> pd.DataFrame:
+        first, last = self._starts[1:-1].searchsorted([span.start, max(span.start, span.stop - 1)], side="right")
+        groups = pa.concat_tables(map(self._group, range(first, last + 1)))
+        rows = groups.take(np.arange(span.start, span.stop) - self._starts[first]).to_pandas(use_threads=False)
+        return rows.set_axis(pd.RangeIndex(span.start, span.stop))
+
+    def _group(self, number: int) -> pa.Table:
+        if self._last is None or self._last[0] != number:  # Participants mostly come in order.
+            if self._stamp_now() != self._stamp:
+                raise PulseError(f"{self._path}: it was written over while in use. Load the study again.")
+            self._last = number, self._file.read_row_group(number, use_threads=False)
+        return self._last[1]
+
+    def _stamp_now(self) -> tuple[int, int]:
+        found = os.fstat(self._raw.fileno())
+        return found.st_size, found.st_mtime_ns
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pd.DataFrame, (self.rows(slice(0, len(self))),)
+
+
+class Sensing(UserDict[str, Any]):
+    """Each stream's table, by its name. Asking for a stored one reads it whole, which the methods never do."""
+
+    def __init__(self, streams: Mapping[str, pd.DataFrame | StoredStream] | None = None) -> None:
+        super().__init__(streams.data if isinstance(streams, Sensing) else streams)
+        self._spans: dict[str, dict[str, slice]] = {}
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if isinstance(stream := self.data[name], StoredStream):
+            self.data[name] = stream.rows(slice(0, len(stream)))
+        return self.data[name]
+
+    def spans(self, name: str) -> dict[str, slice]:
+        if name not in self._spans:
+            stream = self.data[name]
+            self._spans[name] = stream.spans if isinstance(stream, StoredStream) else spans_of(stream["participant_id"])
+        return self._spans[name]
+
+    def rows(self, name: str, span: slice) -> pd.DataFrame:
+        stream = self.data[name]
+        return stream.rows(span) if isinstance(stream, StoredStream) else stream.iloc[span]
+
+    def pieces(self, name: str) -> Iterator[pd.DataFrame]:
+        n = len(self.data[name])
+        return (self.rows(name, slice(at, min(n, at + ROWS_IN_A_GROUP))) for at in range(0, n, ROWS_IN_A_GROUP))
