@@ -13,7 +13,7 @@ if __name__ == "__main__":
 
     benchmarks = [
         *[one_prediction.input_size, one_prediction.own_time, tool_calls.tool_calls, tool_calls.table_7],
-        *[runs.throughput, runs.five_conditions, scale.imports, scale.replay],
+        *[runs.throughput, runs.five_conditions, scale.imports, scale.replay, scale.replay_without_peers],
     ]
     for benchmark in benchmarks:
         if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:

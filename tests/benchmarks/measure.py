@@ -4,11 +4,11 @@ import subprocess
 import sys
 import time
 
-# Linux only. A process's own ru_maxrss would start at its parent's peak, so that comes from /proc.
+# Linux only. A process's own ru_maxrss would start at its parent's peak, so peaks come from /proc.
 REPORT = """
-import json, re, resource
-own = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-peak_kb = max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+import json, multiprocessing, os, re
+processes = [os.getpid(), *(worker.pid for worker in multiprocessing.active_children())]
+peak_kb = max(int(re.search(r"VmHWM:\\s*(\\d+)", open(f"/proc/{pid}/status").read())[1]) for pid in processes)
 print(json.dumps({"seconds": time.perf_counter() - began, "gb": peak_kb / 1e6}))
 """
 

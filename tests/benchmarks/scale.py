@@ -1,8 +1,8 @@
-"""Ten times the participants: 100 and 1,000, for 14 days."""
+"""Ten times the participants."""
 
 import pandas as pd
 
-from pulse_utils.study import save_study, simulate
+from pulse_utils.study import Study, save_study, simulate
 from tests.benchmarks.measure import in_a_process
 
 SIZES = (100, 1000)
@@ -41,10 +41,30 @@ def imports(scratch):
     return f"{sum(map(len, tables.values())):,} rows of AWARE, and ten times as many: {compared(*found)}."
 
 
-def replay(scratch):
+def tenfold(study):
+    def copied(table):
+        copies = [table.assign(participant_id=f"{copy}-" + table["participant_id"]) for copy in range(10)]
+        return pd.concat(copies, ignore_index=True)
+
+    sensing = {name: copied(events) for name, events in study.sensing.items()}
+    return Study(study.config, copied(study.participants), copied(study.surveys), sensing)
+
+
+def replayed(scratch, **settings):
+    """auto_sense for 50 people of paper_size, and of ten copies of it, with loading and fitting."""
+    usual = simulate("paper_size").study
+    save_study(usual, scratch / "usual")
+    save_study(tenfold(usual), scratch / "tenfold")
     found = []
-    for n in SIZES:
-        save_study(simulate(n_people=n, n_days=14).study, folder := scratch / str(n))
-        settings = {"n_evaluated": 50, "output_dir": str(scratch / f"out_{n}")}
+    for folder in (scratch / "usual", scratch / "tenfold"):
+        settings |= {"n_evaluated": 50, "output_dir": f"{folder}_out"}
         found.append(in_a_process(f"Experiment({str(folder)!r}, **{settings!r}).run('auto_sense', progress=False)"))
-    return f"auto_sense for 50 people, loading and fitting included: {compared(*found)}."
+    return compared(*found)
+
+
+def replay(scratch):
+    return f"with two workers: {replayed(scratch, workers=2)}."
+
+
+def replay_without_peers(scratch):
+    return f"in one process, and with no peer index: {replayed(scratch, peers=False)}."

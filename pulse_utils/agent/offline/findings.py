@@ -16,7 +16,6 @@ from pulse_utils.study import Study
 from pulse_utils.tools import Access, Past, PeerPool, Toolbox
 from pulse_utils.workers import Workers
 
-READ_ANSWERS = ("get_receptivity_history", "find_similar_days", "find_peer_cases")
 PEOPLE_AT_ONCE = 8
 
 
@@ -52,7 +51,9 @@ class Findings:
     def _key(self, probe: Probe, peers: PeerPool) -> str:
         """All that a call's findings depend on, the study aside."""
         access = self.condition.access
-        seen = access if probe.tool in READ_ANSWERS else access.streams
+        reads_answers = probe.tool in ("get_receptivity_history", "find_similar_days")
+        reads_diary = probe.tool in ("get_receptivity_history", "find_peer_cases") and probe.needs != "sensing"
+        seen = (access.streams, reads_answers and access.own_history, reads_diary and access.diary)
         pool = sorted(peers.participants) if probe.tool == "find_peer_cases" else None
         return hashlib.sha256(repr((probe.tool, probe.arguments, seen, pool)).encode()).hexdigest()[:24]
 

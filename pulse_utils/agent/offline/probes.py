@@ -25,15 +25,20 @@ def _probe(tool: str, needs: str | None = None, **arguments: Any) -> Probe:
     return Probe(tool, tuple(arguments.items()), needs)
 
 
+BY_SENSING = _probe("find_peer_cases", "sensing", search_mode="sensing")
+
+
 def list_probes(condition: Condition, tools: Collection[str], streams: dict[str, Stream]) -> list[Probe]:
     """A structured condition has only the calls that its prompt holds."""
     if not condition.agentic and condition.evidence == "summary":
-        return [_probe(tool) for tool in tools]
+        # Without a diary, the default search is the agent's by sensing, whose findings can then be shared.
+        is_by_sensing = bool(streams) and not condition.diary
+        return [BY_SENSING if tool == BY_SENSING.tool and is_by_sensing else _probe(tool) for tool in tools]
     probes = [
         _probe("get_daily_summary"),
         _probe("get_behavioral_timeline", "sensing"),
         _probe("compare_to_baseline", "sensing", metric=LAST_NIGHT),
-        _probe("find_peer_cases", "sensing", search_mode="sensing"),
+        BY_SENSING,
     ]
     probes = probes if streams else []
     if condition.diary:

@@ -22,19 +22,21 @@ FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
 
 def predictions_table(system: str, records: Iterable[Record], labels: pd.DataFrame) -> pd.DataFrame:
     """A row for each answered target of each record. A failure keeps its rows, with no prediction."""
-    labels = labels.set_index(SURVEY)
-    targets, truths, rows = list(labels.columns), labels.to_numpy(), []
+    surveys, predicted, chances = [], [], []
     for record in records:
-        answer, survey = record.answer, (record.participant_id, record.time)
-        predicted = answer.binary | answer.scores if answer else {}
-        chances, confidence = (answer.probabilities, answer.confidence) if answer else ({}, None)
-        rows += [
-            (system, *survey, target, predicted.get(target), chances.get(target), truth, confidence, record.status)
-            for target, truth in zip(targets, truths[labels.index.get_loc(survey)], strict=True)
-            if not np.isnan(truth)
-        ]
-    table = pd.DataFrame(rows, columns=COLUMNS).astype(CSV_TYPES | {"time": UTC})
-    return table.sort_values(SURVEY, kind="stable", ignore_index=True)
+        answer = record.answer
+        surveys.append((system, record.participant_id, record.time, answer and answer.confidence, record.status))
+        predicted.append(answer.binary | answer.scores if answer else {})
+        chances.append(answer.probabilities if answer else {})
+    table = pd.DataFrame(surveys, columns=["system", *SURVEY, "confidence", "status"]).astype({"time": UTC})
+    truths = labels.set_index(SURVEY).reindex(pd.MultiIndex.from_frame(table[SURVEY]))
+    row, column = np.nonzero(truths.notna().to_numpy())
+    numbers = {
+        name: pd.DataFrame(own, columns=truths.columns).to_numpy(float)[row, column]
+        for name, own in {"prediction": predicted, "probability": chances, "truth": truths}.items()
+    }
+    table = table.iloc[row].assign(target=truths.columns[column], **numbers)[COLUMNS]
+    return table.astype(CSV_TYPES | {"time": UTC}).sort_values(SURVEY, kind="stable", ignore_index=True)
 
 
 def write_predictions(folder: Path, table: pd.DataFrame) -> None:

@@ -39,7 +39,10 @@ class Reference:
         self.names = [name for name, keep in zip(names, varies, strict=True) if keep]
         self._mean, self._sd = mean[varies], sd[varies]
         self._scaled = (centred[:, varies] / self._sd).clip(-CLIP_SD, CLIP_SD)
-        self._known = known[:, varies].astype(float)
+        # Most fingerprints lack the same features as many others, so each pattern is kept once.
+        patterns: dict[bytes, int] = {}
+        self._pattern = np.array([patterns.setdefault(row.tobytes(), len(patterns)) for row in known[:, varies]], int)
+        self._known = known[np.unique(self._pattern, return_index=True)[1]][:, varies].astype(float)
         self._squared = self._scaled**2
 
     def scale(self, features: dict[str, float]) -> Floats:
@@ -50,9 +53,9 @@ class Reference:
         query = self.scale(features)
         known = ~np.isnan(query)
         query = np.where(known, query, 0).clip(-CLIP_SD, CLIP_SD)
-        length = np.sqrt((self._squared @ known) * (self._known @ query**2))
+        length = np.sqrt((self._squared @ known) * (self._known @ query**2)[self._pattern])
         # Over a single feature every cosine is 1 or -1, so that will do only where there is no other.
-        enough = (self._known @ known >= max(known.sum() / 2, min(2, len(known)))) & (length > 0)
+        enough = (self._known @ known >= max(known.sum() / 2, min(2, len(known))))[self._pattern] & (length > 0)
         # Rounded, so that the last bit of a sum never decides an order.
         return np.round(self._scaled @ query / np.where(enough, length, np.nan), 9)
 
