@@ -1,5 +1,6 @@
 """Showing tables and figures, and saving them as files."""
 
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -11,6 +12,11 @@ from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.notebook.text import NO_MATHS
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.folder.table import no_formula
+
+
+def of_enough(experiment: Experiment, rows: pd.DataFrame, *group: str, n: int | None = None) -> pd.DataFrame:
+    """Only the groups of rows that hold `n` people: by default, as many as it takes to be shown."""
+    return rows[rows.groupby(list(group))["participant_id"].transform("nunique") >= (n or experiment.smallest_group)]
 
 
 def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: str | None = None) -> None:
@@ -40,8 +46,8 @@ def show(
     labels = [" ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label) for label in result.columns]
     is_indexed = any(result.index.names)
     save(experiment, name, result.set_axis(labels, axis="columns").reset_index(drop=not is_indexed), model)
-    places = [4 if "p" in label.split() else digits for label in labels]
-    cells = [list(map(_written, row, places)) for row in result.itertuples(index=False)]
+    is_p = ["p" in label.split() for label in labels]
+    cells = [list(map(partial(_written, digits), row, is_p)) for row in result.itertuples(index=False)]
     # The index's names go in the corner of the header, which saves a row.
     corner = [None] * (result.columns.nlevels - 1) + [", ".join(filter(None, result.index.names)) or None]
     shown = pd.DataFrame(cells, result.index.set_names([None] * result.index.nlevels), result.columns.set_names(corner))
@@ -49,10 +55,14 @@ def show(
     display({"text/html": page, "text/plain": shown.to_string(index=is_indexed)}, raw=True)
 
 
-def _written(value: object, places: int) -> str:
+def _written(digits: int, value: object, is_p: bool) -> str:
     if pd.isna(value):
         return "\N{EN DASH}"
-    return f"{round(value, places) + 0:,.{places}f}" if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    if is_p:
+        return f"{value:.4f}" if round(value, 4) else "<0.0001"
+    return f"{round(value, digits) + 0:,.{digits}f}"
 
 
 def _path(experiment: Experiment, folder: str, name: str) -> Path:

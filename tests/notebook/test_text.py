@@ -1,10 +1,11 @@
+import re
 from html.parser import HTMLParser
 
 import pandas as pd
 import pytest
 from nbconvert.filters import markdown2html_mistune
 
-from pulse_utils.notebook import as_text, save
+from pulse_utils.notebook import as_text, of_enough, save, show
 from pulse_utils.runs import Experiment
 
 AWKWARD = [
@@ -46,3 +47,15 @@ def test_a_saved_table_names_its_source_and_holds_no_formula(cohort, tmp_path):
         "'-b,1.0,demo (synthetic),offline",
         "plain,,demo (synthetic),offline",
     ]
+
+
+def test_a_small_p_value_is_not_shown_as_zero(cohort, tmp_path, capsys):
+    show(Experiment(cohort, output_dir=tmp_path), "some", pd.DataFrame({"Holm p": [1e-9, 1 / 10_001], "n": 1e-9}))
+    shown = capsys.readouterr().out.partition("text/plain")[2]
+    assert re.findall(r"<?0\.0\d+", shown) == ["<0.0001", "0.000", "0.0001", "0.000"]
+
+
+def test_a_shareable_table_keeps_only_groups_of_five_people(cohort):
+    rows = pd.DataFrame({"participant_id": list("abcde" + "abcdd"), "group": list("xxxxx" + "yyyyy")})
+    assert len(of_enough(Experiment(cohort, min_surveys=1), rows, "group")) == 10
+    assert set(of_enough(Experiment(cohort, min_surveys=1, folds=2, shareable=True), rows, "group")["group"]) == {"x"}
