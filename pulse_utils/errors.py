@@ -10,6 +10,12 @@ class PulseError(ValueError):
     """Bad input or settings. The message names the place, the cause and the fix."""
 
 
+def listed(names: Iterable[str], most: int = 10) -> str:
+    names = sorted(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(f"{name!r:.50}" for name in names[:most]) + more
+
+
 def closest(word: object, choices: Iterable[str]) -> str | None:
     """The choice that a word is probably a misspelling of, if any."""
     return next(iter(get_close_matches(str(word).lower(), list(choices), n=1, cutoff=0.75)), None)

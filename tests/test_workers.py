@@ -87,3 +87,10 @@ def test_an_import_from_a_zip_on_a_cluster_is_identical(cluster, tmp_path):
 def test_a_process_that_dies_is_a_clear_error():
     with pytest.raises(PulseError, match="a process died"):
         list(Workers(2).map(os._exit, [1]))
+
+
+def test_processes_stay_between_maps_and_follow_the_working_directory(tmp_path, monkeypatch):
+    first, second = (set(Workers(2).map(lambda _: os.getpid(), range(20))) for _ in range(2))
+    assert len(first | second) <= 2
+    monkeypatch.chdir(tmp_path)
+    assert list(Workers(2).map(os.path.abspath, ["a"])) == [str(tmp_path / "a")]

@@ -12,8 +12,8 @@ from pulse_utils.agent.handout import handed_calls
 from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.features import clock_verdict, phone_in_use
 from pulse_utils.features.audit import SHIFTS_H
-from pulse_utils.importers.report import coverage
 from pulse_utils.study import Study, load_study
+from pulse_utils.study.coverage import coverage
 from pulse_utils.study.tables import TWINS_WITHIN
 from pulse_utils.tools import Past, PeerPool, Toolbox
 

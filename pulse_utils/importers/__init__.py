@@ -14,6 +14,7 @@ from pulse_utils.importers.roster import Roster
 from pulse_utils.importers.studentlife import import_studentlife
 from pulse_utils.importers.table import import_table
 from pulse_utils.importers.table.draft import write_draft
+from pulse_utils.study.coverage import coverage
 from pulse_utils.study.folder import withdrawn_from
 from pulse_utils.study.saving import tables_of, update_study
 from pulse_utils.workers import Workers
@@ -60,4 +61,4 @@ def import_study(
     study = combined(job, settings, before)
     moved = update_study(study, folder, tables_of(before) if before else {}, job.texts)
     job.report.notes += [f"{name} was written anew. What it was is kept in originals/." for name in moved]
-    return f"{job.report.text(study)}\nWrote {folder}. {study!r}"
+    return "\n".join([job.report.text(), *coverage(study), f"Wrote {folder}. {study!r}"])

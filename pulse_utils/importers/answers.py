@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import pandas as pd
 
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import ItemMapping, Mapping
-from pulse_utils.importers.report import listed
+from pulse_utils.importers.sensors import as_codes
 from pulse_utils.study.reading import Columns
 from pulse_utils.study.reading.columns import YES_NO
 from pulse_utils.study.twins import merge_twins
@@ -21,10 +21,7 @@ def wanted_columns(mapping: Mapping) -> list[str]:
 def cleaned(table: Columns, name: str, mapping: Mapping) -> pd.Series:
     """Text, with the missing codes empty. -99 is also -99.0."""
     text = table.text(name).map(_unquoted).astype("str") if mapping.json_text else table.text(name)
-    is_missing = (
-        text.str.lower().str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True).isin(map(str.lower, mapping.missing))
-    )
-    return text.mask(is_missing, "")
+    return text.mask(as_codes(text).isin(map(str.lower, mapping.missing)), "")
 
 
 def _unquoted(text: str) -> str:

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.mapping import Mapping
-from pulse_utils.importers.report import Report, listed
+from pulse_utils.importers.report import Report
 from pulse_utils.importers.roster import Roster
 from pulse_utils.study.reading import Columns, File, read_pieces
 from pulse_utils.study.reading.text import check_archive

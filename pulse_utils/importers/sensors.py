@@ -9,9 +9,13 @@ from pulse_utils.study.reading import Columns
 from pulse_utils.study.streams import WORST_ACCURACY_M
 
 
+def as_codes(text: pd.Series) -> pd.Series:
+    """In lower case, and with 3.0 as 3."""
+    return text.str.lower().str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+
+
 def codes(table: Columns, name: str) -> pd.Series:
-    """Codes as lower-case text, with 3.0 as 3."""
-    return table.text(name, na_is_empty=True).str.lower().str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
+    return as_codes(table.text(name, na_is_empty=True))
 
 
 def position(table: Columns, prefix: str = "") -> dict[str, pd.Series]:

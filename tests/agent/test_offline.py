@@ -68,13 +68,22 @@ def test_handed_everything_it_answers_as_an_agent_that_never_stops_would(cohort,
     assert handed.tolist() == pytest.approx(fetched.tolist(), abs=2e-4)
 
 
-def test_findings_kept_by_other_conditions_or_damaged_change_no_answer(planted, tmp_path):
-    def answers(folder, condition="no_history"):
-        return [record.answer for record in run(planted, condition, tmp_path / folder, max_surveys=9).records()]
+@pytest.mark.parametrize(
+    ("condition", "others"),
+    [("no_history", ["auto_sense"]), ("auto_multi", ["struct_sense", "auto_sense"]), ("auto_sense", ["auto_multi"])],
+)
+def test_findings_kept_by_other_conditions_or_damaged_change_no_answer(
+    cohort, tmp_path, monkeypatch, condition, others
+):
+    def answers(folder, condition):
+        done = run(cohort, condition, tmp_path / folder, participants="P001", max_surveys=9)
+        return [record.answer for record in done.records()]
 
-    answers("shared", "auto_sense")
+    monkeypatch.setattr(training, "MAX_TRAINING_SURVEYS", 40)
+    for other in others:
+        answers("shared", other)
     min((tmp_path / "shared").glob("cache/*/*.parquet")).write_text("damaged")
-    assert answers("shared") == answers("alone")
+    assert answers("shared", condition) == answers("alone", condition)
 
 
 def test_the_next_call_depends_on_what_has_been_found(planted):

@@ -1,23 +1,19 @@
 """The runs that follow another: voting, skipped moments and repeats."""
 
 import json
+from functools import partial
 
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.runs import Experiment
 from pulse_utils.runs.folder import manifest
 from tests.support.messages_server import call, reply, submit
 from tests.support.studies import changed
 
 
 @pytest.fixture
-def experiment(cohort, server, tmp_path):
-    def make(study=cohort, **parameters):
-        defaults = {"participants": "P001", "max_surveys": 2, "output_dir": tmp_path}
-        return Experiment(study, **server.settings | defaults | parameters)
-
-    return make
+def experiment(experiment):
+    return partial(experiment, participants="P001", max_surveys=2)
 
 
 def test_voting_asks_as_often_as_the_agent_replied_and_the_majority_wins(experiment, server):

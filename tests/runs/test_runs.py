@@ -64,6 +64,7 @@ def test_a_broken_run_resumes_to_the_same_records_memory_included(experiment, se
     ("change", "message"),
     [
         ({"memory": False}, "memory was True and is now False"),
+        ({"mask": False}, "mask was True and is now False"),
         ({"seed": 1}, "seed was 0 and is now 1"),
         ({"folds": 2}, "folds was None and is now 2.*the split changed"),
         ({"model": "other"}, "model was claude-sonnet-5-6 and is now other"),
@@ -105,9 +106,20 @@ def test_participants_run_side_by_side_up_to_concurrency(experiment, server):
     assert max(load) == 3
 
 
-def test_a_second_process_is_refused(experiment):
+def test_a_second_process_is_refused_before_it_plans_a_retry(experiment, capsys):
     with FileLock(experiment().run().folder / ".lock"), pytest.raises(PulseError, match="another process"):
-        experiment().run()
+        experiment(retry_failed=True).run()
+    assert "try again" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("order", [(0, 0, 1), (0, 2), (1, 0, 2), (0, 1, 2, 2)])
+@pytest.mark.parametrize("use", ["run", "predictions", "records"])
+def test_records_that_skip_or_repeat_a_survey_are_refused(experiment, order, use):
+    path = next(experiment().run().folder.glob("records/*"))
+    lines = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(b"".join(lines[number] for number in order))
+    with pytest.raises(PulseError, match="skip or repeat a survey"):
+        getattr(experiment(max_surveys=len(order)), use)()
 
 
 def test_any_id_stays_text_and_inside_the_run_folder(experiment, cohort, tmp_path):

@@ -99,3 +99,18 @@ def test_any_text_reads_back_under_any_delimiter_encoding_and_line_end(tmp_path,
 def test_a_decimal_mark_settles_a_thousands_mark():
     frame = pd.DataFrame({"lux": ["1,200"]}, dtype="str")
     assert [Columns("a.csv", frame, Spelling(decimal_mark=mark)).number("lux")[0] for mark in ".,"] == [1200, 1.2]
+
+
+def test_a_quote_that_swallows_rows_is_refused_and_a_diary_of_several_lines_is_not(tmp_path):
+    rows = ["id,time,diary", '1,2024-03-04 09:00,"A good day', "1,2024-03-05 09:00,Fine", '1,2024-03-06 09:00,Grew 1"']
+    (path := tmp_path / "a.csv").write_text("\n".join(rows))
+    with pytest.raises(PulseError, match="row 2: a quote is left open"):
+        read_table(path, ["id"])
+    path.write_text("\n".join([*rows[:2], "Ate, slept, walked", '2024-03-05, tomorrow, is soon"']))
+    assert len(read_table(path, ["id"])) == 1
+
+
+def test_a_formula_that_was_never_worked_out_is_no_empty_answer(tmp_path):
+    pd.DataFrame({"id": [1, 2], "pa": [None, "=1+2"]}).to_excel(tmp_path / "a.xlsx", index=False, engine="openpyxl")
+    with pytest.raises(PulseError, match=r"row 3: pa is '=1\+2', not a number"):
+        Columns("a.xlsx", read_table(tmp_path / "a.xlsx", ["id"])).number("pa")

@@ -6,23 +6,22 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.aware import streams
-from pulse_utils.importers.aware.export import TABLES, Export
+from pulse_utils.importers.aware.export import TABLES, Export, files_of
 from pulse_utils.importers.job import Job
 
 
 def import_aware(job: Job) -> None:
-    export = Export(job)
-    if not set(export.files) - {"devices"}:
+    export = Export(job, files := files_of(job), {})
+    if not set(files) - {"devices"}:
         raise PulseError(
             f"{job.source}: no file is named for one of AWARE's tables ({', '.join(TABLES)}). Rename them."
         )
+    export.read_devices()
     streams.add_motion(export)  # first, since its tables show which phones are iPhones
     seen_as = export.seen_as
 
     def add_one(part: Job, add: Callable[[Export], None]) -> list[pd.DataFrame]:
-        own = Export(part)
-        own.seen_as = seen_as
-        add(own)
+        add(own := Export(part, files, seen_as))
         return own.firsts
 
     adders = [streams.add_use, streams.add_gps, streams.add_keyboard, streams.add_light, streams.add_social]

@@ -7,9 +7,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.job import Job, Reduce
-from pulse_utils.importers.report import listed
 from pulse_utils.study.reading import Columns, File
 
 # What a file's name holds, with all but its letters and digits taken out. The first that matches counts.
@@ -28,31 +27,35 @@ TABLES = {
 ORDER = ["device", "time"]
 
 
+def files_of(job: Job) -> dict[str, list[File]]:
+    """The export's files, by their table."""
+    files: dict[str, list[File]] = {}
+    unread = []
+    for path in job.files():
+        letters = re.sub(r"[^a-z0-9]", "", path.name.lower())
+        name = next((name for name, pattern in TABLES.items() if re.search(pattern, letters)), None)
+        is_table = re.search(r"\.(csv|tsv|txt|parquet)(\.gz|\.zst)?$", path.name.lower())
+        if name and is_table and not letters.startswith("sensor"):  # The sensor_ tables describe a phone's hardware.
+            files.setdefault(name, []).append(path)
+        else:
+            unread.append(path.name)
+    job.report.notes += [f"Not read: {listed(unread)}."] if unread else []
+    return files
+
+
 class Export:
-    def __init__(self, job: Job) -> None:
-        self.job, self.report = job, job.report
-        self.files: dict[str, list[File]] = {}
-        unread = []
-        for path in job.files():
-            letters = re.sub(r"[^a-z0-9]", "", path.name.lower())
-            name = next((name for name, pattern in TABLES.items() if re.search(pattern, letters)), None)
-            # The sensor_ tables describe a phone's hardware.
-            if (
-                name
-                and re.search(r"\.(csv|tsv|txt|parquet)(\.gz|\.zst)?$", path.name.lower())
-                and not letters.startswith("sensor")
-            ):
-                self.files.setdefault(name, []).append(path)
-            else:
-                unread.append(path.name)
-        self.report.notes += [f"Not read: {listed(unread)}."] if unread else []
-        self.seen_as: dict[str, str] = {}  # platforms, as the export itself shows them
+    """`seen_as` has the phones' platforms, as far as the export itself shows them."""
+
+    def __init__(self, job: Job, files: dict[str, list[File]], seen_as: dict[str, str]) -> None:
+        self.job, self.report, self.files, self.seen_as = job, job.report, files, seen_as
         self.firsts: list[pd.DataFrame] = []  # each phone's first event in each table
+
+    def read_devices(self) -> None:
         for table in self._pieces("devices"):
-            is_iphone = table.text("brand").str.lower().str.match("iphone|ipad|apple")
-            self.seen_as |= dict(
-                zip(table.text("device_id"), is_iphone.map({True: "ios", False: "android"}), strict=True)
+            platforms = (
+                table.text("brand").str.lower().str.match("iphone|ipad|apple").map({True: "ios", False: "android"})
             )
+            self.seen_as |= dict(zip(table.text("device_id"), platforms, strict=True))
 
     def read(self, name: str, reduce: Reduce) -> pd.DataFrame | None:
         """A table's events, each device's in order. None if it is not in the export."""

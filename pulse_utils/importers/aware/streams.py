@@ -2,10 +2,9 @@
 
 import pandas as pd
 
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.aware.export import ORDER, Export
 from pulse_utils.importers.episodes import hold, lasting, pair
-from pulse_utils.importers.report import listed
 from pulse_utils.importers.sensors import add_calls, codes, position, usable_fixes
 from pulse_utils.study.reading import Columns, read_table
 

@@ -2,11 +2,10 @@
 
 from pathlib import PurePath
 
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.beiwe.sensing import STREAMS, add_sensing
 from pulse_utils.importers.beiwe.surveys import SURVEY_FOLDERS, add_beiwe_surveys
 from pulse_utils.importers.job import Job
-from pulse_utils.importers.report import listed
 from pulse_utils.study.reading import File
 
 

@@ -9,10 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.answers import add_surveys, parts_of, wanted_columns, widened
 from pulse_utils.importers.job import OUTSIDE, Job
-from pulse_utils.importers.report import listed
 from pulse_utils.study.reading import Columns, File, column_name, read_table, read_text
 
 SURVEY_FOLDERS = ("survey_answers", "survey_timings")

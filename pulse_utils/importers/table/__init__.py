@@ -4,10 +4,9 @@ from fnmatch import fnmatch
 
 import pandas as pd
 
-from pulse_utils.errors import PulseError, suggest
+from pulse_utils.errors import PulseError, listed, suggest
 from pulse_utils.importers.answers import add_surveys, cleaned, parts_of, wanted_columns, widened
 from pulse_utils.importers.job import OUTSIDE, Job
-from pulse_utils.importers.report import listed
 from pulse_utils.importers.sensors import codes
 from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export, refuse_identifiers
 from pulse_utils.importers.table.history import HISTORY, with_these_files

@@ -19,16 +19,20 @@ def read_sheets(path: File) -> dict[str, list[list[str]]]:
         warnings.simplefilter("ignore", UserWarning)  # They are about styles and validation, which are not read.
         try:
             check_archive(path, zipfile.ZipFile(raw).infolist(), LARGEST_BYTES)
-            sheets = load_workbook(raw, read_only=True, data_only=True).worksheets
-            for sheet in sheets:
+            values, formulas = (load_workbook(raw, read_only=True, data_only=only).worksheets for only in (True, False))
+            for sheet in values + formulas:
                 sheet.reset_dimensions()  # Some programs state a size that leaves out rows.
-            return {sheet.title: [list(map(_text, row)) for row in sheet.iter_rows()] for sheet in sheets}
+            return {
+                sheet.title: [list(map(_text, *rows)) for rows in zip(sheet.iter_rows(), typed.values, strict=True)]
+                for sheet, typed in zip(values, formulas, strict=True)
+            }
         except (zipfile.BadZipFile, KeyError, SyntaxError):
             raise PulseError(f"{path}: not a readable workbook. Save it again as .xlsx, with no password.") from None
 
 
-def _text(cell: Any) -> str:
-    value = cell.value
+def _text(cell: Any, typed: Any) -> str:
+    # A formula that no spreadsheet has worked out is not an empty answer. One that gave empty text is.
+    value = getattr(typed, "text", typed) if cell.value is None and cell.data_type == "n" else cell.value
     if isinstance(value, datetime):
         # A date without a time must not pass for midnight.
         is_date = value.time() == datetime.min.time() and "h" not in cell.number_format.lower()

@@ -15,6 +15,7 @@ from pulse_utils.study.reading.text import File, open_bytes, read_lines
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_ROWS = 20
 ROWS_AT_ONCE = 100_000
+A_TIME = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[ T][\d:.+ APMZ-]+)?|\d{10,13}"
 # A `log` is a phone's: it may hold broken characters, and escape quotes with a backslash. `unquoted` has no quoting.
 Dialect = Literal["plain", "log", "unquoted"]
 Rows = Iterator[list[str]]
@@ -58,7 +59,12 @@ def read_pieces(
             if len(row) > width and "".join(row[width:]).strip():
                 fix = "Name every column." if is_excel else f"Put quotes around text that holds {delimiter!r}."
                 raise PulseError(f"{path}, row {number}: {len(row)} values under {width} column names. {fix}")
-            if "".join(row).strip() and row[:width] != header:  # Joined files repeat their header.
+            if "\n" in (whole := "".join(row)) and not is_excel and _holds_more_rows(row, delimiter):
+                raise PulseError(
+                    f"{path}, row {number}: a quote is left open, so one cell holds the rows after it. "
+                    'Close it, and write a quote inside text twice ("").'
+                )
+            if whole.strip() and row[:width] != header:  # Joined files repeat their header.
                 found[number] = row[:width] + [""] * (width - len(row))
             if len(found) == ROWS_AT_ONCE:
                 yield _named(pd.DataFrame(list(found.values()), list(found), header, "str"), delimiter)
@@ -74,6 +80,17 @@ def read_pieces(
         ) from None
     if found or not has_yielded:
         yield _named(pd.DataFrame(list(found.values()), list(found), header, "str"), delimiter)
+
+
+def _holds_more_rows(row: list[str], delimiter: str) -> bool:
+    """Whether a cell has a line that reaches as far as that cell, with a time just where this row has its own."""
+    timed = [column for column, cell in enumerate(row) if re.fullmatch(A_TIME, cell)]
+    return any(
+        len(cells) > max(column, position, 1) and re.fullmatch(A_TIME, cells[column])
+        for position, cell in enumerate(row)
+        for cells in (line.split(delimiter) for line in cell.split("\n")[1:])
+        for column in timed
+    )
 
 
 def _named(frame: pd.DataFrame, delimiter: str) -> pd.DataFrame:

@@ -1,0 +1,43 @@
+"""What a study holds, and what in it looks like a slip."""
+
+import pandas as pd
+
+from pulse_utils.errors import listed
+from pulse_utils.study.study import Study
+
+ALONE_FOR = pd.Timedelta(days=300)
+
+
+def coverage(study: Study) -> list[str]:
+    lines = ["Coverage, in days of UTC:"]
+    for name, rows in {"surveys": study.surveys, **study.sensing}.items():
+        if len(rows):
+            day = rows["start" if "start" in rows else "time"].dt.floor("D")
+            days = day.groupby(rows["participant_id"]).nunique()
+            lines.append(
+                f"  {name}: {len(rows):,} rows of {len(days)} of {len(study.participants)} people, on a median of "
+                f"{days.median():g} days each, from {day.min():%Y-%m-%d} to {day.max():%Y-%m-%d}"
+            )
+    lines += [f"  diaries: {(study.surveys['diary'] != '').sum():,}"] if len(study.surveys) else []
+    return [*lines, *_unmatched(study), *_slips(study)]
+
+
+def _unmatched(study: Study) -> list[str]:
+    answered, sensed = set(study.surveys["participant_id"]), set().union(*map(study.people_with, study.sensing))
+    kinds = {"surveys and no sensing": answered - sensed, "sensing and no surveys": sensed - answered}
+    lines = [f"Unmatched ids with {kind}: {listed(ids)}." for kind, ids in kinds.items() if ids and answered and sensed]
+    join = "If some are the same people, join them with `ids` or `participants`, in a new study folder."
+    return [*lines, join] if len(lines) == 2 else lines
+
+
+def _slips(study: Study) -> list[str]:
+    ids, times = study.participants["participant_id"], study.surveys.groupby("participant_id")["time"]
+    nearest = pd.concat([times.diff(), -times.diff(-1)], axis="columns").min(axis="columns")
+    strays = study.surveys["participant_id"][nearest > ALONE_FOR]
+    suspects = {
+        "Ids that differ only in letter case, and count as different people": ids[
+            ids.str.lower().duplicated(keep=False)
+        ],
+        f"Ids with a survey over {ALONE_FOR.days} days from their others, whose year may be mistyped": strays,
+    }
+    return [f"{slip}: {listed(set(own))}." for slip, own in suspects.items() if len(own)]

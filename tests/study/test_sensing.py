@@ -1,0 +1,84 @@
+"""A stream that stays on disk is the same stream."""
+
+import pickle
+
+import pandas as pd
+import pytest
+
+from pulse_utils import PulseError
+from pulse_utils.runs import Experiment
+from pulse_utils.study import load_study, save_study
+from pulse_utils.study.sensing import StoredStream
+from tests.support.runs import contents
+
+GROUP = 50
+
+
+@pytest.fixture
+def folder(cohort, tmp_path):
+    save_study(cohort, tmp_path / "study")
+    for name, events in cohort.sensing.items():
+        events.to_parquet(tmp_path / f"study/sensing/{name}.parquet", index=False, row_group_size=GROUP)
+    return tmp_path / "study"
+
+
+def on_disk(study):
+    return {name for name, stream in study.sensing.data.items() if isinstance(stream, StoredStream)}
+
+
+def test_a_run_is_the_same_and_reads_no_stream_whole(cohort, folder, tmp_path):
+    stored, settings = load_study(folder), {"min_surveys": 1, "max_surveys": 4, "condition": "struct_sense"}
+    runs = [Experiment(one, **settings, output_dir=tmp_path / str(n)).run() for n, one in enumerate([cohort, stored])]
+    assert contents(runs[0]) == contents(runs[1])
+    assert (stored.digest, repr(stored)) == (cohort.digest, repr(cohort))
+    assert on_disk(stored) == {name for name, events in cohort.sensing.items() if len(events) > GROUP} != set()
+
+
+def test_each_persons_rows_and_each_whole_table_are_the_same(cohort, folder):
+    stored = load_study(folder)
+    for name, events in cohort.sensing.items():
+        for person, own in events.groupby("participant_id"):
+            pd.testing.assert_frame_equal(stored.events_of(person, name), own)
+    for streams in (pickle.loads(pickle.dumps(stored)).sensing, stored.sensing | {}, dict(stored.sensing)):
+        assert list(streams) == list(cohort.sensing)
+        for name, events in cohort.sensing.items():
+            pd.testing.assert_frame_equal(streams[name], events)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda rows: pd.concat([rows[GROUP:], rows[:GROUP]]),
+        lambda rows: pd.concat([rows[GROUP : 2 * GROUP], rows[:GROUP], rows[2 * GROUP :]]),
+        lambda rows: pd.concat([rows[:GROUP], rows[GROUP - 1 :]]),
+        lambda rows: rows.rename(columns=str.title),
+        lambda rows: rows.assign(note="more"),
+    ],
+    ids=["rotated", "groups swapped", "a repeat across groups", "other headers", "another column"],
+)
+def test_a_file_that_is_not_as_an_import_leaves_it_is_read_whole(cohort, folder, spoil):
+    spoil(cohort.sensing["light"]).to_parquet(folder / "sensing/light.parquet", index=False, row_group_size=GROUP)
+    assert "light" not in on_disk(study := load_study(folder))
+    assert study.digest == cohort.digest
+
+
+def test_a_fault_in_a_late_group_is_named_by_its_row(cohort, folder):
+    light = cohort.sensing["light"].copy()
+    light.loc[120, "lux"] = -1
+    light.to_parquet(folder / "sensing/light.parquet", index=False, row_group_size=GROUP)
+    with pytest.raises(PulseError, match=r"light\.parquet, row 121: lux is -1"):
+        load_study(folder)
+
+
+def test_a_loaded_study_outlives_an_import_and_notices_being_written_over(cohort, folder):
+    study = load_study(folder)
+    cohort.sensing["light"][:1].to_parquet(folder / "new")
+    (folder / "new").replace(folder / "sensing/light.parquet")
+    pd.testing.assert_frame_equal(study.sensing["light"], cohort.sensing["light"])
+    cohort.sensing["gps"][:1].to_parquet(folder / "sensing/gps.parquet")
+    with pytest.raises(PulseError, match="written over while in use"):
+        study.events_of("P001", "gps")
+
+
+def test_one_persons_study_is_small_to_send(cohort):
+    assert len(pickle.dumps(cohort.of(["P001"]))) < len(pickle.dumps(cohort.sensing)) / 3
