@@ -65,6 +65,20 @@ def test_a_stored_notebook_was_run_and_shows_no_warning_and_no_path(notebook):
     assert re.findall(r"\w+Warning:|(?<![\w<./])/(?:tmp|home|Users|work|root)/\S*", shown) == []
 
 
+@pytest.mark.parametrize(
+    "page", [SHIPPED / "README.md", *sorted(SHIPPED.glob("docs/*.md"))], ids=lambda path: path.stem
+)
+def test_every_link_and_source_path_in_the_manual_leads_somewhere(page):
+    text = page.read_text("utf-8")
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / name if name else page
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+    paths = re.findall(r"`((?:pulse_utils|params|tests)/[\w/.]*)`", text)
+    assert [path for path in paths if not (SHIPPED / path).exists()] == []
+
+
 def test_every_parameter_is_documented():
     assert [name for name in Settings.model_fields if f"`{name}`" not in MANUAL] == []
 
