@@ -5,11 +5,13 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import cloudpickle
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
@@ -18,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from pulse_utils.errors import PulseError
 
 IDLE_S = 60
+AHEAD = 4  # tasks for each worker, so that neither items nor results pile up
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -30,24 +33,25 @@ class Workers:
     scheduler: str | None = None
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """The results in order. A worker unpacks `function`, and all that it holds, once. A task may run twice."""
+        """The results in order. A worker keeps `function`, and all it holds, between tasks. A task may run twice."""
         if self.n == 1 and not self.scheduler:
             # The matrices are small, so threads slow them down. They could also change the last digit of a sum.
             with threadpool_limits(1):
                 yield from map(function, items)
             return
-        packed = cloudpickle.dumps(function)
-        with _cluster(self.scheduler, packed) if self.scheduler else _processes(self.n, packed) as (submit, size):
-            waiting: deque[Any] = deque()
+        shared = uuid4().hex, cloudpickle.dumps(function)
+        with _cluster(self.scheduler, *shared) if self.scheduler else _processes(self.n, *shared) as (submit, size):
+            waiting: deque[Callable[[], Result]] = deque()
             for item in items:
                 waiting.append(submit(cloudpickle.dumps(item)))
-                if len(waiting) > 4 * size():  # so that neither items nor results pile up
-                    yield waiting.popleft().result()
+                if len(waiting) > AHEAD * size():
+                    yield waiting.popleft()()
             while waiting:
-                yield waiting.popleft().result()
+                yield waiting.popleft()()
 
 
-Pool = Iterator[tuple[Callable[[bytes], Any], Callable[[], int]]]
+# A way to submit an item, which returns the wait for its result, and the number of workers.
+Pool = Iterator[tuple[Callable[[bytes], Callable[[], Any]], Callable[[], int]]]
 
 
 @lru_cache(1)
@@ -57,10 +61,22 @@ def _pool(n: int, _working_directory: Path) -> ProcessPoolExecutor:
 
 
 @contextmanager
-def _processes(n: int, packed: bytes) -> Pool:
-    pool = _pool(n, Path.cwd())
+def _processes(n: int, key: str, packed: bytes) -> Pool:
+    pool, sent = _pool(n, Path.cwd()), count()
+
+    def submit(item: bytes) -> Callable[[], Any]:
+        # A task cannot choose its process, so the first ones all carry the function, which may be large.
+        task = pool.submit(_work, key, packed if next(sent) < AHEAD * n else None, item)
+
+        def result() -> Any:
+            with suppress(_NotKeptError):
+                return task.result()
+            return pool.submit(_work, key, packed, item).result()
+
+        return result
+
     try:
-        yield lambda item: pool.submit(_work, packed, item), lambda: n
+        yield submit, lambda: n
     except BaseException as error:
         _pool.cache_clear()
         pool.shutdown(kill_workers=True)
@@ -71,7 +87,7 @@ def _processes(n: int, packed: bytes) -> Pool:
 
 
 @contextmanager
-def _cluster(scheduler: str, packed: bytes) -> Pool:
+def _cluster(scheduler: str, key: str, packed: bytes) -> Pool:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -86,17 +102,29 @@ def _cluster(scheduler: str, packed: bytes) -> Pool:
         # As a task, and not scattered, so that the scheduler can hand it out again when a worker dies.
         shared = client.submit(bytes, packed, pure=False)
         try:
-            yield lambda item: client.submit(_work, shared, item, pure=False), lambda: len(client.nthreads()) or 1
+            yield (
+                lambda item: client.submit(_work, key, shared, item, pure=False).result,
+                lambda: len(client.nthreads()) or 1,
+            )
         except (KilledWorker, CancelledError):
             raise PulseError(f"scheduler: the cluster at {scheduler} lost a task. Check it, and run again.") from None
 
 
-_unpacked = lru_cache(1)(cloudpickle.loads)
-_ONE_AT_A_TIME = threading.Lock()  # A Dask worker may have threads, and its tasks share what was unpacked.
+class _NotKeptError(Exception):
+    """This worker has not been sent the function."""
 
 
-def _work(function: bytes, item: bytes) -> Any:
+_KEPT: dict[str, Any] = {}
+_ONE_AT_A_TIME = threading.Lock()  # A Dask worker may have threads, and its tasks share what it keeps.
+
+
+def _work(key: str, function: bytes | None, item: bytes) -> Any:
     with _ONE_AT_A_TIME:
-        unpacked, given = _unpacked(function), cloudpickle.loads(item)
+        if key not in _KEPT:
+            if function is None:
+                raise _NotKeptError
+            _KEPT.clear()
+            _KEPT[key] = cloudpickle.loads(function)
+        given = cloudpickle.loads(item)
         with threadpool_limits(1):
-            return unpacked(given)
+            return _KEPT[key](given)

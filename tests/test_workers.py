@@ -94,3 +94,8 @@ def test_processes_stay_between_maps_and_follow_the_working_directory(tmp_path, 
     assert len(first | second) <= 2
     monkeypatch.chdir(tmp_path)
     assert list(Workers(2).map(os.path.abspath, ["a"])) == [str(tmp_path / "a")]
+
+
+def test_two_maps_at_once_each_use_their_own_function():
+    doubled, negated = (Workers(2).map(lambda n, factor=factor: factor * n, range(30)) for factor in (2, -1))
+    assert list(zip(doubled, negated, strict=True)) == [(2 * n, -n) for n in range(30)]
