@@ -11,8 +11,10 @@ import pytest
 
 from pulse_utils.agent import CONDITIONS
 from pulse_utils.project import SHIPPED
+from pulse_utils.runs import Experiment
 from pulse_utils.study import save_study
 from tests.support.notebooks import NOTEBOOKS
+from tests.support.studies import changed
 
 
 @pytest.fixture
@@ -80,6 +82,12 @@ def test_a_controls_switch_is_for_its_own_run_only(command, server, tmp_path):
     (analysis,) = tmp_path.glob("outputs/*/notebooks/07_controls.ipynb")
     assert "The controls are: no_memory" in shown(analysis)
     assert "memory = False" not in analysis.read_text("utf-8")
+
+
+def test_another_study_of_the_same_name_is_refused_before_it_writes_over_a_supplement(command, cohort, tmp_path):
+    Experiment(changed(cohort, sensing={}), max_surveys=1, output_dir=tmp_path / "outputs/demo").run("callm")
+    assert "the data changed" in command("pulse run -p study study").stderr
+    assert not (tmp_path / "outputs/demo/notebooks").exists()
 
 
 def test_pulse_predict_prints_json_and_nothing_else(command):

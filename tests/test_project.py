@@ -7,9 +7,11 @@ import symtable
 import nbformat
 import pytest
 
+from pulse_utils.agent import load_condition
 from pulse_utils.project import PACKAGE, SHIPPED
 from pulse_utils.runs.parameters.settings import ANALYSIS_SETTINGS, Settings, parse_settings
 from pulse_utils.study.reading import read_yaml
+from pulse_utils.tools.queries import TOOLS
 from tests.support.notebooks import NOTEBOOKS
 
 MANUAL = (SHIPPED / "docs/parameters.md").read_text("utf-8")
@@ -77,6 +79,11 @@ def test_every_link_and_source_path_in_the_manual_leads_somewhere(page):
         assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
     paths = re.findall(r"`((?:pulse_utils|params|tests)/[\w/.]*)`", text)
     assert [path for path in paths if not (SHIPPED / path).exists()] == []
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_tools_ablation_keeps_every_other_tool(tool):
+    assert set(load_condition(f"without_{tool}").tools) == set(TOOLS) - {tool}
 
 
 def test_every_parameter_is_documented():

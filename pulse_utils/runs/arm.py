@@ -12,8 +12,9 @@ from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
 from pulse_utils.runs.folder.manifest import MAY_DIFFER_WHEN_READ, describe_run
 from pulse_utils.runs.folder.records import Record
-from pulse_utils.runs.folder.run import Run, RunWriter
+from pulse_utils.runs.folder.run import Run
 from pulse_utils.runs.folder.table import predictions_table, write_predictions
+from pulse_utils.runs.folder.writer import RunWriter
 from pulse_utils.runs.parameters.design import Design
 from pulse_utils.runs.replay.backlog import backlog_of
 from pulse_utils.runs.replay.offline import replay_offline
@@ -45,10 +46,14 @@ class Arm:
     def is_finished(self) -> bool:
         return all(self.run.n_records(person) >= n for person, n in self._n_moments.items())
 
-    def records(self) -> Iterator[Record]:
-        """Those of its moments, as far as they exist."""
+    def check(self) -> None:
+        """That what the run holds can be read as this experiment's."""
         if self.run.has_records():
             self.run.check(self._manifest, ignoring=MAY_DIFFER_WHEN_READ)
+
+    def records(self) -> Iterator[Record]:
+        """Those of its moments, as far as they exist."""
+        self.check()
         for person, n in self._n_moments.items():
             yield from islice(self._records_of(person), n)
 
@@ -61,7 +66,7 @@ class Arm:
             return {}
         retry = plan_retry(self.run, self._n_moments.items(), self.condition, self.design.settings)
         print(retry.text, file=sys.stderr, flush=True)
-        return retry.n_kept
+        return retry.n_standing
 
     def catch_up(self, progress: bool) -> Run:
         """Predict the moments that have no record yet, and write the table of all that have one."""
@@ -69,15 +74,13 @@ class Arm:
         if design.settings.dry_run:
             raise PulseError("dry_run is set, so nothing is run. Call dry_run(), or leave the parameter out.")
         with run.locked():
-            n_kept = self.retry()
-            has_work = bool(n_kept) or not self.is_finished()
+            n_standing = self.retry()
+            has_work = bool(n_standing) or not self.is_finished()
             followed = self._followed(progress) if has_work and self.condition.follows_the_agent else None
             run.begin(self._manifest, has_work)
             try:
-                for person, n in n_kept.items():
-                    run.supersede(person, n)
                 if has_work:
-                    self._replay(followed, progress)
+                    self._replay(n_standing, followed, progress)
             finally:
                 # A peer who was once run by name keeps their records, but is no part of the split's own results.
                 folds = design.split if not design.settings.participants else []
@@ -86,9 +89,11 @@ class Arm:
                 write_predictions(run.folder, self.table(kept))
         return Run(run.folder)
 
-    def _replay(self, followed: Run | None, progress: bool) -> None:
+    def _replay(self, n_standing: dict[str, int], followed: Run | None, progress: bool) -> None:
         backlogs = {
-            person: backlog_of(self._records_of(person), own, self.condition, self.run, followed)
+            person: backlog_of(
+                self.run, self._records_of(person), n_standing.get(person), own, self.condition, followed
+            )
             for person, own in self.moments.groupby("participant_id")
         }
         waiting = {
@@ -108,7 +113,7 @@ class Arm:
             return agent.catch_up(progress)
         if not agent.is_finished():
             raise PulseError(f"{self.condition.name} follows {name}, which has not done these surveys. Run it first.")
-        agent.run.check(agent._manifest, ignoring=MAY_DIFFER_WHEN_READ)
+        agent.check()
         return agent.run
 
     def _records_of(self, person: str) -> Iterator[Record]:

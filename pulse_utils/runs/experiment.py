@@ -13,8 +13,9 @@ from pulse_utils.runs.dry_run import write_dry_run
 from pulse_utils.runs.folder.baselines import read_baselines, write_baselines
 from pulse_utils.runs.folder.manifest import check_alike, made_from
 from pulse_utils.runs.folder.records import Record
-from pulse_utils.runs.folder.run import Run, RunWriter
+from pulse_utils.runs.folder.run import Run
 from pulse_utils.runs.folder.table import predictions_table
+from pulse_utils.runs.folder.writer import RunWriter
 from pulse_utils.runs.parameters.design import Design
 from pulse_utils.study.study import SURVEY
 

@@ -1,6 +1,9 @@
 """A study's events. Large streams stay on disk, so that a replay holds only the people that it works on."""
 
+import hashlib
 import os
+import threading
+import weakref
 from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -26,8 +29,9 @@ class StoredStream:
     """A Parquet file that is held open, so that it stays as it was loaded when an import replaces it."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._raw = path, pa.OSFile(str(path))
-        self._file, self._stamp = pq.ParquetFile(self._raw), self._stamp_now()
+        self._path, self._raw, self._one_at_a_time = path, path.open("rb"), threading.Lock()
+        weakref.finalize(self, self._raw.close)
+        self._file, self._stamp, self._digest = pq.ParquetFile(self._raw, pre_buffer=False), self._stamp_now(), b""
         sizes = [self._file.metadata.row_group(number).num_rows for number in range(self._file.num_row_groups)]
         self._starts = np.cumsum([0, *sizes])
         self._last: tuple[int, pa.Table] | None = None
@@ -53,6 +57,7 @@ class StoredStream:
             for person, span in spans_of(piece["participant_id"]).items():
                 first = self.spans[person].start if person in self.spans else start + span.start
                 self.spans[person] = slice(first, start + span.stop)
+        self._digest = self._digest_now()
         return True
 
     def __len__(self) -> int:
@@ -65,15 +70,23 @@ class StoredStream:
         return rows.set_axis(pd.RangeIndex(span.start, span.stop))
 
     def _group(self, number: int) -> pa.Table:
-        if self._last is None or self._last[0] != number:  # Participants mostly come in order.
-            if self._stamp_now() != self._stamp:
-                raise PulseError(f"{self._path}: it was written over while in use. Load the study again.")
-            self._last = number, self._file.read_row_group(number, use_threads=False)
-        return self._last[1]
+        with self._one_at_a_time:
+            if self._last is None or self._last[0] != number:  # Participants mostly come in order.
+                if (stamp := self._stamp_now()) != self._stamp and self._digest_now() != self._digest:
+                    raise PulseError(f"{self._path}: it was written over while in use. Load the study again.")
+                self._stamp, self._last = stamp, (number, self._file.read_row_group(number, use_threads=False))
+            return self._last[1]
+
+    def _digest_now(self) -> bytes:
+        self._raw.seek(0)
+        return hashlib.file_digest(self._raw, "sha256").digest()
 
     def _stamp_now(self) -> tuple[int, int]:
         found = os.fstat(self._raw.fileno())
         return found.st_size, found.st_mtime_ns
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} rows of {self._path.name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pd.DataFrame, (self.rows(slice(0, len(self))),)
@@ -90,6 +103,9 @@ class Sensing(UserDict[str, Any]):
         if isinstance(stream := self.data[name], StoredStream):
             self.data[name] = stream.rows(slice(0, len(stream)))
         return self.data[name]
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self.data)
 
     def spans(self, name: str) -> dict[str, slice]:
         if name not in self._spans:

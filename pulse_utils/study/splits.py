@@ -19,8 +19,7 @@ class Fold:
 
 def eligible_participants(study: Study, min_surveys: int) -> list[str]:
     """Those with at least `min_surveys` surveys in which something was answered."""
-    answered = study.surveys.dropna(subset=list(study.config.items), how="all")
-    counts = answered["participant_id"].value_counts()
+    counts = study.surveys["participant_id"][study.is_answered].value_counts()
     return sorted(counts.index[counts >= min_surveys])
 
 

@@ -41,6 +41,11 @@ class Study:
         return label_surveys(self.surveys, self.config)
 
     @cached_property
+    def is_answered(self) -> pd.Series:
+        """Row for row with `surveys`: whether any item has an answer."""
+        return self.surveys[list(self.config.items)].notna().any(axis="columns")
+
+    @cached_property
     def skipped_labels(self) -> pd.DataFrame:
         """The hidden truth at skipped surveys, against the usual level of the answered ones."""
         if self.skipped is None:

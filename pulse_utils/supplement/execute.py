@@ -17,6 +17,7 @@ from pulse_utils.errors import PulseError
 from pulse_utils.notebook import banner
 from pulse_utils.project import project_files
 from pulse_utils.runs import Experiment
+from pulse_utils.runs.arm import Arm
 from pulse_utils.runs.parameters.settings import ANALYSIS_SETTINGS
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.supplement.pages import write_pages
@@ -41,21 +42,14 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
     control = control_files().get(conditions[0])  # What makes it a control is not for the other conditions.
     own = ONE_RUN_ONLY | set(read_yaml(control) if control else ())
     shared = {name: value for name, value in parameters.items() if name not in own}
+    # All of them, since an older copy of the notebook must not send what dry_run or a budget forbids.
+    for_runs = {name: value for name, value in parameters.items() if name not in ANALYSIS_SETTINGS}
     repeat = f"_repeat_{parameters['repeat']}" if parameters.get("repeat", 1) > 1 else ""
     for name, notebook in notebooks.items():
         if name == AGENT_RUNS:
             for condition in conditions:
                 copy = into / "notebooks" / f"{name}_{parameters.get('run_name', condition + repeat)}.ipynb"
-                # All of them, since an older copy of the notebook must not send what dry_run or a budget forbids.
-                _execute(
-                    notebook,
-                    copy,
-                    {
-                        name: value
-                        for name, value in (parameters | {"condition": condition}).items()
-                        if name not in ANALYSIS_SETTINGS
-                    },
-                )
+                _execute(notebook, copy, for_runs | {"condition": condition})
         elif "run_name" not in parameters and not is_dry:  # The others know runs by their default names only.
             takes = papermill.inspect_notebook(notebook)
             _execute(
@@ -66,10 +60,12 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
 
 
 def _checked(parameters: dict[str, Any], conditions: list[str]) -> tuple[Path, str]:
-    """The output folder and the banner. This finds a bad study or condition before any kernel starts."""
+    """The output folder and the banner. A bad study, condition or folder is found before anything is written."""
     experiment = Experiment(**parameters)
     for condition in conditions:
-        experiment.condition(condition)
+        arm = Arm(experiment, experiment.condition(condition))
+        if not experiment.settings.dry_run:
+            arm.check()
     return experiment.output_dir, str(banner(experiment).data)
 
 

@@ -12,34 +12,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from pulse_utils.study import Study
 from pulse_utils.tools.access import Access
 from pulse_utils.tools.clock import Floats, instants
-from pulse_utils.tools.features.fingerprints import Reference, best, fingerprints
-from pulse_utils.tools.features.meter import Meter
-from pulse_utils.tools.features.nights import night_before
-from pulse_utils.tools.features.norms import days_so_far
+from pulse_utils.tools.features.fingerprints import Reference, best, survey_fingerprints
+from pulse_utils.tools.features.tfidf import fit_tfidf
 from pulse_utils.tools.past import Past
 from pulse_utils.workers import Workers
-
-CLOCK_FEATURES = ("clock_sine", "clock_cosine")
-
-
-def fit_tfidf(texts: Collection[str], min_df: int = 1) -> tuple[TfidfVectorizer, Any] | None:
-    """A vocabulary of words and word pairs, and the texts' vectors. None if they hold too few words."""
-    vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=min_df)
-    try:
-        return vectorizer, vectorizer.fit_transform(texts)
-    except ValueError:
-        return None
-
-
-def survey_fingerprints(past: Past, moments: list[int]) -> dict[str, Floats]:
-    """Fingerprints of the days up to some moments, with the hour, since peers answered at all hours."""
-    hours = np.array([past.clock.hour(moment) for moment in moments])
-    nights = [night_before(past, past.clock.local(moment).date()).comparable_minutes for moment in moments]
-    features = fingerprints(Meter(past, days_so_far(past, moments)), np.array(nights))
-    sensed = ~np.isnan(list(features.values())).all(axis=0)
-    for name, wave in zip(CLOCK_FEATURES, (np.sin, np.cos), strict=True):
-        features[name] = np.where(sensed, wave(hours * np.pi / 12), np.nan)
-    return features
 
 
 class PeerPool:
@@ -54,8 +30,7 @@ class PeerPool:
         self.quoted = quoted
         self._study, self._access = study, Access(streams=access.streams if access else None)
         self.participants = frozenset(participants)
-        answered = study.surveys[list(study.config.items)].notna().any(axis="columns")
-        rows = answered & study.surveys["participant_id"].isin(self.participants)
+        rows = study.is_answered & study.surveys["participant_id"].isin(self.participants)
         self.surveys = study.surveys[rows]
         outcomes = study.labels[rows].drop(columns=["participant_id", "time"])
         self.base_rates: dict[str, float] = outcomes.mean().dropna().to_dict()  # for a score, its mean

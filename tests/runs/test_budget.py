@@ -1,4 +1,5 @@
 import re
+from functools import partial
 
 import pytest
 
@@ -48,3 +49,45 @@ def test_a_failed_survey_is_tried_again_with_all_that_remembered_it(
     assert contents(retried) == contents(unbroken)
     assert len(server.turns) == n_again
     assert b'"refusal"' in next(retried.folder.glob("superseded/*")).read_bytes()
+
+
+@pytest.fixture
+def failed_once(experiment, server):
+    """One person's three surveys, of which the first failed."""
+    server.script = [reply(stop="refusal")]
+    experiment(participants="P001").run()
+    return partial(experiment, participants="P001", retry_failed=True)
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "message"),
+    [
+        ({"api_key_env": "NO_SUCH_KEY"}, "is not set"),
+        ({"max_tokens_total": TOKENS}, "would pass"),
+        ({"max_surveys": 2}, "max_surveys would stop their retry"),
+    ],
+)
+def test_a_retry_that_cannot_begin_changes_nothing(failed_once, tmp_path, obstacle, message):
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    with pytest.raises(PulseError, match=message):
+        failed_once(**obstacle).run()
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
+
+
+def test_a_survey_that_fails_again_leaves_memory_as_it_was_so_the_rest_are_not_paid_for_again(failed_once, server):
+    before, n_requests = failed_once().records(), len(server.requests)
+    server.script = [reply(stop="refusal")]
+    assert list(failed_once().run().records())[1:] == before[1:]
+    assert len(server.requests) == n_requests + 1
+
+
+@pytest.mark.parametrize(("memory", "n_new"), [(True, 3 * 2), (False, 1 + 1)])
+def test_a_retry_keeps_and_counts_the_replies_of_a_survey_under_way(experiment, server, memory, n_new):
+    one = partial(experiment, participants="P001", memory=memory)
+    server.script = [reply(stop="refusal"), reply(submit()), reply(text("Hm."))]
+    with pytest.raises(PulseError, match="would pass"):  # after the third survey's first reply
+        one(max_tokens_total=(n_before := 3 + memory) * TOKENS).run()
+    one(retry_failed=True).run()
+    assert len(server.requests) == n_before + n_new
+    with pytest.raises(PulseError, match=f"stopped at {len(server.requests) * TOKENS:,} tokens"):
+        one(max_surveys=4, max_tokens_total=1).run()

@@ -106,8 +106,9 @@ def test_a_quote_that_swallows_rows_is_refused_and_a_diary_of_several_lines_is_n
     (path := tmp_path / "a.csv").write_text("\n".join(rows))
     with pytest.raises(PulseError, match="row 2: a quote is left open"):
         read_table(path, ["id"])
-    path.write_text("\n".join([*rows[:2], "Ate, slept, walked", '2024-03-05, tomorrow, is soon"']))
-    assert len(read_table(path, ["id"])) == 1
+    for line in ["Ate, slept, walked", "3/12/24,3/19/24,3/26/24", "Scan,3/12/24 9:00,with Mum", "Call,5551234567,soon"]:
+        path.write_text("\n".join([*rows[:2], f'{line}"']))
+        assert read_table(path, ["id"])["diary"].tolist() == [f"A good day\n{line}"]
 
 
 def test_a_formula_that_was_never_worked_out_is_no_empty_answer(tmp_path):

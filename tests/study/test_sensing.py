@@ -1,6 +1,8 @@
 """A stream that stays on disk is the same stream."""
 
+import os
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -75,6 +77,8 @@ def test_a_loaded_study_outlives_an_import_and_notices_being_written_over(cohort
     cohort.sensing["light"][:1].to_parquet(folder / "new")
     (folder / "new").replace(folder / "sensing/light.parquet")
     pd.testing.assert_frame_equal(study.sensing["light"], cohort.sensing["light"])
+    os.utime(folder / "sensing/screen.parquet", (0, 0))
+    pd.testing.assert_frame_equal(study.sensing["screen"], cohort.sensing["screen"])
     cohort.sensing["gps"][:1].to_parquet(folder / "sensing/gps.parquet")
     with pytest.raises(PulseError, match="written over while in use"):
         study.events_of("P001", "gps")
@@ -82,3 +86,10 @@ def test_a_loaded_study_outlives_an_import_and_notices_being_written_over(cohort
 
 def test_one_persons_study_is_small_to_send(cohort):
     assert len(pickle.dumps(cohort.of(["P001"]))) < len(pickle.dumps(cohort.sensing)) / 3
+
+
+def test_threads_each_get_the_person_that_they_asked_for(cohort, folder):
+    study, people = load_study(folder), list(cohort.people_with("gps")) * 10
+    with ThreadPoolExecutor(4) as threads:
+        for person, rows in zip(people, threads.map(lambda one: study.events_of(one, "gps"), people), strict=True):
+            assert rows.equals(cohort.events_of(person, "gps"))

@@ -1,7 +1,7 @@
 """The training surveys' evidence, computed once for all the folds and conditions that can share it."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,12 +10,19 @@ from tqdm import tqdm
 
 from pulse_utils.agent.conditions import Condition
 from pulse_utils.agent.offline.evidence import Evidence, from_findings
-from pulse_utils.agent.offline.probes import Probe
+from pulse_utils.agent.offline.probes import BY_SENSING, Probe
 from pulse_utils.files import read_cache, write_cache
 from pulse_utils.study import Study
 from pulse_utils.tools import Access, Past, PeerPool, Toolbox
 from pulse_utils.workers import Workers
 
+SENSING_ONLY = (
+    "get_daily_summary",
+    "get_behavioral_timeline",
+    "query_sensing",
+    "query_raw_events",
+    "compare_to_baseline",
+)
 PEOPLE_AT_ONCE = 8
 
 
@@ -51,9 +58,9 @@ class Findings:
     def _key(self, probe: Probe, peers: PeerPool) -> str:
         """All that a call's findings depend on, the study aside."""
         access = self.condition.access
-        reads_answers = probe.tool in ("get_receptivity_history", "find_similar_days")
-        reads_diary = probe.tool in ("get_receptivity_history", "find_peer_cases") and probe.needs != "sensing"
-        seen = (access.streams, reads_answers and access.own_history, reads_diary and access.diary)
+        seen = replace(access, diary=False) if probe.tool == "find_similar_days" else access
+        if probe.tool in SENSING_ONLY or probe == BY_SENSING:
+            seen = Access(streams=access.streams)
         pool = sorted(peers.participants) if probe.tool == "find_peer_cases" else None
         return hashlib.sha256(repr((probe.tool, probe.arguments, seen, pool)).encode()).hexdigest()[:24]
 

@@ -8,7 +8,7 @@ from sklearn.model_selection import GroupKFold
 
 from pulse_utils.agent.offline.evidence import Evidence
 from pulse_utils.tools.clock import Floats
-from pulse_utils.tools.peers import fit_tfidf
+from pulse_utils.tools.features.tfidf import fit_tfidf
 
 PENALTY = 1.5
 N_FOLDS = 5

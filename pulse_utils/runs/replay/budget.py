@@ -8,6 +8,7 @@ import anyio
 
 from pulse_utils.agent.conversation import Usage
 from pulse_utils.errors import PulseError
+from pulse_utils.runs.folder.writer import RunWriter
 from pulse_utils.runs.parameters.settings import Settings
 
 
@@ -70,3 +71,19 @@ class Budget:
     def _limits(self) -> str:
         limits = self.settings.model_dump(include={"max_cost_usd", "max_tokens_total"}, exclude_none=True)
         return " or ".join(f"{name} ({value:,})" for name, value in limits.items())
+
+
+def budget_after(run: RunWriter, settings: Settings) -> Budget:
+    """All that a run has paid for counts: its records, those set aside, and replies that have none yet."""
+    budget, last = Budget(settings, Usage()), {}
+    set_aside = {(one.participant_id, one.time, one.seconds): one.usage for one in run.superseded()}
+    for record in run.records():
+        set_aside.pop((record.participant_id, record.time, record.seconds), None)  # It was used again.
+        budget.spent += record.usage
+        budget.expect(budget.surveys, record.usage)
+        for step in record.steps:
+            budget.expect(budget.requests, step.usage)
+        last[record.participant_id] = record.time
+    pending = (Usage(**entry["step"]["usage"]) for entry in run.unrecorded(last))
+    budget.spent += sum([*set_aside.values(), *pending], Usage())
+    return budget

@@ -5,19 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import anyio
 
 from pulse_utils.agent import Condition
 from pulse_utils.agent.agent import Agent
 from pulse_utils.agent.claude import Send
+from pulse_utils.agent.conversation import Step
 from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError
 from pulse_utils.runs.folder.records import Record
 from pulse_utils.runs.models import connected, language_model, peers_of
 from pulse_utils.runs.parameters.design import Design
 from pulse_utils.runs.replay.backlog import Backlog, Moment
-from pulse_utils.runs.replay.journal import Journal, budget_after
+from pulse_utils.runs.replay.budget import budget_after
+from pulse_utils.runs.replay.journal import Journal
 from pulse_utils.runs.replay.progress import Progress
 from pulse_utils.runs.replay.survey import predict_survey, work_through
 from pulse_utils.runs.replay.waiting import run_async
@@ -29,11 +32,16 @@ def replay_paid(design: Design, condition: Condition, waiting: dict[Fold, list[B
     study, settings, budget = design.shown, design.settings, budget_after(progress.run, design.settings)
 
     async def predict(agent: Agent, send: Send, moment: Moment, memory: Memory) -> Record:
-        journal = Journal(progress.run.journal_of(moment.participant), moment.at, send, budget)
+        async def paying(request: dict[str, Any]) -> Step:
+            step = await send(request)
+            progress.make_room(moment.participant)
+            return step
+
+        journal = Journal(progress.run, moment.participant, moment.at, paying, budget)
         async with budget.room_in(budget.surveys):
             record = await predict_survey(replace(agent, model=language_model(journal.send, settings)), moment, memory)
             budget.expect(budget.surveys, record.usage)
-        return record
+        return record.model_copy(update={"usage": record.usage + journal.unused})
 
     def keep(record: Record) -> None:
         progress.keep(record, settings.spending(budget.spent))

@@ -15,7 +15,8 @@ async def work_through(
 ) -> None:
     memory = backlog.memory
     for moment in backlog.moments:
-        keep(record := moment.reusable or await predict(moment, moment.memory or memory))
+        then, old = backlog.old.get(moment.at, (None, None))
+        keep(record := old if old and then == memory else await predict(moment, moment.memory or memory))
         memory = memory.after(record.reflection)
 
 

@@ -15,7 +15,7 @@ from pulse_utils.study.reading.text import File, open_bytes, read_lines
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_ROWS = 20
 ROWS_AT_ONCE = 100_000
-A_TIME = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[ T][\d:.+ APMZ-]+)?|\d{10,13}"
+A_MOMENT = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ T]\d\d?:[\d:.+ APMZ-]+|\d{10,13}"
 # A `log` is a phone's: it may hold broken characters, and escape quotes with a backslash. `unquoted` has no quoting.
 Dialect = Literal["plain", "log", "unquoted"]
 Rows = Iterator[list[str]]
@@ -61,8 +61,8 @@ def read_pieces(
                 raise PulseError(f"{path}, row {number}: {len(row)} values under {width} column names. {fix}")
             if "\n" in (whole := "".join(row)) and not is_excel and _holds_more_rows(row, delimiter):
                 raise PulseError(
-                    f"{path}, row {number}: a quote is left open, so one cell holds the rows after it. "
-                    'Close it, and write a quote inside text twice ("").'
+                    f"{path}, row {number}: a quote is left open, so one cell holds what look like further rows. "
+                    'Close it, and write a quote inside text twice (""). If it is all one text, put it on one line.'
                 )
             if whole.strip() and row[:width] != header:  # Joined files repeat their header.
                 found[number] = row[:width] + [""] * (width - len(row))
@@ -83,13 +83,17 @@ def read_pieces(
 
 
 def _holds_more_rows(row: list[str], delimiter: str) -> bool:
-    """Whether a cell has a line that reaches as far as that cell, with a time just where this row has its own."""
-    timed = [column for column, cell in enumerate(row) if re.fullmatch(A_TIME, cell)]
+    """Whether a cell has a line as wide as the row up to it, with a moment spelt and placed like the row's own."""
+
+    def spelling(text: str) -> str | None:
+        return re.sub(r"\d+|[AP]M", "", text) if re.fullmatch(A_MOMENT, text) else None
+
+    timed = {column: own for column, cell in enumerate(row) if (own := spelling(cell)) is not None}
     return any(
-        len(cells) > max(column, position, 1) and re.fullmatch(A_TIME, cells[column])
+        len(cells) > max(column, position, 1) and spelling(cells[column]) == own
         for position, cell in enumerate(row)
         for cells in (line.split(delimiter) for line in cell.split("\n")[1:])
-        for column in timed
+        for column, own in timed.items()
     )
 
 

@@ -5,8 +5,11 @@ import numpy as np
 from pulse_utils.tools.clock import Floats
 from pulse_utils.tools.features.meter import Meter
 from pulse_utils.tools.features.metrics import LAST_NIGHT
-from pulse_utils.tools.features.norms import comparable
+from pulse_utils.tools.features.nights import night_before
+from pulse_utils.tools.features.norms import comparable, days_so_far
+from pulse_utils.tools.past import Past
 
+CLOCK_FEATURES = ("clock_sine", "clock_cosine")
 NO_SPREAD = 1e-9
 CLIP_SD = 3  # so that one wild feature cannot make two days alike
 
@@ -21,6 +24,17 @@ def fingerprints(meter: Meter, night_minutes: Floats) -> dict[str, Floats]:
             if name != "located_minutes":
                 level = values if is_mean or name == "location_variance" else values / days
                 features[name] = np.sign(level) * np.sqrt(np.abs(level))
+    return features
+
+
+def survey_fingerprints(past: Past, moments: list[int]) -> dict[str, Floats]:
+    """Fingerprints of the days up to some moments, with the hour, since peers answered at all hours."""
+    hours = np.array([past.clock.hour(moment) for moment in moments])
+    nights = [night_before(past, past.clock.local(moment).date()).comparable_minutes for moment in moments]
+    features = fingerprints(Meter(past, days_so_far(past, moments)), np.array(nights))
+    sensed = ~np.isnan(list(features.values())).all(axis=0)
+    for name, wave in zip(CLOCK_FEATURES, (np.sin, np.cos), strict=True):
+        features[name] = np.where(sensed, wave(hours * np.pi / 12), np.nan)
     return features
 
 

@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.tools.clock import WEEKDAYS, Clock
+from pulse_utils.tools.features.fingerprints import CLOCK_FEATURES, survey_fingerprints
 from pulse_utils.tools.past import Past
-from pulse_utils.tools.peers import CLOCK_FEATURES, PeerPool, survey_fingerprints
+from pulse_utils.tools.peers import PeerPool
 from pulse_utils.tools.scope import Result, Scope, ToolError
 from pulse_utils.tools.wording import DIARY_SHOWN, counted, quote
 
