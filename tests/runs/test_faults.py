@@ -135,7 +135,10 @@ def test_a_stopped_process_resumes_and_repeats_only_the_requests_in_flight(exper
             experiment(condition="auto_multi").run()
         if way == "kernel interrupt":
             process.interrupt_kernel()
-            assert client.get_shell_msg(timeout=30)["content"]["ename"] == "KeyboardInterrupt"
+            # A kernel that was slow to start may first answer a repeated request for its details.
+            while (message := client.get_shell_msg(timeout=30))["msg_type"] != "execute_reply":
+                pass
+            assert message["content"]["ename"] == "KeyboardInterrupt"
         else:
             process.send_signal(signal.SIGKILL if way == "kill -9" else signal.SIGINT)
             assert process.wait(30) != 0
