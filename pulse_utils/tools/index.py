@@ -91,6 +91,8 @@ class StreamIndex:
         return ~self.retracted[rows] | (self.end[rows] >= now)
 
     def first_record(self, now: int) -> int | None:
+        if len(self.start) and not self.retracted[0]:
+            return first if (first := int(self.start[0])) < now - self.known_after else None
         head = slice(min(self._known(now), self.kept[0] + 1 if len(self.kept) else len(self.start)))
         starts = self.start[head][self._stands(head, now)]
         return int(starts[0]) if len(starts) else None
@@ -105,18 +107,25 @@ class StreamIndex:
         """The rows that reach `since`, with nothing in them from `now` on."""
         known = self._known(now)
         span = slice(int(self.reach[:known].searchsorted(min(since, now))), known)
-        rows = span.start + np.flatnonzero(self._stands(span, now) & (self.end[span] >= min(since, now)))
-        ongoing = (self.end[rows] >= now) & self.is_episodes
-        kind = self.kind[rows]
-        seen = {code for code, row in self.first_row_of_kind.items() if row < known} | set(kind[ongoing].tolist())
+        reaches = self.end[span] >= min(since, now)
+        if len(self.kept) < len(self.start):
+            reaches &= self._stands(span, now)
+        rows = span.start + reaches.nonzero()[0]
+        kind, end = self.kind[rows], self.end[rows]
+        ongoing = end >= now if self.is_episodes else np.zeros(len(rows), bool)
+        seen = {code for code, row in self.first_row_of_kind.items() if row < known}
+        values = {column: own[rows] for column, own in self.values.items()}
+        if np.count_nonzero(ongoing):
+            seen |= set(kind[ongoing].tolist())
+            values = {column: np.where(ongoing, np.nan, own) for column, own in values.items()}
         return Events(
             start=self.start[rows],
-            end=np.minimum(self.end[rows], now),
+            end=np.minimum(end, now),
             ongoing=ongoing,
             kind=kind,
             kinds={code: self.kinds[code] for code in sorted(seen, key=self.kinds.__getitem__)},
             names=None if self.names is None else self.names[rows],
-            values={column: np.where(ongoing, np.nan, values[rows]) for column, values in self.values.items()},
+            values=values,
         )
 
 

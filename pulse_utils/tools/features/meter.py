@@ -48,8 +48,9 @@ class Meter:
     def read(self, stream: str) -> Reading:
         if stream not in self._readings:
             recorded, metrics = self._recorded(stream), self._metrics(stream)
-            masked = {name: np.where(recorded, values, np.nan) for name, values in metrics.items()}
-            self._readings[stream] = Reading(recorded, masked)
+            if np.count_nonzero(recorded) < len(recorded):
+                metrics = {name: np.where(recorded, values, np.nan) for name, values in metrics.items()}
+            self._readings[stream] = Reading(recorded, metrics)
         return self._readings[stream]
 
     def covered(self, stream: str) -> Floats:
@@ -126,12 +127,14 @@ class Meter:
 
     def _by_kind(self, stream: str, events: Events, pieces: Pieces) -> dict[str, Floats]:
         codes = dict.fromkeys(ALWAYS_REPORTED.get(stream, ()), -1) | {kind: code for code, kind in events.kinds.items()}
-        metrics, kind_of_piece = {}, events.kind[pieces.row]
-        for kind, code in codes.items():
-            own = pieces.where(kind_of_piece == code)
-            for name, measure in kind_metrics(stream, kind).items():
-                metrics[name] = own.minutes() if measure == "minutes" else own.count()
-        return metrics
+        n_kinds = max(codes.values(), default=0) + 2  # The last has no episode, and is what -1 finds.
+        apart = pieces.by_kind(events.kind[pieces.row], n_kinds, self.windows)
+        measured = {"minutes": apart.minutes().reshape(n_kinds, -1), "count": apart.count().reshape(n_kinds, -1)}
+        return {
+            name: measured[measure][code]
+            for kind, code in codes.items()
+            for name, measure in kind_metrics(stream, kind).items()
+        }
 
     def _amount(self, events: Events, pieces: Pieces, values: Floats) -> Floats:
         """Amounts of finished episodes, shared among windows by time. NaN where none of a window's is known."""

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from statistics import median
 
 import numpy as np
 
@@ -51,6 +52,6 @@ def comparable(meter: Meter, stream: str) -> dict[str, Floats]:
 
 def _patchy(coverage: Floats | None) -> Bools | None:
     """Low coverage means a gap only on a phone that usually records round the clock."""
-    if coverage is None or not coverage.any() or np.median(coverage[coverage > 0]) < USUALLY_COVERED:
+    if coverage is None or not (shares := coverage[coverage > 0].tolist()) or median(shares) < USUALLY_COVERED:
         return None
-    return coverage < PATCHY_BELOW
+    return coverage < PATCHY_BELOW if min(coverage.tolist()) < PATCHY_BELOW else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -29,7 +30,7 @@ class Windows:
     def __len__(self) -> int:
         return len(self.start)
 
-    @property
+    @cached_property
     def minutes(self) -> Floats:
         return (self.end - self.start) / MINUTE
 
@@ -46,6 +47,13 @@ class Pieces:
 
     def where(self, keep: Bools) -> "Pieces":
         return Pieces(self.n_windows, self.window[keep], self.row[keep], self.start[keep], self.end[keep])
+
+    def by_kind(self, kind: Ints, n_kinds: int, windows: Windows) -> "Pieces":
+        """With a set of the windows for each kind, so that all are measured at once. Times start at each window's."""
+        order = kind.argsort(kind="stable")
+        window, opens = (kind * self.n_windows + self.window)[order], windows.start[self.window]
+        start, end = (self.start - opens)[order], (self.end - opens)[order]
+        return Pieces(n_kinds * self.n_windows, window, self.row[order], start, end)
 
     def count(self) -> Floats:
         return np.bincount(self.window, minlength=self.n_windows).astype(float)
@@ -84,4 +92,5 @@ def clip(start: Ints, end: Ints, windows: Windows) -> Pieces:
     row = np.arange(len(window)) + (first - sizes.cumsum() + sizes)[window]
     opens, began = windows.start[window], start[row]
     pieces = Pieces(len(windows), window, row, np.maximum(began, opens), np.minimum(end[row], windows.end[window]))
-    return pieces.where((pieces.end > pieces.start) | (began >= opens))
+    touches = (pieces.end > pieces.start) | (began >= opens)
+    return pieces if np.count_nonzero(touches) == len(touches) else pieces.where(touches)

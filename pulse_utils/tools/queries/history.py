@@ -1,5 +1,6 @@
 """The person's own earlier answers."""
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -90,32 +91,36 @@ def _item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | No
     if not answered.any():
         return None
     values, states, time = answers.values[item][answered], answers.states[item][answered], answers.time[answered]
-    judged, is_above = ~np.isnan(states), states == 1
-
-    def tally(rows: slice | np.ndarray) -> Tally:
-        own = values[rows]
-        n_judged, n_above = np.count_nonzero(judged[rows]), np.count_nonzero(is_above[rows])
-        return Tally(n=len(own), mean=own.sum() / len(own), n_judged=n_judged, n_above=n_above)
-
-    found = ItemHistory(
-        usual=tally(slice(None)),
-        sd=values.std(ddof=1) if len(values) > 1 else None,
-        last=values[-1],
-        last_state=bool(is_above[-1]) if judged[-1] else None,
-        last_hours_ago=(past.now - time[-1]) / HOUR,
-    )
     recent = np.flatnonzero(time >= past.now - lookback_days * DAY)
-    if len(recent):
-        found.recent, found.latest = tally(recent), values[recent[-LATEST_SHOWN:]].tolist()
-        part = answers.hour[answered][recent] // 6
-        found.by_part_of_day = {
-            PARTS_OF_DAY[int(own)]: tally(recent[part == own]) for own in sorted(set(part.tolist()))
-        }
+    lately = list(zip(values[recent].tolist(), states[recent].tolist(), strict=True))
+    parts: dict[int, list[tuple[float, float]]] = {}
+    for hour, answer in zip(answers.hour[answered][recent].tolist(), lately, strict=True):
+        parts.setdefault(int(hour // 6), []).append(answer)
+
+    n, mean = len(values), values.sum() / len(values)
+    found = ItemHistory(
+        usual=Tally(n=n, mean=mean, n_judged=np.count_nonzero(states >= 0), n_above=np.count_nonzero(states == 1)),
+        sd=math.sqrt(((values - mean) ** 2).sum() / (n - 1)) if n > 1 else None,
+        last=values.item(-1),
+        last_state=None if math.isnan(state := states.item(-1)) else state == 1,
+        last_hours_ago=(past.now - time.item(-1)) / HOUR,
+        leans={},
+        recent=_tally(lately) if lately else None,
+        latest=[value for value, _ in lately[-LATEST_SHOWN:]],
+        by_part_of_day={PARTS_OF_DAY[part]: _tally(parts[part]) for part in sorted(parts)},
+    )
     if len(recent) >= TREND_NEEDS and time[-1] - time[recent[0]] >= DAY:
         days = (time[recent] - past.now) / DAY
-        days -= days.mean()
+        days -= days.sum() / len(days)
         found.trend_per_day = float((days * values[recent]).sum() / (days**2).sum())
     return found
+
+
+def _tally(answers: list[tuple[float, float]]) -> Tally:
+    """Of a few values, each with its state. For so few, plain Python is quicker than NumPy."""
+    values, states = zip(*answers, strict=True)
+    n, n_above = len(values), states.count(1)
+    return Tally(n=n, mean=math.fsum(values) / n, n_judged=n_above + states.count(0), n_above=n_above)
 
 
 def _mean(value: float) -> str:

@@ -37,14 +37,14 @@ class StreamFinding(BaseModel):
 
 
 def finding(meter: Meter, stream: str, window: int) -> StreamFinding:
-    minutes = (meter.windows.end[window] - meter.windows.start[window]) / MINUTE
+    minutes = meter.windows.minutes.item(window)
     if stream not in meter.past.available:
         return StreamFinding(status="not_available", window_minutes=minutes)
     reading = meter.read(stream)
     if not reading.recorded[window]:
         return StreamFinding(status="not_recorded", window_minutes=minutes)
-    metrics = {name: value for name, values in reading.metrics.items() if not math.isnan(value := values[window])}
-    ends_now = meter.windows.end[window] == meter.past.now
+    metrics = {name: value for name, values in reading.metrics.items() if not math.isnan(value := values.item(window))}
+    ends_now = meter.windows.end.item(window) == meter.past.now
     current = _current(meter, stream) if ends_now else None
     found = StreamFinding(status="recorded", window_minutes=minutes, metrics=metrics, current=current)
     if stream == "gps" and metrics["located_minutes"] < minutes:
