@@ -1,3 +1,4 @@
+import gc
 import time
 
 from pulse_utils.study import save_study, simulate
@@ -23,7 +24,9 @@ def throughput(scratch):
             "concurrency": 32,
             "output_dir": str(scratch),
         }
+        gc.disable()  # The server lives in this process, whose collections would make it take longer than its second.
         in_a_process(f"Experiment({str(scratch / 'study')!r}, **{settings!r}).run(progress=False)")
+        gc.enable()
     return f"{len(arrivals) / 32 / (arrivals[-1] + 1 - arrivals[0]):.1%} of the ideal, over {len(arrivals):,} requests."
 
 
