@@ -35,7 +35,7 @@ supplements: .venv/ready  ## refresh outputs/supplement; the real studies must h
 	"$(BIN)/pulse" run -f params/studies/studentlife.yaml -p output_dir outputs/supplement/studentlife -p shareable true
 	"$(BIN)/pulse" run -f params/studies/semeval.yaml -p output_dir outputs/supplement/semeval -p shareable true
 
-bench: .venv/ready  ## about 20 minutes, on an idle machine
+bench: .venv/ready  ## about an hour, on an idle machine
 	"$(BIN)/python" -m tests.benchmarks
 
 # uv is quick, but it does not read pip's settings. Behind a mirror, pip takes over.
