@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -36,6 +37,7 @@ def test_no_diary_reaches_the_wire_or_the_run_unmasked(ask, server, telling, tmp
     ask(condition, telling, max_surveys=9, mask_terms=terms)
     predict(telling, "P001", "2025-01-01T12:00", DIARY, mask_terms=terms, **server.settings)
     sent = json.dumps(server.requests) + "".join(path.read_text("utf-8") for path in tmp_path.rglob("*.json*"))
+    sent = re.sub(r'"seconds":[\d.]+', "", sent)  # A survey may take 0.0134 of one.
     assert "[email]" in sent
     assert [word for word in ("kafor", "0134", "clinic.org") if word in sent] == []
 
