@@ -10,7 +10,7 @@ import pandas as pd
 from pulse_utils.agent import Condition, load_condition
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
-from pulse_utils.runs.folder.manifest import MAY_DIFFER_WHEN_READ, describe_run
+from pulse_utils.runs.folder.manifest import MAY_DIFFER_WHEN_READ, Manifest, describe_run
 from pulse_utils.runs.folder.records import Record
 from pulse_utils.runs.folder.run import Run
 from pulse_utils.runs.folder.table import predictions_table, write_predictions
@@ -21,6 +21,7 @@ from pulse_utils.runs.replay.offline import replay_offline
 from pulse_utils.runs.replay.paid import replay_paid
 from pulse_utils.runs.replay.progress import Progress
 from pulse_utils.runs.replay.retry import plan_retry
+from pulse_utils.study.sensing import spans_of
 from pulse_utils.study.study import SURVEY
 
 
@@ -30,7 +31,6 @@ class Arm:
     def __init__(self, design: Design, condition: Condition, is_followed: bool = False) -> None:
         self.design, self.condition, self._is_followed = design, condition, is_followed
         self.run = RunWriter(design.run_folder(condition.name, None if is_followed else design.settings.run_name))
-        self._manifest = describe_run(design.study, design.split, condition, design.settings)
 
     @cached_property
     def moments(self) -> pd.DataFrame:
@@ -82,12 +82,15 @@ class Arm:
                 if has_work:
                     self._replay(n_standing, followed, progress)
             finally:
-                # A peer who was once run by name keeps their records, but is no part of the split's own results.
-                folds = design.split if not design.settings.participants else []
-                people = {one for fold in folds for one in fold.evaluated} or set(self._labels["participant_id"])
-                kept = (record for person in sorted(people) for record in self._records_of(person))
+                kept = (record for person in self._in_the_table() for record in self._records_of(person))
                 write_predictions(run.folder, self.table(kept))
         return Run(run.folder)
+
+    def _in_the_table(self) -> list[str]:
+        """A peer who was once run by name keeps their records, but is no part of the split's own results."""
+        if self.design.settings.participants:
+            return sorted(self._spans)
+        return sorted(person for fold in self.design.split for person in fold.evaluated)
 
     def _replay(self, n_standing: dict[str, int], followed: Run | None, progress: bool) -> None:
         backlogs = {
@@ -117,7 +120,7 @@ class Arm:
         return agent.run
 
     def _records_of(self, person: str) -> Iterator[Record]:
-        times = iter(self._labels["time"].iloc[self._rows.get(person, [])])
+        times = iter(self._labels["time"].iloc[self._spans.get(person, slice(0))])
         for record in self.run.records(person):
             if record.time != next(times, None):
                 raise PulseError(
@@ -131,8 +134,12 @@ class Arm:
         return self.design.study.labels if self.condition.moments == "answered" else self.design.study.skipped_labels
 
     @cached_property
-    def _rows(self) -> dict[str, list[int]]:
-        return self._labels.groupby("participant_id").indices
+    def _spans(self) -> dict[str, slice]:
+        return spans_of(self._labels["participant_id"])
+
+    @cached_property
+    def _manifest(self) -> Manifest:
+        return describe_run(self.design.study, self.design.split, self.condition, self.design.settings)
 
     @cached_property
     def _n_moments(self) -> pd.Series:
