@@ -64,11 +64,12 @@ def contrast(
     targets, observed, resampled = _bootstrap(
         pair.assign(status=np.where(answered, "ok", "unpaired")), [system, against], by, metric, n_resamples, seed
     )
+    survey, person = (pair.groupby(unit).ngroup() for unit in (UNITS["entry"], UNITS["person"]))
     rows = []
     for column, target in enumerate(targets):
         own = (pair["target"] == target) | (target == MEAN)
-        scored, failed = (pair.loc[own & rows, UNITS["entry"]].drop_duplicates() for rows in (answered, ~answered))
-        counts = len(scored), scored["participant_id"].nunique(), len(failed)
+        scored, failed = own & answered, own & ~answered
+        counts = survey[scored].nunique(), person[scored].nunique(), survey[failed].nunique()
         ba, ba_against = observed[:, column]
         gaps = resampled[:, 0, column] - resampled[:, 1, column]
         rows.append((target, *counts, ba, ba_against, ba - ba_against, *_percentiles(gaps), _p_value(gaps)))
@@ -142,8 +143,10 @@ def _resampled_sums(parts: Floats, n_resamples: int, seed: int) -> Floats:
     n, rng = len(parts), np.random.default_rng(seed)
     sums = np.zeros((n_resamples, *parts.shape[1:]))
     step = max(1, DRAWS_AT_ONCE // max(n, 1))
+    times_drawn = np.empty((step, n))
     for first in range(0, n_resamples if n else 0, step):
-        draws = rng.integers(n, size=(min(step, n_resamples - first), n))
-        times_drawn = np.array([np.bincount(draw, minlength=n) for draw in draws], dtype=float)
-        sums[first : first + step] = np.tensordot(times_drawn, parts, axes=1)
+        size = min(step, n_resamples - first)
+        for row, draw in enumerate(rng.integers(n, size=(size, n))):
+            times_drawn[row] = np.bincount(draw, minlength=n)
+        sums[first : first + size] = np.tensordot(times_drawn[:size], parts, axes=1)
     return sums
