@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
 
 import anyio
 from mcp import Client
+from mcp.types import LATEST_PROTOCOL_VERSION
 
 from pulse_utils.agent.answer import Answer, answer_form
 from pulse_utils.agent.conditions import Condition
@@ -20,6 +22,12 @@ from pulse_utils.tools.clock import MICROSECOND
 
 MAX_TURNS = 16
 DIARY_LIMIT = 8000  # characters
+# Asking it for its version, or validating its results again, would cost more than a call.
+OUR_OWN_SERVER: dict[str, Any] = {
+    "mode": LATEST_PROTOCOL_VERSION,
+    "raise_exceptions": True,
+    "validate_tool_results": False,
+}
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,7 @@ class Agent:
     model: Model
     max_turns: int = MAX_TURNS
     at_the_tools: anyio.Lock = field(default_factory=anyio.Lock)
+    _system_prompts: dict[tuple[str, ...], str] = field(default_factory=dict)
 
     async def predict(
         self, participant: str, at: datetime, diary: str, memory: Memory, votes: int | None = None
@@ -66,18 +75,9 @@ class Agent:
         toolbox = condition.toolbox(past, self.peers, diary)
         briefing = brief(past, diary, memory.text() if condition.memory else None)
         max_turns = self.max_turns if condition.agentic else min(self.max_turns, 1 + MAX_REPAIRS)
-        system = render(
-            "system",
-            config=past.config,
-            condition=condition,
-            tools=toolbox.names,
-            peers=self.peers if condition.peers else None,
-            feedback=past.access.feedback_targets(past.config) if condition.memory else (),
-            max_turns=max_turns,
-        )
+        system = self._system_prompt(tuple(toolbox.names), max_turns)
         server = make_server(toolbox, findings=self.model.reads_findings)
-        # The server is our own, so its results need no second validation, which would cost more than the call.
-        async with Client(server, raise_exceptions=True, validate_tool_results=False) as tools:
+        async with Client(server, **OUR_OWN_SERVER) as tools:
             for call in handed_calls(condition, toolbox.names, past, diary):
                 briefing.evidence.append(await run_call(call, tools))
             offered = [*(toolbox.specs() if condition.agentic else []), form.spec]
@@ -89,6 +89,20 @@ class Agent:
         whole = replace(asked[0], steps=[step for conversation in asked for step in conversation.steps])
         answers = [answer for _, answer in ends if answer]
         return Investigation(whole, "ok", vote(answers)) if answers else Investigation(whole, *ends[0])
+
+    def _system_prompt(self, tools: tuple[str, ...], max_turns: int) -> str:
+        if tools not in self._system_prompts:
+            config, condition = self.study.config, self.condition
+            self._system_prompts[tools] = render(
+                "system",
+                config=config,
+                condition=condition,
+                tools=tools,
+                peers=self.peers if condition.peers else None,
+                feedback=condition.access.feedback_targets(config) if condition.memory else (),
+                max_turns=max_turns,
+            )
+        return self._system_prompts[tools]
 
     async def reflect(self, participant: str, at: datetime, done: Investigation, memory: Memory) -> Reflection | None:
         """After a survey has been answered. There is nothing to reflect on without memory or a prediction."""

@@ -48,9 +48,9 @@ class Step(BaseModel):
     calls: list[Call] = []
     stop: Stop = "complete"
     reminder: str = ""
-    usage: Usage = Usage()
-    probabilities: dict[str, float] = Field({}, exclude=True)
-    blocks: list[Any] = Field([], exclude=True)  # the reply as its server sent it, to be sent back untouched
+    usage: Usage = Field(default_factory=Usage)
+    probabilities: dict[str, float] = Field(default_factory=dict, exclude=True)
+    blocks: list[Any] = Field(default_factory=list, exclude=True)  # the reply as it came, to be sent back untouched
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,8 +22,11 @@ ROWS_IN_A_GROUP = 65_536  # of a Parquet file, which is read a group at a time
 
 def spans_of(ids: pd.Series) -> dict[str, slice]:
     """Where each participant's rows lie in a sorted table."""
-    sizes = ids.groupby(ids, sort=False).size()
-    return {person: slice(stop - n, stop) for person, n, stop in zip(sizes.index, sizes, sizes.cumsum(), strict=True)}
+    if ids.empty:
+        return {}
+    own = ids.array
+    starts = [0, *(np.flatnonzero(own[1:] != own[:-1]) + 1).tolist()] if own[0] != own[-1] else [0]
+    return {own[start]: slice(start, stop) for start, stop in pairwise([*starts, len(own)])}
 
 
 class StoredStream:
@@ -49,7 +53,7 @@ class StoredStream:
             return None
 
     def _passes(self, check: Callable[[pd.DataFrame], pd.DataFrame]) -> bool:
-        for start, stop in zip(self._starts, self._starts[1:], strict=False):
+        for start, stop in pairwise(self._starts):
             start = max(0, int(start) - 1)  # With the row before, so that order and repeats are checked throughout.
             piece = self.rows(slice(start, stop)).reset_index(drop=True)
             if piece.columns.has_duplicates or not check(piece).equals(piece):

@@ -107,7 +107,9 @@ class Study:
 
     @cached_property
     def _people(self) -> dict[str, dict[str, str]]:
-        return self.participants.set_index("participant_id").to_dict("index")
+        columns = list(self.participants.columns)
+        rows = (dict(zip(columns, row, strict=True)) for row in self.participants.to_numpy(object).tolist())
+        return {row.pop("participant_id"): row for row in rows}
 
     @cached_property
     def _survey_spans(self) -> dict[str, slice]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -29,6 +30,11 @@ def instant(moment: datetime) -> int:
     return (moment - EPOCH) // MICROSECOND
 
 
+@lru_cache(4096)
+def _at(zone: ZoneInfo, day: date, hour: int) -> int:
+    return instant(datetime.combine(day, time(), zone) + timedelta(hours=hour))
+
+
 @dataclass(frozen=True)
 class Clock:
     """Turns instants into words that hold no calendar date. Day 1 is the day of `first`."""
@@ -37,11 +43,11 @@ class Clock:
     first: int
 
     def local(self, moment: int) -> datetime:
-        return (EPOCH + int(moment) * MICROSECOND).astimezone(self.zone)
+        return (EPOCH + timedelta(0, 0, int(moment))).astimezone(self.zone)
 
     def at(self, day: date, hour: int = 0) -> int:
         """The instant of a wall-clock hour, which may be negative or past 24."""
-        return instant((datetime.combine(day, time()) + timedelta(hours=hour)).replace(tzinfo=self.zone))
+        return _at(self.zone, day, hour)
 
     def days_earlier(self, moment: int, days: int) -> int:
         """The same wall-clock time on an earlier day."""
@@ -59,7 +65,7 @@ class Clock:
         return f"day {number}, {weekday}" if number > 0 else f"{weekday} before day 1"
 
     def hhmm(self, moment: int) -> str:
-        return f"{self.local(moment):%H:%M}"
+        return self.local(moment).time().isoformat("minutes")
 
     def label(self, moment: int) -> str:
         return f"{self.day_label(self.local(moment).date())}, {self.hhmm(moment)}"

@@ -184,7 +184,8 @@ def index_of(study: Study, participant: str) -> PersonIndex:
 def _answers(study: Study, participant: str, zone: str) -> Answers:
     surveys = study.surveys_of(participant)
     local = _local(times := instants(surveys["time"]), zone)
-    values = {item: surveys[item].to_numpy(float) for item in study.config.items}
+    items = list(study.config.items)
+    values = dict(zip(items, surveys[items].to_numpy(float).T, strict=True))
     states = {
         item: answers if study.config.items[item].binary else above(answers, running_mean(answers))
         for item, answers in values.items()

@@ -1,5 +1,6 @@
 """The peers: other participants, who count as an earlier, finished study."""
 
+import math
 from collections.abc import Collection
 from functools import cached_property
 from typing import Any, Self
@@ -7,13 +8,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 from pulse_utils.study import Study
 from pulse_utils.tools.access import Access
 from pulse_utils.tools.clock import Floats, instants
 from pulse_utils.tools.features.fingerprints import Reference, best, survey_fingerprints
-from pulse_utils.tools.features.tfidf import fit_tfidf
+from pulse_utils.tools.features.tfidf import Vocabulary, fit_tfidf
 from pulse_utils.tools.past import Past
 from pulse_utils.workers import Workers
 
@@ -59,7 +59,7 @@ class PeerPool:
     def case(self, row: int) -> tuple[str, int, str, dict[str, float]]:
         """Whose survey it was, when, its diary, and its answered outcomes."""
         outcomes = zip(self._outcome_names, self._outcomes[row].tolist(), strict=True)
-        answered = {name: value for name, value in outcomes if not np.isnan(value)}
+        answered = {name: value for name, value in outcomes if not math.isnan(value)}
         return self._owners[self._owner[row]], int(self._times[row]), self._diaries[row], answered
 
     def timezone(self, participant: str) -> str:
@@ -69,8 +69,9 @@ class PeerPool:
         """The rows whose diaries are most like the query, with their similarity."""
         if self._text is None:
             return {}
-        vectorizer, by_term = self._text
-        similarity = (vectorizer.transform([query]) @ by_term).toarray()[0].round(9)
+        vocabulary, by_term = self._text
+        terms, weights = vocabulary.vector(query)
+        similarity = (by_term[terms].T @ weights).round(9)
         return self._best(np.where(similarity > 0, similarity, np.nan), top_k, asking)
 
     def by_sensing(self, fingerprint: dict[str, float], top_k: int, asking: str) -> dict[int, float]:
@@ -82,7 +83,7 @@ class PeerPool:
         return {row: float(similarity[row]) for row in best(similarity, top_k)}
 
     @cached_property
-    def _text(self) -> tuple[TfidfVectorizer, Any] | None:
+    def _text(self) -> tuple[Vocabulary, Any] | None:
         fitted = fit_tfidf(self._diaries)
         return fitted and (fitted[0], fitted[1].T.tocsr())
 

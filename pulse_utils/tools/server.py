@@ -42,7 +42,9 @@ def make_server(toolbox: Toolbox, *, findings: bool = True) -> Server[Any]:
             content=[text], structured_content=result.findings.model_dump() if findings else None
         )
 
-    return Server("pulse", version=VERSION, on_list_tools=list_tools, on_call_tool=call_tool)
+    server = Server("pulse", version=VERSION, on_list_tools=list_tools, on_call_tool=call_tool)
+    server.middleware.clear()  # By default, it traces every call for OpenTelemetry.
+    return server
 
 
 async def serve_stdio(toolbox: Toolbox) -> None:

@@ -56,3 +56,11 @@ def test_earlier_diaries_like_this_one_lean_the_way_they_were_answered(diary, si
         toolbox = Toolbox(Past(study, "ann", march("4 09:00"), access), diary=diary)
         lean = toolbox.call("get_receptivity_history").findings.items["pa"].leans.get("with a diary like this one")
         assert (np.sign(lean.z) if lean else 0) == expected
+
+
+def test_each_item_is_timed_by_the_surveys_in_which_it_was_answered():
+    items = history(lookback_days=3).findings.items
+    assert {item: found.last_hours_ago for item, found in items.items()} == {"pa": 24, "er_desire": 24, "available": 14}
+    assert (items["pa"].trend_per_day, items["pa"].latest, items["er_desire"].latest) == (None, [12, 14, 16], [5, 2])
+    by_part = {item: {part: own.n for part, own in found.by_part_of_day.items()} for item, found in items.items()}
+    assert by_part == {"pa": {"morning": 3}, "er_desire": {"morning": 2}, "available": {"morning": 3, "evening": 1}}

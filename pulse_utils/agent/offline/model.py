@@ -1,6 +1,7 @@
 """The offline model at work: choosing the next call, stopping, and answering."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from pulse_utils.agent.offline.probes import Probe
 from pulse_utils.agent.offline.weights import Weights
 from pulse_utils.agent.offline.words import Words
 from pulse_utils.study.config import StudyConfig
-from pulse_utils.tools.clock import Floats
+from pulse_utils.tools.clock import Floats, Ints
 from pulse_utils.tools.queries.days import DailySummary
 from pulse_utils.tools.toolbox import findings_type
 
@@ -62,10 +63,11 @@ class OfflineModel:
         names, parts = self.weights.contributions(evidence)
 
         made = {(call.tool, frozenset(call.arguments.items())) for call in calls}
+        recorded = _recorded_today(findings)
         remaining = [
             probe
             for probe in self.worth
-            if (probe.tool, frozenset(probe.arguments)) not in made and _could_find(probe, findings, briefing.diary)
+            if _could_find(probe, recorded, briefing.diary) and (probe.tool, frozenset(probe.arguments)) not in made
         ]
         outputs = self.weights.intercept + parts.sum(axis=0) + sum(self.worth[probe].mean for probe in remaining)
         call_id = f"call_{len(conversation.steps) + 1}"
@@ -80,9 +82,9 @@ class OfflineModel:
     async def summarise(self, prompt: str) -> Step:
         return Step(text="Only the count of feedback is kept, since the offline model reads no notes.")
 
-    @property
-    def _focus(self) -> list[int]:
-        return [self.weights.outputs.index(target) for target in self.config.focus_targets]
+    @cached_property
+    def _focus(self) -> Ints:
+        return np.array([self.weights.outputs.index(target) for target in self.config.focus_targets], int)
 
     def _next(self, remaining: list[Probe], outputs: Floats) -> Probe | None:
         """The summary first, which shows what has data. Then the call most likely to change an answer."""
@@ -121,11 +123,17 @@ class OfflineModel:
         return " ".join(sentences)
 
 
-def _could_find(probe: Probe, findings: list[Any], diary: str | None) -> bool:
+def _recorded_today(findings: list[Any]) -> list[str] | None:
+    """None until there is a summary to tell."""
+    for summary in findings:
+        if type(summary) is DailySummary:
+            return [stream for stream, found in summary.days[0].streams.items() if found.status == "recorded"]
+    return None
+
+
+def _could_find(probe: Probe, recorded: list[str] | None, diary: str | None) -> bool:
     if probe.needs == "diary":
         return bool(diary)
-    summary = next((found for found in findings if isinstance(found, DailySummary)), None)
-    if probe.needs is None or summary is None:
+    if probe.needs is None or recorded is None:
         return True
-    recorded = [stream for stream, found in summary.days[0].streams.items() if found.status == "recorded"]
     return bool(recorded) if probe.needs == "sensing" else probe.needs in recorded

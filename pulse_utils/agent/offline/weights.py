@@ -1,5 +1,7 @@
 """One regularised additive model for each target: logistic for binary targets, ridge for scores."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from scipy.special import logit
@@ -49,20 +51,22 @@ class Weights:
         self.threshold = np.where((rates > 0) & (rates < 1), logit(rates), 0)
         self.untrained = [output for output in self.outputs if labels[output].isna().all()]
 
-    def _scaled(self, values: Floats, columns: list[int] | slice) -> Floats:
+    def _weighed(self, names: Iterable[str]) -> tuple[list[str], Ints]:
+        weighed = [name for name in names if name in self._column]
+        return weighed, np.fromiter(map(self._column.__getitem__, weighed), int)
+
+    def _scaled(self, values: Floats, columns: Ints | slice) -> Floats:
         return ((values - self._centre[columns]) / self._unit[columns]).clip(-CLIP_SD, CLIP_SD)
 
     def contributions(self, evidence: Evidence) -> tuple[list[str], Floats]:
         """The evidence that has a weight, and a row for each: what it adds to every output."""
-        names = [name for name in evidence if name in self._column]
-        columns = [self._column[name] for name in names]
+        names, columns = self._weighed(evidence)
         scaled = self._scaled(np.array([evidence[name] for name in names]), columns)
         return names, scaled[:, None] * self._slopes[columns]
 
     def added_by(self, evidence: pd.DataFrame) -> Floats:
         """What each row of named evidence adds to every output."""
-        names = [name for name in evidence if name in self._column]
-        columns = [self._column[name] for name in names]
+        names, columns = self._weighed(evidence)
         return np.nan_to_num(self._scaled(evidence[names].to_numpy(float), columns)) @ self._slopes[columns]
 
 

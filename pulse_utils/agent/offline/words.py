@@ -26,7 +26,7 @@ class Words:
         self.held_out = pd.DataFrame(index=surveys.index, columns=self._names, dtype=float)
         n_folds = min(N_FOLDS, surveys["participant_id"].nunique())
         fitted = fit_tfidf(surveys["diary"].tolist(), min_df=2) if n_folds > 1 else None
-        self._vectorizer = fitted[0] if fitted else None
+        self._vocabulary = fitted[0] if fitted else None
         if fitted:
             words, answers = fitted[1], surveys[items].to_numpy(float)
             self._slopes = _slopes(words, answers)
@@ -34,9 +34,10 @@ class Words:
                 self.held_out.iloc[new] = words[new] @ _slopes(words[known], answers[known])
 
     def read(self, diary: str) -> Evidence:
-        if not diary or self._vectorizer is None:
+        if not diary or self._vocabulary is None:
             return {}
-        return dict(zip(self._names, (self._vectorizer.transform([diary]) @ self._slopes)[0].tolist(), strict=True))
+        terms, weights = self._vocabulary.vector(diary)
+        return dict(zip(self._names, (weights[:, None] * self._slopes[terms]).sum(axis=0).tolist(), strict=True))
 
 
 def _slopes(words: sparse.csr_matrix, answers: Floats) -> Floats:

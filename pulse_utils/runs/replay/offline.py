@@ -37,4 +37,6 @@ def _replay(
     study, backlog = task
     predict, records = partial(predict_survey, Agent(study, condition, peers, model, max_turns)), list[Record]()
     run_async(work_through, backlog, predict, records.append)
+    for call in (call for record in records for call in record.calls):
+        call.findings = None  # They are not stored, and are most of what would be sent back.
     return records

@@ -76,7 +76,6 @@ class Reference:
 
 def best(similarity: Floats, top_k: int) -> list[int]:
     """The positions of the most similar, best first. Ties go to the earlier position."""
-    rows = np.flatnonzero(~np.isnan(similarity))
-    if len(rows) > top_k:
-        rows = rows[similarity[rows] >= np.partition(similarity[rows], -top_k)[-top_k]]
+    last = -np.partition(-similarity, top_k - 1)[top_k - 1] if len(similarity) > top_k else np.nan  # NaN sorts last.
+    rows = np.flatnonzero(similarity >= np.fmax(last, -np.inf))
     return rows[np.argsort(-similarity[rows], kind="stable")][:top_k].tolist()

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, Field
 
-from pulse_utils.tools.clock import DAY, HOUR, PARTS_OF_DAY
+from pulse_utils.tools.clock import DAY, HOUR, PARTS_OF_DAY, Bools, Floats
 from pulse_utils.tools.features.leans import Lean, leans, relevance
 from pulse_utils.tools.past import Past
 from pulse_utils.tools.scope import Result, Scope
@@ -53,7 +53,7 @@ def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge
     """This person's own earlier answers: their usual level, their latest answers and how long ago, the trend,
     mood, desire for support and availability by time of day, and which way the most relevant answers lean."""
     past = scope.past
-    items = {item: found for item in past.answers.values if (found := _item_history(past, item, lookback_days))}
+    items = _item_histories(past, lookback_days)
     history = History(part_of_day=PARTS_OF_DAY[int(past.clock.hour(past.now) // 6)], items=items)
     if not items:
         return Result(history, "This person has no earlier answers." if past.answers.values else WITHHELD)
@@ -85,35 +85,48 @@ def focus_items(past: Past) -> list[str]:
     return list(config.items) if len(config.items) <= 4 else [config.targets[name] for name in config.focus_targets]
 
 
-def _item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | None:
-    answers = past.answers
-    answered = ~np.isnan(answers.values[item])
-    if not answered.any():
-        return None
-    values, states, time = answers.values[item][answered], answers.states[item][answered], answers.time[answered]
-    recent = np.flatnonzero(time >= past.now - lookback_days * DAY)
-    lately = list(zip(values[recent].tolist(), states[recent].tolist(), strict=True))
-    parts: dict[int, list[tuple[float, float]]] = {}
-    for hour, answer in zip(answers.hour[answered][recent].tolist(), lately, strict=True):
-        parts.setdefault(int(hour // 6), []).append(answer)
+class _Timing:
+    """When an item was answered, as positions among its answers. The `recent` ones lie in the lookback."""
 
-    n, mean = len(values), values.sum() / len(values)
-    found = ItemHistory(
+    def __init__(self, past: Past, answered: Bools, lookback_days: int) -> None:
+        time = past.answers.time[answered]
+        self.last_hours_ago = (past.now - time.item(-1)) / HOUR
+        self.recent = slice(time.searchsorted(past.now - lookback_days * DAY), None)
+        lately, parts = time[self.recent], past.answers.hour[answered][self.recent] // 6
+        self.recent_by_part = {
+            name: own for part, name in enumerate(PARTS_OF_DAY) if (own := (parts == part).nonzero()[0].tolist())
+        }
+        self.trend_days: Floats | None = None
+        if len(lately) >= TREND_NEEDS and lately[-1] - lately[0] >= DAY:
+            days = (lately - past.now) / DAY
+            self.trend_days = days - days.sum() / len(days)
+
+
+def _item_histories(past: Past, lookback_days: int) -> dict[str, ItemHistory]:
+    items, timings = {}, dict[bytes, _Timing]()
+    for item, values in past.answers.values.items():
+        if np.count_nonzero(answered := ~np.isnan(values)):
+            if (key := answered.tobytes()) not in timings:  # Most items were answered at the same surveys.
+                timings[key] = _Timing(past, answered, lookback_days)
+            items[item] = _item_history(values[answered], past.answers.states[item][answered], timings[key])
+    return items
+
+
+def _item_history(values: Floats, states: Floats, timing: _Timing) -> ItemHistory:
+    n, mean, days = len(values), float(values.sum()) / len(values), timing.trend_days
+    lately = list(zip(values[timing.recent].tolist(), states[timing.recent].tolist(), strict=True))
+    return ItemHistory(
         usual=Tally(n=n, mean=mean, n_judged=np.count_nonzero(states >= 0), n_above=np.count_nonzero(states == 1)),
         sd=math.sqrt(((values - mean) ** 2).sum() / (n - 1)) if n > 1 else None,
         last=values.item(-1),
         last_state=None if math.isnan(state := states.item(-1)) else state == 1,
-        last_hours_ago=(past.now - time.item(-1)) / HOUR,
+        last_hours_ago=timing.last_hours_ago,
         leans={},
         recent=_tally(lately) if lately else None,
         latest=[value for value, _ in lately[-LATEST_SHOWN:]],
-        by_part_of_day={PARTS_OF_DAY[part]: _tally(parts[part]) for part in sorted(parts)},
+        trend_per_day=None if days is None else (days * values[timing.recent]).sum() / (days**2).sum(),
+        by_part_of_day={name: _tally([lately[one] for one in own]) for name, own in timing.recent_by_part.items()},
     )
-    if len(recent) >= TREND_NEEDS and time[-1] - time[recent[0]] >= DAY:
-        days = (time[recent] - past.now) / DAY
-        days -= days.sum() / len(days)
-        found.trend_per_day = float((days * values[recent]).sum() / (days**2).sum())
-    return found
 
 
 def _tally(answers: list[tuple[float, float]]) -> Tally:

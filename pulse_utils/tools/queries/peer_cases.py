@@ -84,8 +84,8 @@ def _gather(peers: PeerPool, matches: dict[int, float], mode: SearchMode) -> Pee
     cases, people = [], set()
     for row, similarity in matches.items():
         participant, moment, diary, outcomes = peers.case(row)
-        local = Clock(ZoneInfo(peers.timezone(participant)), moment).local(moment)
-        when = f"{WEEKDAYS[local.weekday()][:3]} {local:%H:%M}"
+        clock = Clock(ZoneInfo(peers.timezone(participant)), moment)
+        when = f"{WEEKDAYS[clock.local(moment).weekday()][:3]} {clock.hhmm(moment)}"
         cases.append(
             PeerCase(
                 similarity=similarity,

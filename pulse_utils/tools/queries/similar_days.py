@@ -1,5 +1,6 @@
 """The person's own days that looked most like today."""
 
+import math
 from datetime import date, timedelta
 from typing import Annotated
 
@@ -64,14 +65,15 @@ def find_similar_days(scope: Scope, top_k: Annotated[int, Field(ge=1, le=20)] = 
 def _felt(past: Past, day: date) -> Felt | None:
     answers = past.answers
     first, stop = answers.time.searchsorted([past.clock.at(day), past.clock.at(day, 24)])
-    rows = [row for row in range(first, stop) if not all(np.isnan(values[row]) for values in answers.values.values())]
+    rows = [row for row in range(first, stop) if not all(math.isnan(own[row]) for own in answers.values.values())]
     if not rows:
         return None
-    row = min(rows, key=lambda row: abs(answers.hour[row] - past.clock.hour(past.now)))
+    hour = past.clock.hour(past.now)
+    row = min(rows, key=lambda row: abs(answers.hour[row] - hour))
     return Felt(
         time=past.clock.hhmm(answers.time[row]),
-        answers={item: values[row] for item, values in answers.values.items() if not np.isnan(values[row])},
-        states={item: bool(states[row]) for item, states in answers.states.items() if not np.isnan(states[row])},
+        answers={item: value for item, own in answers.values.items() if not math.isnan(value := own.item(row))},
+        states={item: state == 1 for item, own in answers.states.items() if not math.isnan(state := own.item(row))},
         diary=answers.diary[row],
     )
 
