@@ -13,13 +13,14 @@ print(json.dumps({"seconds": time.perf_counter() - began, "gb": peak_kb / 1e6}))
 """
 
 
-def median_ms(work, cases):
-    def timed(case):
-        began = time.perf_counter()
-        work(case)
-        return 1000 * (time.perf_counter() - began)
+def timed_ms(work, *arguments):
+    began = time.perf_counter()
+    work(*arguments)
+    return 1000 * (time.perf_counter() - began)
 
-    return statistics.median(map(timed, cases))
+
+def median_ms(work, cases):
+    return statistics.median(timed_ms(work, case) for case in cases)
 
 
 def in_a_process(code):

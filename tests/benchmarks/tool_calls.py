@@ -6,7 +6,8 @@ import pandas as pd
 from pulse_utils.scoring import contrast
 from pulse_utils.study import simulate
 from pulse_utils.tools import Past, PeerPool, Toolbox
-from tests.benchmarks.measure import median_ms
+from pulse_utils.tools.queries import TOOLS
+from tests.benchmarks.measure import median_ms, timed_ms
 from tests.support.messages_server import NEEDED_ARGUMENTS
 
 PERSON, DAY = "P001", pd.Timedelta(days=1)
@@ -38,15 +39,21 @@ def in_pandas(study, at):
     }
 
 
-def tool_times(study, peers):
-    """Each call has a new toolbox, and the surveys come in order, as in a run."""
-    surveys = list(study.surveys_of(PERSON).itertuples())[-40:]
+def tool_times(studies, peers):
+    """Each call has a new toolbox, and the surveys come in order, as in a run.
 
-    def call(tool, survey):
+    The studies take turns, so that a slow moment of the machine is slow for both.
+    """
+    surveys = [list(study.surveys_of(PERSON).itertuples())[-40:] for study in studies.values()]
+
+    def call(tool, study, survey):
         Toolbox(Past(study, PERSON, survey.time), peers, survey.diary).call(tool, **NEEDED_ARGUMENTS.get(tool, {}))
 
-    tools = Toolbox(Past(study, PERSON, surveys[0].time), peers).names
-    return pd.Series({tool: median_ms(lambda survey, tool=tool: call(tool, survey), surveys) for tool in tools})
+    def medians(tool):
+        turns = (zip(studies.values(), turn, strict=True) for turn in zip(*surveys, strict=True))
+        return np.median([[timed_ms(call, tool, *case) for case in turn] for turn in turns], axis=0)
+
+    return pd.DataFrame({tool: medians(tool) for tool in TOOLS}, list(studies)).T
 
 
 def tool_calls(_):
@@ -57,7 +64,7 @@ def tool_calls(_):
         tool: median_ms(lambda at, tool=tool: in_pandas(study, at)[tool](), times)
         for tool in in_pandas(study, times.iloc[0])
     }
-    table = pd.DataFrame({"ms": tool_times(study, peers), "pandas": plain, "350 days": tool_times(long, peers)})
+    table = tool_times({"ms": study, "350 days": long}, peers).assign(pandas=pd.Series(plain))
     faster, slower = (table["pandas"] / table["ms"]).median(), (table["350 days"] / table["ms"]).median()
     return (
         f"median {table['ms'].median():.2f} ms, {faster:.0f} times faster than pandas, and {slower:.2f} times slower "
