@@ -7,47 +7,52 @@ from pulse_utils.scoring import contrast
 from pulse_utils.study import simulate
 from pulse_utils.tools import Past, PeerPool, Toolbox
 from pulse_utils.tools.queries import TOOLS
-from tests.benchmarks.measure import median_ms, timed_ms
+from tests.benchmarks.measure import timed_ms
 from tests.support.messages_server import NEEDED_ARGUMENTS
 
-PERSON, DAY = "P001", pd.Timedelta(days=1)
+DAY, N_PEOPLE, N_SURVEYS = pd.Timedelta(days=1), 5, 40
 
 
-def totals(study, streams, start, end, by=None):
+def totals(study, person, streams, start, end, by=None):
     """The plain way: filter the raw table, and aggregate."""
     for name in streams:
         rows = study.sensing[name]
         first, last = ("start", "end") if "start" in rows else ("time", "time")
-        rows = rows[(rows["participant_id"] == PERSON) & (rows[last] >= start) & (rows[first] < end)]
+        rows = rows[(rows["participant_id"] == person) & (rows[last] >= start) & (rows[first] < end)]
         amount = rows[last].clip(upper=end) - rows[first].clip(lower=start) if first == "start" else rows.iloc[:, 2]
         amount.groupby(rows[first].dt.floor(by or "D")).agg(["sum", "count"])
 
 
-def in_pandas(study, at):
+def in_pandas(study, person, at):
     """Simpler than the tools: these tell no gap from a zero, and write no text."""
     surveys, every = study.surveys, study.sensing
     return {
-        "get_daily_summary": lambda: totals(study, every, at - 3 * DAY, at),
-        "get_behavioral_timeline": lambda: totals(study, every, at - DAY, at, "3h"),
-        "query_sensing": lambda: totals(study, ["screen"], at - DAY / 6, at, "h"),
-        "query_raw_events": lambda: totals(study, ["gps"], at - DAY, at, "15min"),
-        "compare_to_baseline": lambda: totals(study, ["screen"], at - 42 * DAY, at),
-        "get_receptivity_history": lambda: surveys[(surveys["participant_id"] == PERSON) & (surveys["time"] < at)].pipe(
+        "get_daily_summary": lambda: totals(study, person, every, at - 3 * DAY, at),
+        "get_behavioral_timeline": lambda: totals(study, person, every, at - DAY, at, "3h"),
+        "query_sensing": lambda: totals(study, person, ["screen"], at - DAY / 6, at, "h"),
+        "query_raw_events": lambda: totals(study, person, ["gps"], at - DAY, at, "15min"),
+        "compare_to_baseline": lambda: totals(study, person, ["screen"], at - 42 * DAY, at),
+        "get_receptivity_history": lambda: surveys[(surveys["participant_id"] == person) & (surveys["time"] < at)].pipe(
             lambda own: own.groupby(own["time"].dt.hour // 6)[list(study.config.items)].agg(["mean", "std"])
         ),
-        "find_similar_days": lambda: totals(study, every, at - 42 * DAY, at),
+        "find_similar_days": lambda: totals(study, person, every, at - 42 * DAY, at),
     }
 
 
-def tool_times(studies, peers):
+def last_surveys(study, people, n=N_SURVEYS):
+    return [survey for person in people for survey in study.surveys_of(person)[-n:].itertuples()]
+
+
+def tool_times(studies, people, peers):
     """Each call has a new toolbox, and the surveys come in order, as in a run.
 
     The studies take turns, so that a slow moment of the machine is slow for both.
     """
-    surveys = [list(study.surveys_of(PERSON).itertuples())[-40:] for study in studies.values()]
+    surveys = [last_surveys(study, people) for study in studies.values()]
 
     def call(tool, study, survey):
-        Toolbox(Past(study, PERSON, survey.time), peers, survey.diary).call(tool, **NEEDED_ARGUMENTS.get(tool, {}))
+        past = Past(study, survey.participant_id, survey.time)
+        Toolbox(past, peers, survey.diary).call(tool, **NEEDED_ARGUMENTS.get(tool, {}))
 
     def medians(tool):
         turns = (zip(studies.values(), turn, strict=True) for turn in zip(*surveys, strict=True))
@@ -57,18 +62,20 @@ def tool_times(studies, peers):
 
 
 def tool_calls(_):
-    study, long = simulate("paper_size").study, simulate(n_people=1, n_days=350).study
+    study, long = simulate("paper_size").study, simulate(n_people=2 * N_PEOPLE, n_days=350).study
+    usual, tenfold = (one.surveys.groupby("participant_id").size() for one in (study, long))
+    people = usual.index[usual >= N_SURVEYS][:N_PEOPLE]  # Some drop out after three days.
     peers = PeerPool(study, study.participants["participant_id"][50:])
-    times = study.surveys_of(PERSON)["time"][-8:]
-    plain = {
-        tool: median_ms(lambda at, tool=tool: in_pandas(study, at)[tool](), times)
-        for tool in in_pandas(study, times.iloc[0])
-    }
-    table = tool_times({"ms": study, "350 days": long}, peers).assign(pandas=pd.Series(plain))
-    faster, slower = (table["pandas"] / table["ms"]).median(), (table["350 days"] / table["ms"]).median()
+    plain = pd.DataFrame(
+        {tool: timed_ms(work) for tool, work in in_pandas(study, survey.participant_id, survey.time).items()}
+        for survey in last_surveys(study, people, 2)
+    )
+    table = tool_times({"ms": study, "350 days": long}, people, peers).assign(pandas=plain.median())
+    faster, slower = table["pandas"] / table["ms"], table["350 days"] / table["ms"]
     return (
-        f"median {table['ms'].median():.2f} ms, {faster:.0f} times faster than pandas, and {slower:.2f} times slower "
-        f"with ten times the history.\n{table.round(2)}"
+        f"median {table['ms'].median():.2f} ms, {faster.median():.0f} times faster than pandas, and "
+        f"{slower.median():.2f} times slower (at most {slower.max():.2f}) with {tenfold[people].mean():.0f} surveys "
+        f"a person for {usual[people].mean():.0f}.\n{table.round(2)}"
     )
 
 
