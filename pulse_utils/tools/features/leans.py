@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from pydantic import BaseModel
 
-from pulse_utils.study.labels import ROUNDING
+from pulse_utils.study.labels import above
 from pulse_utils.tools.clock import HOUR, Floats
 from pulse_utils.tools.past import Past
 
@@ -48,7 +48,7 @@ def leans(answers: Floats, bounds: tuple[float, float], weights: dict[str, Float
     # Two answers a quarter of the scale from the mean steady the SD of a short history.
     sd = math.sqrt((gaps @ gaps + 2 * ((bounds[1] - bounds[0]) / 4) ** 2) / (len(own) + 1))
     shrunk = matrix / (matrix.sum(axis=1, keepdims=True) + 1)
-    found = np.array([shrunk @ gaps / sd, shrunk @ ((gaps > ROUNDING) - 0.5) + 0.5]).round(6).tolist()
+    found = np.array([shrunk @ gaps / sd, shrunk @ (above(gaps, 0) - 0.5) + 0.5]).round(6).tolist()
     return {name: Lean(z=z, share_above=share) for name, z, share in zip(weights, *found, strict=True)}
 
 
