@@ -5,3 +5,4 @@ time: timeStampStart
 time_means: opened
 offset_s: timeZoneOffset
 json_text: true
+decimal_mark: "."  # between its semicolons too, where 1,3 is two choices

@@ -17,7 +17,7 @@ def with_another_future(
     for name, events in study.sensing.items():
         first = "start" if "start" in events else "time"
         own = events["participant_id"] == participant
-        future = own & (events[first] >= at)
+        future = own & (events.filter([first, "revealed_at"]).select_dtypes("datetimetz") >= at).any(axis="columns")
         kept = events[~future]
         if first == "start":
             kept = _end_otherwise(kept, own[~future], at, study.config.all_streams[name].values, rng)
@@ -53,9 +53,7 @@ def _delays(n: int, rng: Generator) -> pd.TimedeltaIndex:
 def _moved_to(rows: pd.DataFrame, participant: str, at: pd.Timestamp, rng: Generator) -> pd.DataFrame:
     rows = rows.reset_index(drop=True).assign(participant_id=participant)
     shift = at + _delays(len(rows), rng) - rows["start" if "start" in rows else "time"]
-    return rows.assign(
-        **{name: rows[name] + shift for name in ("time", "start", "end", "retracted_at") if name in rows}
-    )
+    return rows.assign(**{name: rows[name] + shift for name in rows.select_dtypes("datetimetz")})
 
 
 def _end_otherwise(

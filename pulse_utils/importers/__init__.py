@@ -53,8 +53,11 @@ def import_study(
     known = tables_of(before)["participants"] if before else pd.DataFrame(columns=["participant_id"])
     job = Job(source, folder, given, Roster(given, id_column, known, settings.get("timezone"), withdrawn_from(folder)))
     job.workers = Workers(workers, scheduler)
+    job.report.notes += job.roster.notes
     if kind == "table" and not mapping:
-        return f"Nothing was imported yet. Finish the draft {(draft := write_draft(job))}, then add: --mapping {draft}"
+        draft = write_draft(job)
+        job.report.notes.append(f"Nothing was imported yet. Finish the draft {draft}, then add: --mapping {draft}")
+        return job.report.text()
     read(job)
     if not job.sensing and not any(map(len, job.surveys)):
         raise PulseError(f"{source}: no row could be used, so nothing was imported.\n{job.report.text()}")

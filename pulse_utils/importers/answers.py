@@ -19,8 +19,12 @@ def wanted_columns(mapping: Mapping) -> list[str]:
 
 
 def cleaned(table: Columns, name: str, mapping: Mapping) -> pd.Series:
+    return without_codes(table.text(name), mapping)
+
+
+def without_codes(text: pd.Series, mapping: Mapping) -> pd.Series:
     """Text, with the missing codes empty. -99 is also -99.0."""
-    text = table.text(name).map(_unquoted).astype("str") if mapping.json_text else table.text(name)
+    text = text.map(_unquoted).astype("str") if mapping.json_text else text
     return text.mask(as_codes(text).isin(map(str.lower, mapping.missing)), "")
 
 
@@ -33,7 +37,8 @@ def _unquoted(text: str) -> str:
 def values_of(table: Columns, name: str, item: ItemMapping, mapping: Mapping) -> pd.Series:
     """One column's answers as numbers on the item's scale, not yet reversed."""
     text = cleaned(table, name, mapping)
-    labels = {" ".join(label.lower().split()): f"{score:.15g}" for label, score in item.labels.items()}
+    written = {_unquoted(label) if mapping.json_text else label: score for label, score in item.labels.items()}
+    labels = {" ".join(label.lower().split()): f"{score:.15g}" for label, score in written.items()}
     if mapping.decimal_mark == ",":
         labels = {label: score.replace(".", ",") for label, score in labels.items()}
     coded = text.str.lower().str.replace(r"\s+", " ", regex=True).map(labels).astype("str").fillna(text)
@@ -51,7 +56,28 @@ def values_of(table: Columns, name: str, item: ItemMapping, mapping: Mapping) ->
             lambda row: f"{name} is {coded[row]!r:.60}, which is neither yes nor no. Give it 1 or 0 under `labels`.",
         )
         return table.yes_no(name)
+    _refuse_several_choices(table, name, item, mapping)
     return table.number(name, *item.bounds, fix="Fix the value or the `range`, or list it under `missing`.")
+
+
+def _refuse_several_choices(table: Columns, name: str, item: ItemMapping, mapping: Mapping) -> None:
+    """Survey systems write two ticked boxes as 1,3. That is a decimal only where something shows it to be."""
+    text = table.text(name)
+    is_list = text.str.fullmatch(r"\d+(, ?\d+)+")
+    if item.bounds[1] >= 1000:  # Then 1,200 may be a thousand and two hundred, which `number` deals with.
+        is_list &= ~text.str.fullmatch(r"\d{1,3}(,\d{3})+")
+    has_semicolons = table.frame.attrs.get("delimiter") == ";" and not text.str.fullmatch(r"-?\d+\.\d+").any()
+    # No list of choices has 1,05 in it, or 1,54 on a scale that ends at 5.
+    digits = text.str.extract(r"^-?\d+,(\d\d+)$")[0].dropna()
+    has_decimals = digits.str.startswith("0").any() or (digits.astype(float) > max(20, item.bounds[1])).any()
+    if mapping.decimal_mark == "." or (mapping.decimal_mark is None and not has_semicolons and not has_decimals):
+        table.refuse(
+            is_list,
+            lambda row: (
+                f"{name} is {text[row]!r:.60}, which may be several choices. Export a column for each choice, or "
+                'give this answer a number under `labels`. If the comma marks decimals, set `decimal_mark: ","`.'
+            ),
+        )
 
 
 def add_surveys(job: Job, source: str, rows: pd.DataFrame, parts: dict[tuple[str, str], pd.Series]) -> None:

@@ -2,7 +2,7 @@
 
 import copyreg
 import zipfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from pulse_utils.importers.mapping import Mapping
 from pulse_utils.importers.report import Report
 from pulse_utils.importers.roster import Roster
 from pulse_utils.study.reading import Columns, File, read_pieces
+from pulse_utils.study.reading.sheets import Dialect
 from pulse_utils.study.reading.text import check_archive
 from pulse_utils.workers import Workers
 
@@ -23,6 +24,7 @@ Found = TypeVar("Found")
 LARGEST_ZIP_BYTES = 500 * 10**9
 Reduce = Callable[[Columns], dict[str, pd.Series]]
 OUTSIDE = "outside the study"
+DAMAGED = "cut short or garbled"
 
 
 @dataclass
@@ -75,20 +77,36 @@ class Job:
             self.report.notes.append(f"Empty files, left out: {listed(Path(name).name for name in empty)}.")
         return [path for path in files if str(path) not in empty]
 
-    def logs(self, path: File, key_columns: Collection[str]) -> Iterator[Columns]:
-        """A phone's log, in pieces."""
-        return (Columns(str(path), piece, self.mapping) for piece in read_pieces(path, key_columns, "log"))
+    def read_logs(
+        self, paths: Iterable[File], dialect: Dialect, keys: Collection[str], read: Callable[["Job", Columns], Found]
+    ) -> list[Found]:
+        """What `read` makes of each piece of some phones' logs. A file that cannot be read is left out, and named."""
+        found = []
+        for path in paths:
+            job = replace(self, report=Report())
+            try:
+                pieces = read_pieces(path, keys, dialect)
+                found += [read(job, Columns(str(path), piece, self.mapping, is_log=True)) for piece in pieces]
+            except PulseError as error:
+                if not str(error).startswith(str(path)):  # The fault is the mapping's.
+                    raise
+                self.report.unreadable.append(str(error))
+            else:
+                self.report.add(job.report)
+        return found
 
     def events(self, source: str, table: Columns, ids: pd.Series, time: str, reduce: Reduce) -> pd.DataFrame:
         """A piece of a log as `participant_id`, `device`, `time` and the few columns that `reduce` makes of it."""
         self.report.read(source, len(table))
-        people = self.roster.participants(ids, self.report, source)
+        is_damaged = ids.index.isin(table.left_out)  # so far, for want of an id
+        self.report.count(source, DAMAGED, is_damaged.sum())
+        people = self.roster.participants(ids[~is_damaged], self.report, source)
         table = table.where(table.frame.index.isin(people.index))
         times = table.time(time, self.roster.zones(people), required=False, strict=False)
         rows = pd.DataFrame({"participant_id": people, "device": ids[people.index], "time": times, **reduce(table)})
-        return self.report.drop(
-            source, f"with no time, or one {OUTSIDE}", rows, self.roster.outside_the_study(people, times)
-        )
+        rows = self.report.drop(source, DAMAGED, rows, rows.index.isin(table.left_out))
+        is_outside = self.roster.outside_the_study(rows["participant_id"], rows["time"])
+        return self.report.drop(source, f"with no time, or one {OUTSIDE}", rows, is_outside)
 
     def joined(self, source: str, pieces: list[pd.DataFrame]) -> pd.DataFrame:
         rows = pd.concat(pieces, ignore_index=True)

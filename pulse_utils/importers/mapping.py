@@ -74,6 +74,7 @@ class Mapping(Spelling):
     participants: Path | None = None
     ids: dict[str, str] = Field(default_factory=dict)
     participant: Column | None = None
+    participant_from: Literal["folder", "file"] | None = None
 
     items: dict[str, ItemMapping] = Field(default_factory=dict)
     diary: ColumnList = ()
@@ -86,6 +87,7 @@ class Mapping(Spelling):
     time: ColumnList = ()
     time_means: Literal["opened", "submitted"] | None = None
     takes: Duration = timedelta(0)
+    duration: Column | None = None
     times_are_in: str = "participant"
     offset_s: Column | None = None
     long: Long | None = None
@@ -103,6 +105,14 @@ class Mapping(Spelling):
     longest_gps_gap: Duration = timedelta(minutes=5)
     survey_json: Path | None = None
 
+    @model_validator(mode="after")
+    def _says_each_thing_once(self) -> Self:
+        if self.participant and self.participant_from:
+            raise ValueError("participant and participant_from are both set. Keep one.")
+        if self.duration and (self.takes or self.time_means == "opened"):
+            raise ValueError("with duration, time is when a survey ended. Remove `takes` and `time_means: opened`.")
+        return self
+
     def columns_of(self, item: str) -> tuple[str, ...]:
         return self.items[item].columns or (item,)
 
@@ -119,6 +129,11 @@ def load_mapping(path: Path | None, **given: Any) -> Mapping:
         if str(preset) not in presets:
             raise PulseError(f"{path}: there is no preset named {preset}. {suggest(preset, presets)}")
         base = read_yaml(presets[preset], as_text=True)
+        if "duration" in given and base.get("time_means") == "opened" and "time" not in given:
+            raise PulseError(f"{path}: the preset's `time` is the opening already. Remove `duration`.")
+        for setting, replaced in (("participant_from", "participant"), ("duration", "time_means")):
+            if setting in given:
+                base.pop(replaced, None)
         missing = [[own] if isinstance(own := one.get("missing", []), str) else list(own) for one in (base, given)]
         given = base | given | {"missing": missing[0] + missing[1]}
     try:

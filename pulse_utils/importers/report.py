@@ -13,6 +13,7 @@ class Report:
 
     def __init__(self) -> None:
         self.notes: list[str] = []
+        self.unreadable: list[str] = []  # what is wrong with each file that was left out
         self.unmatched: set[str] = set()
         self._read: Counter[str] = Counter()
         self._dropped: dict[str, Counter[str]] = defaultdict(Counter)
@@ -39,6 +40,7 @@ class Report:
 
     def add(self, other: "Report") -> None:
         self.notes += other.notes
+        self.unreadable += other.unreadable
         self.unmatched |= other.unmatched
         self._read.update(other._read)
         for source in other._read:
@@ -54,4 +56,5 @@ class Report:
             lines[-1] += f" ({reasons})." if reasons else "."
             lines += [f"  Unknown codes: {listed(self._unknown[source])}."] if self._unknown[source] else []
         lines += [f"Unmatched ids, left out: {listed(self.unmatched)}."] if self.unmatched else []
+        lines += [f"WARNING: a file is left out. {problem}" for problem in self.unreadable]
         return "\n".join([*lines, *dict.fromkeys(self.notes)])

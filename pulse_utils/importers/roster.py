@@ -24,10 +24,12 @@ class Roster:
         self.facts: dict[str, dict[str, str]] = defaultdict(dict)
         for person, row in known.set_index("participant_id").to_dict("index").items():
             self.facts[person] = {name: value for name, value in row.items() if value}
+        self.notes: list[str] = []
         if mapping.participants:
-            self._read(
-                Columns(str(mapping.participants), read_table(mapping.participants, ["participant_id"])), id_column
-            )
+            rows = read_table(mapping.participants, ["participant_id"], encoding=mapping.encoding)
+            table = Columns(str(mapping.participants), rows)
+            self.notes = table.encoding_note()
+            self._read(table, id_column)
 
     def _read(self, table: Columns, id_column: str) -> None:
         people = table.text("participant_id", required=True)

@@ -1,11 +1,16 @@
 """What a study holds, and what in it looks like a slip."""
 
+from itertools import permutations
+
 import pandas as pd
 
 from pulse_utils.errors import listed
+from pulse_utils.study.streams import BUILT_IN
 from pulse_utils.study.study import Study
 
 ALONE_FOR = pd.Timedelta(days=300)
+# From the last record under a stream's old name to the first under its new one.
+HANDOVER = (pd.Timedelta(days=-1), pd.Timedelta(days=7))
 
 
 def coverage(study: Study) -> list[str]:
@@ -19,7 +24,7 @@ def coverage(study: Study) -> list[str]:
                 f"{days.median():g} days each, from {day.min():%Y-%m-%d} to {day.max():%Y-%m-%d}"
             )
     lines += [f"  diaries: {(study.surveys['diary'] != '').sum():,}"] if len(study.surveys) else []
-    return [*lines, *_unmatched(study), *_slips(study)]
+    return [*lines, *_unmatched(study), *_slips(study), *_renamed(study), *study.notes]
 
 
 def _unmatched(study: Study) -> list[str]:
@@ -41,3 +46,27 @@ def _slips(study: Study) -> list[str]:
         f"Ids with a survey over {ALONE_FOR.days} days from their others, whose year may be mistyped": strays,
     }
     return [f"{slip}: {listed(set(own))}." for slip, own in suspects.items() if len(own)]
+
+
+def _renamed(study: Study) -> list[str]:
+    """The old name's silence would pass for zeros. Phones update at different times, so each person is looked at."""
+    spans = {
+        name: rows.groupby("participant_id")["start" if "start" in rows else "time"].agg(["min", "max"])
+        for name, rows in study.sensing.items()
+    }
+    lines = []
+    for old, new in permutations(spans, 2):
+        columns = [set(study.sensing[name].columns) for name in (old, new)]
+        if columns[0] != columns[1] or {old, new} <= set(BUILT_IN):
+            continue
+        both = spans[old].merge(spans[new], on="participant_id", suffixes=("_old", "_new"))
+        follows = (both["min_new"] - both["max_old"]).between(*HANDOVER)
+        follows &= (both["min_new"] - both["min_old"] > pd.Timedelta(hours=12)) & (both["max_new"] > both["max_old"])
+        if follows.any() and follows.mean() >= 0.5:
+            first = both[follows].iloc[0]
+            lines.append(
+                f"WARNING: for {first.name}, {old} ends on {first['max_old']:%Y-%m-%d} and {new} begins on "
+                f"{first['min_new']:%Y-%m-%d}, with the same columns. This holds for {follows.sum()} of the "
+                f"{len(both)} people who have both. If they are one stream that was renamed, join them in one file."
+            )
+    return lines

@@ -42,7 +42,7 @@ def load_tables(folder: Path, config: StudyConfig) -> Study:
     """The study as far as it has been put together, perhaps with no surveys yet."""
 
     def read(path: Path) -> Columns:
-        return Columns(str(path), read_table(path, ["participant_id"]), config)
+        return Columns(str(path), read_table(path, ["participant_id"], encoding=config.encoding), config)
 
     def checked(name: str, rows: pd.DataFrame) -> pd.DataFrame:
         return check_stream(Columns(name, rows), name, config.all_streams[name], zones)

@@ -29,6 +29,7 @@ class Study:
     surveys: pd.DataFrame = field(repr=False)
     sensing: Mapping[str, pd.DataFrame] = field(repr=False)
     skipped: pd.DataFrame | None = field(default=None, repr=False)  # what a synthetic cohort would have answered
+    notes: tuple[str, ...] = field(default=(), repr=False)  # what its owner should know of how its files were read
 
     def __repr__(self) -> str:
         people = self.surveys["participant_id"].nunique()

@@ -27,7 +27,14 @@ def check_study(config: StudyConfig, participants: Columns, surveys: Columns, se
     people = _participants(participants, config)
     zones = people.set_index("participant_id")["timezone"]
     events = {name: check_stream(sensing[name], name, config.all_streams[name], zones) for name in sorted(sensing)}
-    return Study(config, people, _surveys(surveys, config, zones), events)
+    notes = [note for table in (participants, surveys, *sensing.values()) for note in table.encoding_note()]
+    for table in sensing.values():
+        if table.left_out:
+            notes.append(
+                f"{table.place}: {len(table.left_out):,} rows are left out, since a clock change skips their local "
+                f"time. The first is row {min(table.left_out)}. The device's clock may have been late to change."
+            )
+    return Study(config, people, _surveys(surveys, config, zones), events, notes=tuple(notes))
 
 
 def build_study(
@@ -125,21 +132,26 @@ def check_stream(table: Columns, name: str, stream: Stream, zones: pd.Series) ->
     for column in stream.values:
         events[column] = table.number(column, *RANGES[column]) if name in BUILT_IN else table.number(column)
     if stream.shape == "samples":
-        events.insert(1, "time", table.time("time", row_zones))
+        events.insert(1, "time", table.time("time", row_zones, may_skip=True))
         if name == "gps":
             events["accuracy_m"] = table.number("accuracy_m", low=0) if table.has_optional("accuracy_m") else np.nan
         # Of two samples at one time, the first after sorting stays: for GPS, the more accurate.
         order = ["participant_id", "time", *reversed(events.columns[2:])]
-        return events.sort_values(order).drop_duplicates(order[:2], ignore_index=True)
+        return events.drop(table.left_out).sort_values(order).drop_duplicates(order[:2], ignore_index=True)
     return _episodes(table, name, stream, events, row_zones)
 
 
 def _episodes(table: Columns, name: str, stream: Stream, events: pd.DataFrame, zones: pd.Series) -> pd.DataFrame:
-    start, end = table.time("start", zones), table.time("end", zones, required=False)
+    start = table.time("start", zones, may_skip=True)
+    end = table.time("end", zones, required=False, may_skip=True)
     retracted = pd.Series(pd.NaT, start.index, dtype=UTC)
     if table.has_optional("retracted_at"):
-        retracted = table.time("retracted_at", zones, required=False)
-    table.refuse(end.isna() & retracted.isna(), lambda _: "end is empty. Fill it in, or give a retracted_at time.")
+        retracted = table.time("retracted_at", zones, required=False, may_skip=True)
+    late = ["revealed_at"] if "revealed_at" in table and "revealed_at" not in (stream.label, *stream.values) else []
+    for column in late:
+        events[column] = table.time(column, zones, required=False, may_skip=True)
+    has_no_end = end.isna() & retracted.isna() & ~end.index.isin(table.left_out)
+    table.refuse(has_no_end, lambda _: "end is empty. Fill it in, or give a retracted_at time.")
     table.refuse(end < start, lambda _: "end is before start. Fix one of them.")
     table.refuse(retracted < start, lambda _: "retracted_at is before start. Fix one of them.")
     events = events.assign(start=start, end=end, retracted_at=retracted)
@@ -148,6 +160,10 @@ def _episodes(table: Columns, name: str, stream: Stream, events: pd.DataFrame, z
         events[label] = table.choice(label, KINDS[name], required=True) if name in KINDS else table.text(label)
     # One episode logged twice stays once, with its later end. Ends order nothing else: they may lie in the future.
     identity = ["participant_id", "start", *labels]
-    events = events.assign(_until=retracted.fillna(end)).sort_values([*identity, "_until", *stream.values])
+    events = (
+        events.assign(_until=retracted.fillna(end))
+        .drop(table.left_out)
+        .sort_values([*identity, "_until", *stream.values])
+    )
     events = events.drop_duplicates(identity, keep="last", ignore_index=True)
-    return events[["participant_id", "start", "end", *labels, *stream.values, "retracted_at"]]
+    return events[["participant_id", "start", "end", *labels, *stream.values, "retracted_at", *late]]

@@ -24,8 +24,11 @@ SAMPLE_STANDS = HOUR
 MOVING_KMH, IMPOSSIBLE_KMH = 1, 250
 # With a fix every 20 minutes, a walk across campus averages under 1 km/h. A step this long is no jitter.
 MOVED_KM = 0.15
+# A stray fix lies this far from its neighbours. One that left time to get there and back at leisure may be a visit.
+STRAY_KM, STRAY_KMH = 20, 10
 NIGHT_ENDS_H = 6
 NO_TIME = np.datetime64("NaT", "us").astype(np.int64)
+NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Events:
 
     start: Ints
     end: Ints
+    known_from: Ints
     ongoing: Bools
     kind: Ints
     kinds: dict[int, str]
@@ -53,6 +57,8 @@ class Answers:
 
 
 class StreamIndex:
+    """A row stands from just after it is `known_from`, up to and including when it is `retracted_at`."""
+
     def __init__(self, name: str, spec: Stream, rows: pd.DataFrame, zone: str) -> None:
         self.is_episodes = spec.shape == "episodes"
         self.known_after = spec.known_after // MICROSECOND
@@ -61,66 +67,72 @@ class StreamIndex:
             start, end, retracted_at = (instants(rows[column]) for column in ("start", "end", "retracted_at"))
             end = np.where(retracted := retracted_at != NO_TIME, retracted_at, end)
             used = end - start >= self.known_after
-            self.start, self.end, self.retracted = start[used], end[used], retracted[used]
+            self.start, self.end, self.retracted_at = start[used], end[used], np.where(retracted, end, NEVER)[used]
         else:
             used = _is_usable(values, rows["accuracy_m"]) if name == "gps" else _has_a_value(values)
             self.start = instants(rows["time"])[used]
-            self.end = np.minimum(self.start + SAMPLE_STANDS, np.append(self.start[1:], np.iinfo(np.int64).max))
-            self.retracted = np.zeros(len(self.start), bool)
-        self.reach = np.maximum.accumulate(self.end)
-        self.kept = np.flatnonzero(~self.retracted)
-        self.kept_reach = np.maximum.accumulate(np.where(self.retracted, 0, self.end))
+            self.end, self.retracted_at = self.start + SAMPLE_STANDS, np.full(len(self.start), NEVER)
+        self.known_from = self.start + self.known_after
+        if self.is_episodes and "revealed_at" in rows and "revealed_at" not in (spec.label, *spec.values):
+            self.known_from = np.maximum(self.known_from, instants(rows["revealed_at"])[used])
+
         self.values = {column: own[used] for column, own in values.items()}
         if name == "gps":
-            self.values |= _steps(self.start, self.values)
+            strays = stray_fixes(self.start, self.values["latitude"], self.values["longitude"])
+            self.retracted_at[strays] = self.start[strays + 1]  # Only the next fix shows one up.
+            self.values |= _steps(self.start, self.values, strays)
             self.values["at_night"] = (_local(self.start, zone).hour.to_numpy() < NIGHT_ENDS_H).astype(float)
+
+        # Most rows stand for good from their start. The few others have to be looked at for each moment.
+        is_plain = (self.retracted_at == NEVER) & (self.known_from == self.start + self.known_after)
+        self.plain, self.others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
+        self.reach = np.maximum.accumulate(self.end)
+        self.plain_reach = np.maximum.accumulate(np.where(is_plain, self.end, 0))
         self.names = rows["app"].to_numpy(object)[used] if name == "apps" else None
 
         label, labels = rows[spec.label].array[used].factorize() if spec.label else (np.zeros(used.sum(), int), [""])
         slugs = [_slug(own) for own in labels]
         self.kinds = list(dict.fromkeys(slugs))
         self.kind = np.array([self.kinds.index(slug) for slug in slugs], int)[label]
-        codes, first = np.unique(self.kind[self.kept], return_index=True)
-        self.first_row_of_kind = dict(zip(codes.tolist(), self.kept[first].tolist(), strict=True))
+        codes, first = np.unique(self.kind[self.plain], return_index=True)
+        self.first_row_of_kind = dict(zip(codes.tolist(), self.plain[first].tolist(), strict=True))
 
     def _known(self, now: int) -> int:
         """How many rows had begun, and had lasted long enough to be logged."""
         return int(self.start.searchsorted(now - self.known_after))
 
-    def _stands(self, rows: slice, now: int) -> Bools:
-        return ~self.retracted[rows] | (self.end[rows] >= now)
+    def _standing(self, rows: Ints, now: int) -> Ints:
+        return rows[(self.known_from[rows] < now) & (now <= self.retracted_at[rows])]
 
     def first_record(self, now: int) -> int | None:
-        if len(self.start) and not self.retracted[0]:
-            return first if (first := int(self.start[0])) < now - self.known_after else None
-        head = slice(min(self._known(now), self.kept[0] + 1 if len(self.kept) else len(self.start)))
-        starts = self.start[head][self._stands(head, now)]
-        return int(starts[0]) if len(starts) else None
+        rows = self._standing(np.append(self.plain[:1], self.others), now)
+        return int(self.start[rows].min()) if len(rows) else None
 
     def last_record(self, now: int) -> int:
         last = self._known(now) - 1
         if not self.is_episodes:
             return int(self.start[last])
-        return now if self.reach[last] >= now else int(self.kept_reach[last])
+        return min(now, int(self.end[self._standing(self.others, now)].max(initial=self.plain_reach[last])))
 
     def cut(self, since: int, now: int) -> Events:
         """The rows that reach `since`, with nothing in them from `now` on."""
-        known = self._known(now)
-        span = slice(int(self.reach[:known].searchsorted(min(since, now))), known)
-        reaches = self.end[span] >= min(since, now)
-        if len(self.kept) < len(self.start):
-            reaches &= self._stands(span, now)
-        rows = span.start + reaches.nonzero()[0]
-        kind, end = self.kind[rows], self.end[rows]
+        known, since = self._known(now), min(since, now)
+        rows = self._standing(np.arange(self.reach[:known].searchsorted(since), known), now)
+        end = self.end[rows]
+        if not self.is_episodes:
+            end[:-1] = np.minimum(end[:-1], self.start[rows[1:]])
+        rows, end = rows[end >= since], end[end >= since]
+        kind = self.kind[rows]
         ongoing = end >= now if self.is_episodes else np.zeros(len(rows), bool)
         seen = {code for code, row in self.first_row_of_kind.items() if row < known}
+        seen |= set(self.kind[self._standing(self.others, now)].tolist())
         values = {column: own[rows] for column, own in self.values.items()}
         if np.count_nonzero(ongoing):
-            seen |= set(kind[ongoing].tolist())
             values = {column: np.where(ongoing, np.nan, own) for column, own in values.items()}
         return Events(
             start=self.start[rows],
             end=np.minimum(end, now),
+            known_from=self.known_from[rows],
             ongoing=ongoing,
             kind=kind,
             kinds={code: self.kinds[code] for code in sorted(seen, key=self.kinds.__getitem__)},
@@ -147,11 +159,34 @@ def _local(times: Ints, zone: str) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(times.view("datetime64[us]"), tz="UTC").tz_convert(zone).tz_localize(None)
 
 
-def _steps(time: Ints, fixes: dict[str, Floats]) -> dict[str, Floats]:
+def stray_fixes(time: Ints, latitude: Floats, longitude: Floats) -> Ints:
+    """The positions of lone fixes far from the ones before and after, which are much nearer to each other."""
+    out = haversine_km(latitude[:-2], longitude[:-2], latitude[1:-1], longitude[1:-1])
+    back = haversine_km(latitude[1:-1], longitude[1:-1], latitude[2:], longitude[2:])
+    direct = haversine_km(latitude[:-2], longitude[:-2], latitude[2:], longitude[2:])
+    away, hours = np.minimum(out, back), (time[2:] - time[:-2]) / HOUR
+    strays: list[int] = []
+    for row in 1 + np.flatnonzero((away >= STRAY_KM) & (direct < away / 2) & (out + back >= STRAY_KMH * hours)):
+        if strays[-1:] != [row - 1]:  # A true fix between two strays is no stray.
+            strays.append(int(row))
+    return np.array(strays, int)
+
+
+def has_stray_fixes(study: Study) -> bool:
+    for person in study.people_with("gps"):
+        rows = study.events_of(person, "gps")
+        if rows is not None and len(StreamIndex("gps", study.config.all_streams["gps"], rows, "UTC").others):
+            return True
+    return False
+
+
+def _steps(time: Ints, fixes: dict[str, Floats], strays: Ints) -> dict[str, Floats]:
     """The step that led to each fix: 0 km if it was jitter, NaN if too long or too fast to be trusted."""
     latitude, longitude = fixes["latitude"], fixes["longitude"]
-    km = haversine_km(np.roll(latitude, 1), np.roll(longitude, 1), latitude, longitude)
-    gap = np.diff(time, prepend=time[:1] - 2 * SAMPLE_STANDS)
+    before = np.arange(len(time)) - 1
+    before[strays + 1] -= 1
+    km = haversine_km(latitude[before], longitude[before], latitude, longitude)
+    gap = np.where(before >= 0, time - time[before], 2 * SAMPLE_STANDS)
     speed = km / (gap / HOUR)
     km = np.where((speed >= MOVING_KMH) | (km >= MOVED_KM), km, 0)
     km = np.where((gap > SAMPLE_STANDS) | (speed > IMPOSSIBLE_KMH), np.nan, km)

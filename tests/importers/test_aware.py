@@ -243,3 +243,14 @@ def test_a_wrong_platform_is_not_silent(bring):
     assert "WARNING: almost no unlock of 'p' ends" in bring("aware", files, platform="android").report
     with pytest.raises(PulseError, match="p is given as android, but its tables show ios"):
         bring("aware", files | {"aware_device.csv": "device_id,brand\np,iPhone\n"}, platforms={"p": "android"})
+
+
+def test_a_damaged_row_is_dropped_and_a_table_that_is_all_wrong_is_refused(bring):
+    rows = [(0, "[walking]", ""), (60, '"[""running""]"', "")]
+    sound = export(light=[(0, 5), (60, 6)], plugin_ios_activity_recognition=rows)
+    tails = ["\n1654488120000,p,7,8\n1654488180000,p,x7\n16544", '\n1654488120000,p,"[""auto']
+    damaged = bring("aware", {name: text + tail for (name, text), tail in zip(sound.items(), tails, strict=True)})
+    assert damaged.study.digest == bring("aware", sound).study.digest
+    assert "light: 5 rows read, 2 kept, 3 dropped (3 cut short or garbled)" in damaged.report
+    with pytest.raises(PulseError, match="row 2: double_light_lux is 'dim', not a number"):
+        bring("aware", export(light=[(0, "dim"), (60, "bright")]))

@@ -1,3 +1,4 @@
+import gzip
 import json
 import zipfile
 
@@ -122,3 +123,92 @@ def test_answers_come_from_their_own_file_and_the_time_from_timings_where_it_can
     assert imported.times == ["2022-06-06 12:00:00", "2022-06-06 18:00:00"]
     assert surveys[["pa", "na", "diary"]].to_numpy().tolist() == [[3, 4, '"Fine" I said'], [1, -1, ""]]
     assert surveys["time_source"].str[:15].tolist() == ["survey_timings", "the file's name"]
+
+
+def radio(written, version=None, timed=None, options="[1; 2; 3; 4; 5]"):
+    """A survey a day. `timed` has the labels that survey_timings holds, by day."""
+    files = {}
+    for day, answer in enumerate(written):
+        name = f"2022-06-{6 + day:02} 12_05_00.csv"
+        files |= answers("p", f"q1,Radio Button Question,Mood,{options},{answer}", name=name)
+    for day, label in (timed or {}).items():
+        rows = [(86_400 * day, "q1", "s1", label), (86_400 * day + 9, "User hit submit")]
+        files[f"p/survey_timings/s1/{day}.csv"] = log("question id,survey id,answer", *rows)
+    if version:
+        files["p/identifiers/a.csv"] = log("device_os,beiwe_version", (-999, "Android", version))
+    return files
+
+
+@pytest.mark.parametrize(
+    ("files", "chosen", "is_in_doubt"),
+    [
+        (radio([1, 2], "onnelaLabServer-3.10.1a"), [1, 2], False),
+        (radio([1, 2], "commStatsCustomUrl-3.4.12b"), [2, 3], False),
+        (radio([1, 2], "googlePlayStore-4.0"), [1, 2], False),
+        (radio([1, 2, 2], "googlePlayStore-3.4.2", {0: 2, 1: 2}), [2, 2, 2], False),  # updated after a day
+        (radio([1, 5, 2], "googlePlayStore-3.4.2"), [2, 5, 2], True),  # updated, but when?
+        (radio([1, 2], timed={0: 1}), [1, 2], False),
+        (radio([2, 0]), [3, 1], False),
+        (radio([2, 5]), [2, 5], True),
+        (radio([1, 2]), [2, 3], True),
+        (radio([1], "googlePlayStore-3.5.0", {0: 4}), [1], False),  # The last change is missing from the timings.
+        (radio([0], timed={0: 5}, options="[5; 4; 3; 2; 1]"), [5], False),
+    ],
+)
+def test_every_sign_of_the_android_apps_version_is_used_and_doubt_is_reported(bring, files, chosen, is_in_doubt):
+    imported = bring("beiwe", files, items={"pa": {"column": "q1", "range": [1, 5]}})
+    assert imported.study.surveys["pa"].tolist() == chosen
+    assert ("may be off by one" in imported.report) == is_in_doubt
+
+
+def test_a_label_with_a_comma_needs_no_survey_json_from_a_new_app_or_with_timings(bring):
+    items = {"pa": MOOD["pa"] | {"labels": {"Low": 1, "Mid, mostly": 2, "High": 3}}}
+    files = radio([1, "Mid; mostly"], timed={0: "Mid; mostly"}, options="[Low; Mid; mostly; High]")
+    assert bring("beiwe", files, items=items).study.surveys["pa"].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(("again", "opened"), [([], "12:00:00"), ([(14_401, "q1", "s1", 2)], "16:00:00")])
+def test_after_a_long_pause_a_survey_is_as_old_as_its_oldest_answer(bring, again, opened):
+    rows = [(0, "q1", "s1", 3), (14_400, "q2", "s1", 1), *again, (14_409, "User hit submit")]
+    files = answers("p", "q1,slider,Mood,,2", "q2,slider,Worry,,1", name="2022-06-06 16_00_09.csv")
+    files["p/survey_timings/s1/a.csv"] = log("question id,survey id,answer", *rows)
+    assert bring("beiwe", files, items=MOOD).times == [f"2022-06-06 {opened}"]
+
+
+SENSORS = {
+    "gps": ("latitude,longitude,altitude,accuracy", lambda _: (42.1, -71.1, 0, 5)),
+    "accelerometer": ("accuracy,x,y,z", lambda _: ("unknown", 0, 0, 1.5)),
+    "power_state": ("event,level", lambda row: (["Unlocked", "Locked"][row % 2], 0.5)),
+    "calls": ("hashed phone number,call type,duration in seconds", lambda _: ("x", "Incoming Call", 2)),
+    "texts": ("hashed phone number,sent vs received,message length,time sent", lambda _: ("x", "sent SMS", 9)),
+}
+
+
+@pytest.mark.parametrize("stream", SENSORS)
+def test_damage_of_any_kind_in_any_stream_leaves_the_sound_rows_as_they_were(bring, stream):
+    header, values = SENSORS[stream]
+    sound = log(header, *((5 * row, *values(row)) for row in range(24)))
+    first, *rows = sound.splitlines()
+    stamp = rows[3].partition(",")[0]
+    garbled = [f"{rows[3]},1,2,3", "\0\0x\xff," + rows[3].partition(",")[2], f"1e999,{rows[3].partition(',')[2]}", '"']
+    if stream not in ("texts", "power_state"):
+        garbled += [f"{stamp},x,4O.1,4O.1,4O.1", f'{stamp},"x']
+    packed = pa.compress(sound.encode(), "zstd", asbytes=True)
+    files = {
+        "a.csv": "\n".join([first, *rows[:4], *garbled, *rows[4:], stamp[:10]]),
+        "b.csv": first[:6],
+        "c.csv.zst": packed[: len(packed) // 2],
+        "d.csv.gz": gzip.compress(sound.encode())[:-30],
+        "e.csv.zst": b"not compressed",
+        "f.csv": bytes(99),
+    }
+    damaged = bring("beiwe", {f"p/{stream}/{name}": content for name, content in files.items()})
+    assert damaged.study.digest == bring("beiwe", {f"p/{stream}/a.csv": sound}).study.digest
+    assert [name for name in files if name in damaged.report] == list(files)[1:]
+    assert "cut short or garbled" in damaged.report
+
+
+def test_a_survey_file_that_was_cut_is_left_out_and_named(bring):
+    files = answers("p", "q1,slider,Mood,,2") | {"p/survey_answers/s1/2022-06-07 12_00_00.csv": ANSWERS[:25]}
+    imported = bring("beiwe", files | {"p/survey_timings/s1/a.csv": "timest"}, items=MOOD)
+    assert (len(imported.times), imported.report.count("a file is left out")) == (1, 2)

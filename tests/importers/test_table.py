@@ -255,3 +255,51 @@ def test_one_long_file_of_several_may_lack_an_item(bring):
     }
     imported = bring("table", files, **PLAIN, **MOOD, diary="note", long={"item": "item", "answer": "answer"})
     assert imported.study.surveys["diary"].tolist() == ["", "Hi"]
+
+
+def test_a_guess_at_windows_1252_is_shown_and_another_encoding_can_be_named(bring):
+    export = "Who,When,pa,Notes\n1,2024-03-14 09:00,4,{}\n"
+    guessed = bring("table", {"a.csv": export.format("Café").encode("cp1252")}, **PLAIN, **MOOD, diary="Notes")
+    assert (
+        "a.csv was read as Windows-1252, with text such as 'Café'. If that is wrong, set `encoding`" in guessed.report
+    )
+    files = {"a.csv": export.format("疲れた").encode("cp932"), "b.csv": export.format("元気").replace("\n1,", "\n2,")}
+    named = bring("table", files, **PLAIN, **MOOD, diary="Notes", encoding="cp932")
+    assert named.study.surveys["diary"].tolist() == ["疲れた", "元気"]
+    with pytest.raises(PulseError, match="encoding: 'japanese-ish' is not an encoding"):
+        bring("table", files, **PLAIN, **MOOD, encoding="japanese-ish")
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "answers", "settings", "read"),
+    [
+        (";", ["1,3", "2"], {}, [1.3, 2]),
+        (",", ["1,3", "1,54"], {}, [1.3, 1.54]),
+        (",", ["1,3", "2"], {"items": {"pa": {"range": [1, 5], "labels": {"1,3": 5}}}}, [5, 2]),
+        (";", ["1,3", "2.5"], {}, None),
+        (";", ["1,3", "2"], {"preset": "mpath", "offset_s": "Zero"}, None),
+        ("\t", ["1,3", "2"], {}, None),
+        (",", ["1, 2, 4", "2"], {}, None),
+        (",", ["1,10", "2"], {}, None),
+    ],
+)
+def test_a_comma_marks_decimals_only_where_something_shows_it(bring, delimiter, answers, settings, read):
+    rows = pd.DataFrame({"Who": 1, "When": ["2024-03-14 09:00", "2024-03-15 09:00"], "pa": answers, "Zero": 0})
+    files, mapping = {"a.csv": rows.to_csv(sep=delimiter, index=False)}, PLAIN | MOOD | settings
+    if read:
+        assert bring("table", files, **mapping).study.surveys["pa"].tolist() == read
+    else:
+        with pytest.raises(PulseError, match=r"row 2: pa is .* may be several choices"):
+            bring("table", files, **mapping)
+
+
+def test_an_answered_survey_needs_its_duration_and_a_missed_one_does_not(bring):
+    export = "Who,When,Took,pa\n1,2024-03-14 09:00,60,4\n1,2024-03-15 09:00,,"
+    mapping = {"participant": "Who", "time": "When", "duration": "Took", **MOOD}
+    imported = bring("table", {"a.csv": export}, **mapping)
+    assert imported.times == ["2024-03-14 12:59:00"]
+    with pytest.raises(PulseError, match="row 3: took is empty"):
+        bring("table", {"a.csv": export + "2"}, **mapping)
+    submitted = bring("table", {"a.csv": export}, **PLAIN | {"time_means": "submitted"}, **MOOD)
+    with pytest.raises(PulseError, match="it was imported with another `duration`"):
+        bring("table", {"a.csv": export}, into=submitted.folder, **mapping, time_means="submitted")

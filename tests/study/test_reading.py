@@ -115,3 +115,29 @@ def test_a_formula_that_was_never_worked_out_is_no_empty_answer(tmp_path):
     pd.DataFrame({"id": [1, 2], "pa": [None, "=1+2"]}).to_excel(tmp_path / "a.xlsx", index=False, engine="openpyxl")
     with pytest.raises(PulseError, match=r"row 3: pa is '=1\+2', not a number"):
         Columns("a.xlsx", read_table(tmp_path / "a.xlsx", ["id"])).number("pa")
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((text, "utf-8") for text in ("€5", "Åse " * 900, "😭😭😭")),
+        *((text, "cp1252") for text in ("€5", "ÉÉ", "½ § µ", "„Spaß“ in der Küche gehabt")),
+        *(("€5 今天", name) for name in ("utf-16", "utf-16-le", "utf-16-be")),
+    ],
+)
+def test_text_that_a_statistical_guess_gets_wrong_is_read_right(tmp_path, text, encoding):
+    (tmp_path / "a.csv").write_bytes(f"id,time,diary\n1,2024-05-06 09:00,{text}\n".encode(encoding))
+    assert read_table(tmp_path / "a.csv", ["id"])["diary"].tolist() == [text]
+
+
+@pytest.mark.parametrize("diary", ["今日は疲れた".encode("cp932"), "café très bon, caf".encode() + b"\xc3"])
+def test_text_that_cannot_be_read_is_refused_with_the_setting_that_helps(tmp_path, diary):
+    (tmp_path / "a.csv").write_bytes(b"id;diary\n1;" + diary)
+    with pytest.raises(PulseError, match=r"a\.csv: this is not text in .* `encoding`"):
+        read_table(tmp_path / "a.csv", ["id"])
+
+
+@pytest.mark.parametrize("title", ["[2024] Mood study", "<b>Mood study", "{draft}", ",,Mood study"])
+def test_an_odd_title_is_neither_json_nor_part_of_the_header(tmp_path, title):
+    (tmp_path / "a.csv").write_text(f"{title}\nid,time,pa\n1,2024-05-06 09:00,3\n")
+    assert list(read_table(tmp_path / "a.csv", ["id"])) == ["id", "time", "pa"]

@@ -35,6 +35,8 @@ def unruly_study(rng):
         frame = rows(rng.choice([4, 60, 300]), **columns).rename(columns={"time": "start"})
         end = frame["start"] + pd.to_timedelta(rng.choice([0, 15, 15, 60, 180, 600], len(frame)), unit="min")
         retracted = rng.random(len(frame)) < 0.15
+        revealed = frame["start"] + pd.to_timedelta(rng.choice([0, 15, 600], len(frame)), unit="min")
+        frame = frame.assign(revealed_at=revealed.where(rng.random(len(frame)) < 0.15))
         return frame.assign(end=end.mask(retracted), retracted_at=end.where(retracted))
 
     sensing = {
@@ -46,7 +48,7 @@ def unruly_study(rng):
         "apps": episodes(app=["A", "B"], category=["games", "news", "maps"]),
         "keyboard": episodes(characters=range(99)),
         "workout": episodes(sport=["swim", "row"], kcal=range(99)),
-        "gps": rows(900, latitude=[41.2345, 41.2345, 41.2456], longitude=[-73.9876], accuracy_m=[9, 9, 9, 200]),
+        "gps": rows(900, latitude=[41.2345, 41.2345, 41.2456, 41.7], longitude=[-73.9876], accuracy_m=[9, 9, 9, 200]),
         "light": rows(rng.choice([5, 900]), lux=range(99)),
         "heart_rate": rows(90, bpm=range(50, 99)),
     }

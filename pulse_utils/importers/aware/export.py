@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import pandas as pd
 
 from pulse_utils.errors import PulseError, listed
-from pulse_utils.importers.job import Job, Reduce
+from pulse_utils.importers.job import Found, Job, Reduce
 from pulse_utils.study.reading import Columns, File
 
 # What a file's name holds, with all but its letters and digits taken out. The first that matches counts.
@@ -16,15 +16,16 @@ TABLES = {
     "devices": "awaredevice",
     "ios_activity": "iosactivity",
     "activity": "activityrecognition|activity",
-    "apps": "applicationsforeground|awareapplication",
+    "apps": "applications?foreground|awareapplication(?!s?(notification|crash|history))",
     "keyboard": "keyboard",
     "screen": "screen(?!text|shot)",
-    "locations": "location",
+    "locations": "location(?!s?visit)",
     "light": "light",
     "calls": "calls",
     "messages": "messages",
 }
 ORDER = ["device", "time"]
+PHONE = ["participant_id", "device"]  # One may be lent to several people in turn.
 
 
 def files_of(job: Job) -> dict[str, list[File]]:
@@ -51,24 +52,28 @@ class Export:
         self.firsts: list[pd.DataFrame] = []  # each phone's first event in each table
 
     def read_devices(self) -> None:
-        for table in self._pieces("devices"):
-            platforms = (
-                table.text("brand").str.lower().str.match("iphone|ipad|apple").map({True: "ios", False: "android"})
-            )
-            self.seen_as |= dict(zip(table.text("device_id"), platforms, strict=True))
+        def platforms(_job: Job, table: Columns) -> dict[str, str]:
+            is_apple = table.text("brand").str.lower().str.match("iphone|ipad|apple")
+            found = is_apple.map({True: "ios", False: "android"}).drop(table.left_out)
+            return dict(zip(table.text("device_id")[found.index], found, strict=True))
+
+        for found in self._read_files("devices", platforms):
+            self.seen_as |= found
 
     def read(self, name: str, reduce: Reduce) -> pd.DataFrame | None:
         """A table's events, each device's in order. None if it is not in the export."""
-        if name not in self.files:
-            return None
-        pieces = []
-        for table in self._pieces(name):
+
+        def events_in(job: Job, table: Columns) -> pd.DataFrame:
             ids, devices = self._ids(table)
-            events = self.job.events(name, table, ids, "timestamp" if "timestamp" in table else "time", reduce)
-            pieces.append(events.assign(device=devices[events.index]))
+            events = job.events(name, table, ids, "timestamp" if "timestamp" in table else "time", reduce)
+            return events.assign(device=devices[events.index])
+
+        pieces = self._read_files(name, events_in)
+        if not pieces:
+            return None
         events = self.job.joined(name, pieces)
         events = events.sort_values([*ORDER, *events.columns.drop(ORDER)], ignore_index=True)
-        self.firsts.append(events.drop_duplicates("device")[["participant_id", *ORDER]])
+        self.firsts.append(events.drop_duplicates(PHONE)[["participant_id", *ORDER]])
         return events
 
     def is_ios_coded(self, events: pd.DataFrame) -> pd.Series:
@@ -86,8 +91,9 @@ class Export:
     def note_platforms(self) -> None:
         """A person's platform is their first phone's: a later one is the future."""
         firsts = pd.concat(self.firsts).sort_values(["time", "device"]).drop_duplicates("participant_id")
-        for person, platform in zip(firsts["participant_id"], self._platforms(firsts).values(), strict=False):
-            if platform:
+        platforms = self._platforms(firsts)
+        for person, device in firsts[PHONE].to_numpy():
+            if platform := platforms[device]:
                 self.job.roster.facts[person].setdefault("platform", platform)
 
     def _platforms(self, events: pd.DataFrame) -> dict[str, str | None]:
@@ -102,13 +108,19 @@ class Export:
             platforms[device] = said or seen or job.roster.platform(person) or job.mapping.platform
         return platforms
 
-    def _pieces(self, name: str) -> Iterator[Columns]:
-        for path in self.files.get(name, ()):
-            for table in self.job.logs(path, ["timestamp", "time", "device_id"]):
-                if "data" not in table:
-                    yield table
-                elif len(table):
-                    yield _unpacked(table)
+    def _read_files(self, name: str, read: Callable[[Job, Columns], Found]) -> list[Found]:
+        """A table that cannot be read at all would cost everyone a stream, so that stops the import."""
+
+        def read_unpacked(job: Job, table: Columns) -> list[Found]:
+            if "data" not in table:
+                return [read(job, table)]
+            return [read(job, _unpacked(table))] if len(table) else []
+
+        paths, n_before = self.files.get(name, []), len(self.report.unreadable)
+        pieces = self.job.read_logs(paths, "log", ["timestamp", "time", "device_id"], read_unpacked)
+        if paths and not pieces:
+            raise PulseError(self.report.unreadable[n_before])
+        return [found for piece in pieces for found in piece]
 
     def _ids(self, table: Columns) -> tuple[pd.Series, pd.Series]:
         """The ids that name each row's participant, and its phone. niimpy has a column for each, or none at all."""
@@ -134,5 +146,7 @@ def _unpacked(table: Columns) -> Columns:
 
     rows = table.text("data").astype(object).map(fields)
     table.refuse(rows.isna(), lambda _: "data is not a JSON object. Export the table again.")
-    inner = pd.DataFrame(rows.tolist(), rows.index, dtype="str")
-    return replace(table, frame=inner.combine_first(table.frame.drop(columns="data")))
+    inner = pd.DataFrame([row if isinstance(row, dict) else {} for row in rows], rows.index, dtype="str")
+    frame = inner.combine_first(table.frame.drop(columns="data"))
+    frame.attrs = {}  # A field that a row does not have is empty, and not lost.
+    return replace(table, frame=frame)

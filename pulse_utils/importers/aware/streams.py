@@ -3,8 +3,8 @@
 import pandas as pd
 
 from pulse_utils.errors import PulseError, listed
-from pulse_utils.importers.aware.export import ORDER, Export
-from pulse_utils.importers.episodes import hold, lasting, pair
+from pulse_utils.importers.aware.export import ORDER, PHONE, Export
+from pulse_utils.importers.episodes import ACTIVITY_LASTS_AT_MOST, hold, lasting, pair
 from pulse_utils.importers.sensors import add_calls, codes, position, usable_fixes
 from pulse_utils.study.reading import Columns, read_table
 
@@ -39,7 +39,7 @@ def _add_screen(export: Export) -> pd.DataFrame | None:
     ignored = events["code"].isin([OFF, ON]).where(is_ios, is_echo | (events["code"] == ON)).astype(bool)
     events = export.report.drop("screen", "that neither begin nor end a use", events, ignored)
     closes = events["code"] == events["is_ios"].map({True: LOCKED, False: OFF})
-    export.job.add("screen", uses := pair(events, events["code"] == UNLOCKED, closes, ["device"]))
+    export.job.add("screen", uses := pair(events, events["code"] == UNLOCKED, closes, PHONE))
     if len(lost := uses["end"].isna().groupby(uses["device"]).mean().loc[lambda share: share > 0.9].index):
         export.report.notes.append(
             f"WARNING: almost no unlock of {listed(lost)} ends. Check `platforms` and `dialect`."
@@ -67,20 +67,39 @@ def add_motion(export: Export) -> None:
             continue
         if export.job.mapping.dialect == "aware":
             export.seen_as = dict.fromkeys(events["device"].unique(), platform) | export.seen_as
-        events = export.report.drop(name, "empty, or filled in afterwards", events, events["activity"] == "")
+        events = export.report.drop(name, "empty", events, events["activity"] == "")
+        supplements, events = events[events["is_supplement"]], events[~events["is_supplement"]]
         events = export.report.drop(name, "duplicates", events, events.duplicated(ORDER))
         activity = events["activity"].replace(SYNONYMS)
         export.report.unknown(name, activity[~activity.isin(ACTIVITIES)])
         # An unknown activity makes no episode, but it does end the one before.
         export.report.count(name, "of unknown activity", (is_unknown := ~activity.isin(list(ACTIVITIES)[:-1])).sum())
-        episodes = hold(events.assign(activity=activity.mask(is_unknown, "")), "activity", ["device"])
+        events = events.assign(activity=activity.mask(is_unknown, ""))
+        episodes = hold(events, "activity", PHONE)
         export.job.add("motion", episodes[episodes["activity"] != ""])
+        if len(supplements):
+            export.job.add("motion", _filled_in(events, supplements))
+
+
+def _filled_in(changes: pd.DataFrame, supplements: pd.DataFrame) -> pd.DataFrame:
+    """An iPhone logs changes. At each, AWARE writes `supplements` to say that the activity before lasted until then.
+
+    So the rest of that time is an episode of its own, which is revealed only at that change.
+    """
+    changes = changes.assign(change=changes.index, end=changes.groupby(PHONE)["time"].shift(-1))
+    repeats = pd.merge_asof(
+        supplements.sort_values("time"), changes.sort_values("time"), on="time", by=PHONE, suffixes=("", "_before")
+    )
+    confirmed = repeats.loc[repeats["activity"] == repeats["activity_before"], "change"]
+    rest = changes[changes["change"].isin(confirmed)]
+    rest = rest.assign(start=rest["time"] + ACTIVITY_LASTS_AT_MOST, revealed_at=rest["end"])
+    return rest.loc[rest["start"] < rest["end"], ["participant_id", "start", "end", "activity", "revealed_at"]]
 
 
 def _android_activity(table: Columns) -> dict[str, pd.Series]:
     names = codes(table, "activity_name" if "activity_name" in table else "activity_type")
     names = names.mask(names == "", codes(table, "activity_type")) if "activity_type" in table else names
-    return {"activity": names.replace(ANDROID_NAMES)}
+    return {"activity": names.replace(ANDROID_NAMES), "is_supplement": pd.Series(False, names.index)}
 
 
 def _ios_activity(table: Columns) -> dict[str, pd.Series]:
@@ -89,8 +108,8 @@ def _ios_activity(table: Columns) -> dict[str, pd.Series]:
     for name in reversed(ACTIVITIES):
         is_flagged = codes(table, name).isin(["1", "true"]) if name in table else False
         activity = activity.mask(named.str.contains(name) | is_flagged, name)
-    # A supplement is written later, from the phone's history, so it tells of the future.
-    return {"activity": activity.mask(codes(table, "label") == "supplement", "") if "label" in table else activity}
+    label = codes(table, "label") if "label" in table else pd.Series("", named.index)
+    return {"activity": activity, "is_supplement": label == "supplement"}
 
 
 def add_gps(export: Export) -> None:
@@ -116,12 +135,13 @@ def _add_apps(export: Export, use_ends: pd.DataFrame | None) -> None:
 
     genres = {}
     if path := export.job.mapping.app_categories:
-        catalogue = Columns(str(path), read_table(path, ["package_name"]))
+        catalogue = Columns(str(path), read_table(path, ["package_name"], encoding=export.job.mapping.encoding))
+        export.report.notes += catalogue.encoding_note()
         genres = dict(zip(catalogue.text("package_name"), catalogue.text("genre").str.lower(), strict=True))
     if (events := export.read("apps", reduce)) is not None:
         export.report.notes += [] if genres else ["Every app's category is unknown. Give them in `app_categories`."]
         events = pd.concat([use_ends, events]).sort_values(ORDER, kind="stable", ignore_index=True)
-        export.job.add("apps", pair(events, events["app"].notna(), events["time"].notna(), ["device"], LONGEST_APP_USE))
+        export.job.add("apps", pair(events, events["app"].notna(), events["time"].notna(), PHONE, LONGEST_APP_USE))
 
 
 def add_keyboard(export: Export) -> None:
@@ -134,7 +154,7 @@ def add_keyboard(export: Export) -> None:
 
     if (events := export.read("keyboard", reduce)) is not None:
         events = export.report.drop("keyboard", "in password fields", events, events["characters"].isna())
-        export.job.add("keyboard", hold(events, "app", ["device"], TYPING_PAUSE, sums=["characters"]))
+        export.job.add("keyboard", hold(events, "app", PHONE, TYPING_PAUSE, sums=["characters"]))
 
 
 def add_light(export: Export) -> None:

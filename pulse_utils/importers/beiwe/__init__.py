@@ -23,4 +23,4 @@ def import_beiwe(job: Job) -> None:
     job.report.notes += [f"Not read: the folders {listed(set(files) - known)}."] if set(files) - known else []
     add_sensing(job, files)
     if "survey_answers" in files:
-        add_beiwe_surveys(job, files["survey_answers"], files.get("survey_timings", {}))
+        add_beiwe_surveys(job, files)

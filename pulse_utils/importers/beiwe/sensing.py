@@ -100,12 +100,15 @@ def add_sensing(job: Job, files: dict[str, dict[str, list[File]]]) -> None:
 def _add_one(job: Job, part: tuple[str, str, list[File]]) -> None:
     stream, patient, paths = part
     reduce, add = STREAMS[stream]
-    tables = (table for path in paths for table in job.logs(path, ["timestamp"]))
-    pieces = (
-        job.events(stream, one, pd.Series(patient, one.frame.index, "str"), "timestamp", reduce) for one in tables
-    )
-    if stream == "accelerometer":  # There are too many samples to keep.
-        add(job, pd.concat((_by_minute(job.joined(stream, [piece])) for piece in pieces), ignore_index=True))
-    else:
-        events = job.joined(stream, list(pieces))
+
+    def events_in(own: Job, table: Columns) -> pd.DataFrame:
+        events = own.events(stream, table, pd.Series(patient, table.frame.index, "str"), "timestamp", reduce)
+        # The accelerometer has too many samples to keep.
+        return _by_minute(own.joined(stream, [events])) if stream == "accelerometer" else events
+
+    pieces = job.read_logs(paths, "line_log", ["timestamp"], events_in)
+    if pieces and stream == "accelerometer":
+        add(job, pd.concat(pieces, ignore_index=True))
+    elif pieces:
+        events = job.joined(stream, pieces)
         add(job, events.sort_values(["time", *events.columns[3:]], ignore_index=True))

@@ -4,45 +4,64 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import PurePath
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.answers import add_surveys, parts_of, wanted_columns, widened
+from pulse_utils.importers.beiwe.radio import Press, labels_of, options_in, read_versions
+from pulse_utils.importers.beiwe.timings import answers_in, opening_of, read_timings, survey_of
 from pulse_utils.importers.job import OUTSIDE, Job
 from pulse_utils.study.reading import Columns, File, column_name, read_table, read_text
 
 SURVEY_FOLDERS = ("survey_answers", "survey_timings")
 SOURCE = "survey_answers"
+NAMES = ("question_id", "question_text")
 NO_ANSWER = ("NO_ANSWER_SELECTED", "NOT_PRESENTED")
 STAMP = r"(\d{4}-\d\d-\d\d)[ _T](\d\d)[_:](\d\d)[_:](\d\d)"
-LONGEST_PAUSE = pd.Timedelta(minutes=30)
-Files = dict[str, list[File]]
+SECOND = pd.Timedelta(seconds=1)  # A file's name keeps whole seconds.
 
 
-def add_beiwe_surveys(job: Job, answers: Files, timings: Files) -> None:
+@dataclass
+class Submission:
+    """One file of answers, with the timings of its survey since the file before it."""
+
+    table: Columns
+    saved_at: pd.Timestamp
+    timings: pd.DataFrame
+    questions: pd.Series  # each row's question, by the name that the mapping would use
+    answers: pd.Series
+
+
+def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None:
+    """`files` are the download's, by stream and patient."""
     mapping, wanted, asked = job.mapping, wanted_columns(job.mapping), set()
     choices = dict(_choices_in(_survey_json(job)))
     rows, parts = [], []
-    for patient, paths in answers.items():
+    for patient, paths in files[SOURCE].items():
         job.report.read(SOURCE, len(paths))
         people = job.roster.participants(pd.Series(patient, range(len(paths)), "str"), job.report, SOURCE)
-        for path, (time, source) in _opened(job, paths, timings.get(patient, [])).items() if len(people) else ():
-            table = _read(job, path)
-            ids, texts = (table.text(name).map(column_name).astype("str") for name in ("question_id", "question_text"))
-            asked |= set(ids) | set(texts)
-            questions = ids.where(ids.isin(wanted), texts)
-            given = _labelled(job, table.where(questions.isin(wanted)), questions, choices)
-            found = parts_of(widened(table, questions, given.reindex(ids.index, fill_value=""), wanted), mapping)
+        if people.empty:
+            continue
+        timings = read_timings(job, files.get("survey_timings", {}).get(patient, []))
+        submissions = _submissions(job, paths, timings)
+        versions = read_versions(job, files.get("identifiers", {}).get(patient, []))
+        _label_radio_buttons(job, patient, submissions, versions, choices)
+        for one in submissions:
+            asked |= {column_name(name) for column in NAMES for name in one.table.text(column)}
+            found = parts_of(widened(one.table, one.questions, one.answers, wanted), mapping)
             parts.append(
                 {
-                    key: next((one for one in own.dropna() if one != ""), "" if key[0] == "diary" else None)
+                    key: next((given for given in own.dropna() if given != ""), "" if key[0] == "diary" else None)
                     for key, own in found.items()
                 }
             )
-            rows.append((people.iloc[0], time, source, str(path)))
+            opened = opening_of(one.timings, one.table.text("question_id")[one.answers != ""])
+            source = "survey_timings" if opened else "the file's name, which is later than the opening"
+            rows.append((people.iloc[0], opened or one.saved_at, source, one.table.place))
+
     if not mapping.items:
         job.report.count(SOURCE, "since the mapping has no `items`", len(rows))
         job.report.notes.append(f"Name each question by its id or its text, such as {listed(asked)}.")
@@ -62,32 +81,34 @@ def add_beiwe_surveys(job: Job, answers: Files, timings: Files) -> None:
         add_surveys(job, SOURCE, job.report.drop(SOURCE, OUTSIDE, surveys, outside), columns)
 
 
-def _read(job: Job, path: File) -> Columns:
-    """The apps write no quoting, so a quote may be part of an answer. A spreadsheet that saved the file again does."""
-    try:
-        return Columns(str(path), read_table(path, ["question_id"]), job.mapping)
-    except PulseError:
-        return Columns(str(path), read_table(path, ["question_id"], "unquoted"), job.mapping)
-
-
-def _opened(job: Job, answers: list[File], timings: list[File]) -> dict[File, tuple[pd.Timestamp, str]]:
-    """Each file of answers was opened at the latest opening since that survey's file before it."""
-    found = {}
-    for survey in sorted({_survey_of(path) for path in answers}):
-        openings = _openings(job, [path for path in timings if _survey_of(path) == survey])
-        saved = {path: _saved_at(path) for path in answers if _survey_of(path) == survey}
-        second = pd.Timedelta(seconds=1)  # A name keeps whole seconds.
-        for path, time in saved.items():
-            since = max((other + second for other in saved.values() if other < time), default=pd.Timestamp(0, tz="UTC"))
-            own = [opening for opening in openings if since <= opening < time + second]
-            found[path] = (
-                (max(own), "survey_timings") if own else (time, "the file's name, which is later than the opening")
-            )
+def _submissions(job: Job, paths: list[File], timings: pd.DataFrame) -> list[Submission]:
+    saved, wanted, found = {path: _saved_at(path) for path in paths}, wanted_columns(job.mapping), []
+    for survey in sorted(set(map(survey_of, paths))):
+        own_timings = timings[timings["survey"] == survey]
+        own_files = {path: time for path, time in saved.items() if survey_of(path) == survey}
+        for path, time in own_files.items():
+            try:
+                table = _read(job, path)
+                ids, texts = (table.text(name).map(column_name).astype("str") for name in NAMES)
+                answers = table.text("answer").replace(list(NO_ANSWER), "")
+            except PulseError as error:
+                job.report.unreadable.append(str(error))
+                job.report.count(SOURCE, "that cannot be read", 1)
+                continue
+            since = max((other for other in own_files.values() if other < time), default=pd.Timestamp(0, tz="UTC"))
+            during = own_timings[own_timings["time"].between(since + SECOND, time + SECOND, inclusive="left")]
+            found.append(Submission(table, time, during, ids.where(ids.isin(wanted), texts), answers))
     return found
 
 
-def _survey_of(path: File) -> str:
-    return PurePath(str(path)).parent.name
+def _read(job: Job, path: File) -> Columns:
+    """The apps write no quoting, so a quote may be part of an answer. A spreadsheet that saved the file again does."""
+    try:
+        table = Columns(str(path), read_table(path, ["question_id"]), job.mapping)
+    except PulseError:
+        table = Columns(str(path), read_table(path, ["question_id"], "unquoted"), job.mapping)
+    job.report.notes += table.encoding_note()
+    return table
 
 
 def _saved_at(path: File) -> pd.Timestamp:
@@ -97,44 +118,35 @@ def _saved_at(path: File) -> pd.Timestamp:
         raise PulseError(f"{path}: its name holds no time. Restore Beiwe's own name for it.") from None
 
 
-def _openings(job: Job, paths: list[File]) -> list[pd.Timestamp]:
-    events = []
-    for table in (_read(job, path) for path in paths):
-        what = table.text("question_id") + " " + (table.text("event") if "event" in table else "")
-        times = table.time("timestamp", pd.Series("UTC", table.frame.index), required=False, strict=False)
-        events.append(pd.DataFrame({"time": times, "what": what.str.lower()}).dropna())
-    if not events:
-        return []
-    rows = pd.concat(events).sort_values("time", kind="stable")
-    ends = rows["what"].str.contains("submit|expired|notified")
-    begins = (
-        ends.shift(fill_value=True)
-        | rows["what"].str.contains("first rendered")
-        | (rows["time"].diff() > LONGEST_PAUSE)
-    )
-    return rows["time"][begins & ~ends].tolist()
-
-
-def _labelled(job: Job, table: Columns, questions: pd.Series, choices: dict[str, list[str]]) -> pd.Series:
-    """The answers as an iPhone gives them. For a radio button, Android gives the choice's position."""
-    given = table.text("answer").replace(list(NO_ANSWER), "")
-    for row in given.index[(table.text("question_type") == "Radio Button Question") & given.str.isdigit()]:
-        options = choices.get(table.text("question_id")[row])
-        if options is None:
-            # Android turns commas into semicolons, so one choice may look like two.
-            options = [option.strip() for option in table.text("question_answer_options")[row].strip("[]").split(";")]
-            items = [item for name, item in job.mapping.items.items() if questions[row] in job.mapping.columns_of(name)]
-            labels = {label.lower() for item in items for label in item.labels}
-            is_numbers = all(re.fullmatch(r"-?\d+(\.\d+)?", option) for option in options)
-            if not is_numbers and not set(map(str.lower, options)) <= labels:
-                raise PulseError(
-                    f"{table.place}, row {row}: Android gives this answer as a position among choices that it does "
-                    "not write exactly. Name the study's survey JSON in `survey_json`."
-                )
-        if int(given[row]) >= len(options):
-            raise PulseError(f"{table.place}, row {row}: there is no choice {given[row]}. Check `survey_json`.")
-        given[row] = options[int(given[row])]
-    return given
+def _label_radio_buttons(
+    job: Job,
+    patient: str,
+    submissions: list[Submission],
+    versions: dict[pd.Timestamp, bool],
+    choices: dict[str, list[str]],
+) -> None:
+    """Turn Android's answers into what an iPhone would have written."""
+    mapping, wanted = job.mapping, wanted_columns(job.mapping)
+    labels = {label for item in mapping.items.values() for label in item.labels}
+    used, presses = [], []
+    for one in submissions:
+        is_radio = (one.table.text("question_type") == "Radio Button Question") & (one.answers != "")
+        timed = answers_in(one.timings)["answer"] if is_radio.any() else {}
+        for row, question in one.table.text("question_id")[is_radio].items():
+            options, are_exact = options_in(one.table.text("question_answer_options")[row], labels)
+            if question in choices:
+                options, are_exact = choices[question], True
+            restored = {text.replace(",", ";"): text for text in [*labels, *options]}
+            written, in_timings = (restored.get(text, text) for text in (one.answers[row], timed.get(question, "")))
+            presses.append(
+                Press(f"{one.table.place}, row {row}", one.saved_at, written, options, are_exact, in_timings)
+            )
+            used.append((one, row) if one.questions[row] in wanted else None)
+    # The version is sent only at registration. An answer to any question may show that the app was updated since.
+    signs = versions | {press.time: press.is_label for press in presses if press.is_label is not None}
+    presses = [press for press, place in zip(presses, used, strict=True) if place]
+    for (one, row), label in zip(filter(None, used), labels_of(job, patient, presses, signs), strict=True):
+        one.answers[row] = label
 
 
 def _survey_json(job: Job) -> Any:

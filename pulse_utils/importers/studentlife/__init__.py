@@ -30,6 +30,8 @@ def import_studentlife(job: Job) -> None:
     root = next((root for root in (job.source, job.source / "dataset") if (root / "EMA" / "response").is_dir()), None)
     if root is None:
         raise PulseError(f"{job.source}: there is no EMA/response folder here. Name the release's dataset folder.")
+    if job.mapping.first_day or job.mapping.last_day:
+        job.report.notes.append("WARNING: first_day and last_day are not used. StudentLife is imported for its term.")
     surveys = read_surveys(root, job.report)
     job.surveys.append(surveys.loc[job.roster.participants(surveys["participant_id"], job.report, "surveys").index])
     add_sensing(job, root)

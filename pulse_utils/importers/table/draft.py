@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from pulse_utils.errors import PulseError
+from pulse_utils.importers.answers import without_codes
 from pulse_utils.importers.job import Job
-from pulse_utils.importers.mapping import TODO, load_mapping
+from pulse_utils.importers.mapping import TODO, Mapping, load_mapping
 from pulse_utils.importers.table import table_files
 from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export
 from pulse_utils.study.items import PAPER_ITEMS
@@ -31,6 +32,7 @@ def write_draft(job: Job) -> Path:
         raise PulseError(f"{path}: a draft is there already. Pass it with --mapping, or delete it for a new one.")
     table, zone = open_export(table_files(job)[0], job.mapping)
     names = list(table.frame.columns)
+    job.report.notes += table.encoding_note()
     preset = next((name for name, sign in PRESETS.items() if any(re.search(sign, column) for column in names)), None)
     known = load_mapping(None, preset=preset)
     ids, times = ([name for name in names if re.search(pattern, name)] for pattern in (ID, TIME))
@@ -44,6 +46,8 @@ def write_draft(job: Job) -> Path:
     ]
     if not known.participant:
         lines.append(f"participant: {_quoted(ids[0]) if ids else TODO}  # the column of ids")
+        if not ids:
+            lines.append("# participant_from: folder  # or file: in place of that, if the id is in that name")
     if not known.time:
         choice = _quoted(times[0]) if len(times) == 1 else TODO
         lines.append(f"time: {choice}  # one, or [date, clock], of: {', '.join(times or names)}")
@@ -58,7 +62,9 @@ def write_draft(job: Job) -> Path:
         "# profile: [COLUMN]  # what a model may know of a person",
     ]
     taken = {*ids[:1], *times, names[0] if known.participant == FIRST_COLUMN else known.participant}
-    described = [_describe(table, name) for name in names if name not in taken and not re.search(BOOKKEEPING, name)]
+    described = [
+        _describe(table, name, known) for name in names if name not in taken and not re.search(BOOKKEEPING, name)
+    ]
     lines += [line for line in described if "diary:" in line[:8]]
     lines += [
         "items:  # Uncomment the ones to predict. Name them pa, na, er_desire or available where they mean that.",
@@ -73,9 +79,9 @@ def _quoted(name: str) -> str:
     return name if re.fullmatch(r"\w+", name) else json.dumps(name, ensure_ascii=False)
 
 
-def _describe(table: Columns, name: str) -> str:
+def _describe(table: Columns, name: str, preset: Mapping) -> str:
     """A line for one column. The range is the questionnaire's, so what was seen only goes in the comment."""
-    text = table.frame[name].astype("str").fillna("").str.strip()
+    text = without_codes(table.frame[name].astype("str").fillna("").str.strip(), preset)
     text = text[(text != "") & (text.str.lower() != "na")]
     numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
     item = re.sub(r"[^a-z0-9]+", "_", name).strip("_")[:40]

@@ -1,7 +1,9 @@
-"""What survey systems put around their rows: more header records, and a dictionary of fields."""
+"""What survey systems put around their rows: more header records, empty forms, and a dictionary of fields."""
 
 import json
 from contextlib import suppress
+
+import pandas as pd
 
 from pulse_utils.importers.answers import wanted_columns
 from pulse_utils.importers.mapping import Mapping
@@ -19,7 +21,10 @@ def open_export(path: File, mapping: Mapping) -> tuple[Columns, str | None]:
         *wanted_columns(mapping),
         *(["v1"] if mapping.preset == "qualtrics" else []),
     ]
-    frame, zone = read_table(path, [name for name in named if name], sheet=mapping.sheet), None
+    frame, zone = (
+        read_table(path, [name for name in named if name], sheet=mapping.sheet, encoding=mapping.encoding),
+        None,
+    )
     head = frame.head(2).astype("str").fillna("")
     if len(head) and list(frame.columns[:2]) == ["v1", "v2"] and head.iat[0, 0].lower().startswith("response"):
         # Qualtrics' older files name their first ten columns in a second record.
@@ -32,13 +37,35 @@ def open_export(path: File, mapping: Mapping) -> tuple[Columns, str | None]:
             zone = json.loads(head.loc[is_ids.idxmax(), (mapping.time or ("startdate",))[0]]).get("timeZone")
     elif len(head) and "startdate" in head and column_name(head["startdate"].iloc[0]) == "start_date":
         frame = frame.iloc[1:]  # Its workbooks have the questions' text, and no third record.
-    return Columns(str(path), frame, mapping), zone if mapping.times_are_in in ("ask", "participant") else None
+    return Columns(str(path), _without_unopened_forms(frame, mapping), mapping), zone
+
+
+def _without_unopened_forms(frame: pd.DataFrame, mapping: Mapping) -> pd.DataFrame:
+    """REDCap writes 0 for every checkbox of a form that nobody filled in. A form's fields precede its FORM_complete."""
+
+    def is_one_of(name: str, *values: str) -> pd.Series:
+        return frame[name].astype("str").fillna("").str.strip().str.lower().isin(["", "na", *values])
+
+    fields: list[str] = []
+    for name in frame.columns[1:]:  # The first is the record's id.
+        if name.endswith("_complete"):
+            boxes = [field for field in fields if "___" in field]
+            is_blank = is_one_of(name, "0", "0.0", "incomplete")
+            for field in set(fields) - {name.removesuffix("complete") + "timestamp"}:
+                is_blank &= is_one_of(field, "0", "0.0", "unchecked") if field in boxes else is_one_of(field)
+            frame = frame.assign(**{box: frame[box].mask(is_blank) for box in boxes})
+            fields = []
+        elif not name.startswith("redcap_") and name != mapping.participant:
+            fields.append(name)
+    return frame
 
 
 def refuse_identifiers(mapping: Mapping) -> None:
     """A field that a REDCap dictionary marks as an identifier must not reach a model."""
     if mapping.dictionary:
-        fields = Columns(str(mapping.dictionary), read_table(mapping.dictionary, [FIELD, "field_name"]))
+        fields = Columns(
+            str(mapping.dictionary), read_table(mapping.dictionary, [FIELD, "field_name"], encoding=mapping.encoding)
+        )
         names = fields.text(FIELD if FIELD in fields else "field_name").map(column_name)
         used = [name.partition("___")[0] for name in [*wanted_columns(mapping), *mapping.profile]]
         is_identifier = fields.text("identifier" if "identifier" in fields else "identifier?").str.lower() == "y"

@@ -10,7 +10,8 @@ from pulse_utils.importers.mapping import Mapping
 from pulse_utils.study.reading import File, read_text
 
 HISTORY = "imports.json"
-TIMING = {"time", "time_means", "takes", "times_are_in", "offset_s", "date_order", "excel_dates"}
+SETTLING = {"date_order", "excel_dates"}  # Added later, these settle what was not in doubt, and change no time.
+TIMING = {"time", "time_means", "takes", "duration", "times_are_in", "offset_s", *SETTLING}
 
 
 def with_these_files(folder: Path, paths: list[File], mapping: Mapping) -> str:
@@ -23,8 +24,8 @@ def with_these_files(folder: Path, paths: list[File], mapping: Mapping) -> str:
     for path in paths:
         content = hashlib.sha256(path.read_bytes()).hexdigest()
         for name, earlier in history.items():
-            # A setting that only settles what was not in doubt before changes no time.
-            changed = [one for one, value in earlier["timing"].items() if value not in (None, timing.get(one))]
+            then = {one: earlier["timing"].get(one) for one in timing}
+            changed = [one for one in timing if then[one] != timing[one] and (then[one] or one not in SETTLING)]
             if changed and (name == path.name or earlier["sha256"] == content):
                 raise PulseError(
                     f"{path}: it was imported with another `{changed[0]}`, so its surveys would be there twice. "

@@ -1,26 +1,35 @@
 """When each row's survey was opened."""
 
+import re
+
 import pandas as pd
 
 from pulse_utils.errors import PulseError
-from pulse_utils.importers.answers import cleaned
-from pulse_utils.importers.mapping import Mapping
+from pulse_utils.importers.answers import cleaned, wanted_columns
+from pulse_utils.importers.job import Job
 from pulse_utils.study.config import is_timezone
 from pulse_utils.study.reading import Columns
 
+LONGEST_DURATION_S = 365 * 86_400
 
-def opening_times(table: Columns, mapping: Mapping, written_in: str, own_zones: pd.Series) -> pd.Series:
-    """NaT for a row with no time, such as a prompt that was never answered."""
+
+def opening_times(job: Job, source: str, table: Columns, in_header: str | None, own_zones: pd.Series) -> pd.Series:
+    """NaT for a row with no time, such as a prompt that was never answered. `in_header` is the file's own zone."""
+    mapping, stated = job.mapping, _zone_of(in_header or "")
+    is_set = mapping.times_are_in not in ("ask", "participant")
+    written_in = _zone_of(mapping.times_are_in) if is_set else stated or (None if in_header else mapping.times_are_in)
     for name in mapping.time:
         if name not in table and name.endswith("_timestamp"):
             raise PulseError(
                 f"{table.place}, header row: there is no {name} column. In REDCap, tick 'Export survey identifier "
                 "field and survey timestamp fields' (exportSurveyFields=true in its API), and export again."
             )
-    if written_in != "participant" and not is_timezone(written_in):
+    if written_in in (None, "ask"):
+        unknown = mapping.times_are_in if is_set else in_header
+        cause = f"{unknown!r} is not a time zone" if unknown else "the file does not say which zone its times are in"
         raise PulseError(
-            f"{table.place}: the file does not say which zone its times are in, and it is the server's or the "
-            "account's. Set `times_are_in` to an IANA name such as America/Denver, or to participant."
+            f"{table.place}: {cause}. They are in the server's or the account's. "
+            "Set `times_are_in` to an IANA name such as America/Denver, or to participant."
         )
     name, text = " and ".join(mapping.time), cleaned(table, mapping.time[0], mapping)
     for more in mapping.time[1:]:
@@ -33,4 +42,36 @@ def opening_times(table: Columns, mapping: Mapping, written_in: str, own_zones: 
     if mapping.offset_s:
         offsets = table.where(times.notna()).number(mapping.offset_s, -50_400, 50_400, required=True)
         times -= pd.to_timedelta(offsets.reindex(times.index, fill_value=0), unit="s")
+    if is_set and stated:
+        clocks = [times.dropna().dt.tz_convert(zone).dt.tz_localize(None) for zone in (stated, written_in)]
+        if not clocks[0].equals(clocks[1]):
+            job.report.notes.append(
+                f"WARNING: {source} says that its times are in {stated}, but `times_are_in` is {written_in}, and "
+                "that was used. Unless the file is wrong, remove the setting and import into a new folder."
+            )
+    if mapping.duration:
+        return times - _durations(job, table.where(times.notna()), mapping.duration).reindex(times.index)
     return times - mapping.takes if mapping.time_means == "submitted" else times
+
+
+def _zone_of(name: str) -> str | None:
+    """An IANA name, or a fixed offset, as pandas takes it."""
+    if offset := re.fullmatch(r"(?:UTC|GMT)?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?", name):
+        return f"UTC{offset[1]}{offset[2]:0>2}:{offset[3] or '00'}"
+    return "UTC" if name == "Z" else name if is_timezone(name) else None
+
+
+def _durations(job: Job, table: Columns, name: str) -> pd.Series:
+    """An answered survey needs one. Timed by its end, it would show a model the time in which it was answered."""
+    mapping = job.mapping
+    table = table.with_columns({name: cleaned(table, name, mapping)})
+    seconds = table.number(name, 0, LONGEST_DURATION_S, fix="Give it in seconds.")
+    columns = [mapping.long.answer] if mapping.long else wanted_columns(mapping)
+    answers = pd.concat([cleaned(table, column, mapping) for column in columns], axis="columns")
+    table.refuse(
+        seconds.isna() & (answers != "").any(axis="columns"),
+        lambda _: f"{name} is empty, so the survey's opening is not known. Fill it in, or remove the row.",
+    )
+    if (seconds > 3600).mean() > 0.5:
+        job.report.notes.append(f"WARNING: by {name}, most surveys took over an hour. Check that it is in seconds.")
+    return pd.to_timedelta(seconds, unit="s").dt.as_unit("us")

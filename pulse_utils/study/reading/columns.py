@@ -1,8 +1,10 @@
 """Turning a table's columns into typed values, with errors that name the file, row, cause and fix."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -10,6 +12,7 @@ import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from pulse_utils.errors import PulseError, suggest
+from pulse_utils.study.reading.text import WINDOWS
 from pulse_utils.study.reading.times import Spelling, TimeColumn
 
 NO_NUMBER = ("na", "n/a", "nan", "null", "#n/a", "\\n")
@@ -18,11 +21,16 @@ YES_NO = {"1": 1.0, "1.0": 1.0, "yes": 1.0, "true": 1.0, "0": 0.0, "0.0": 0.0, "
 
 @dataclass(frozen=True)
 class Columns:
-    """A table as it was read, indexed by row number, and the place to name when it is wrong."""
+    """A table as it was read, indexed by row number, and the place to name when it is wrong.
+
+    In a phone's log, a few wrong rows are damage. They are not refused, and gather in `left_out`.
+    """
 
     place: str
     frame: pd.DataFrame
     spelling: Spelling = field(default_factory=Spelling)
+    is_log: bool = False
+    left_out: set[int] = field(default_factory=set)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -41,6 +49,8 @@ class Columns:
             raise PulseError(f"{self.place}, header row: there is no {name} column. {fix}")
         if name in self.frame.attrs.get("repeated", ()):
             raise PulseError(f"{self.place}: two columns are named {name}. Rename or remove one.")
+        if self.frame.attrs.get("has_gaps"):
+            self.left_out.update(self.frame.index[self.frame[name].isna()])
         return self.frame[name]
 
     def where(self, keep: pd.Series) -> Self:
@@ -58,10 +68,29 @@ class Columns:
 
     def refuse(self, wrong: pd.Series, problem: Callable[[int], str]) -> None:
         """Raise for the first row that is `wrong`, if any is."""
-        if wrong.any():
+        if self.is_log and wrong.sum() < len(self):
+            self._leave_out(wrong, problem)
+        elif wrong.any():
             row, others = wrong.idxmax(), wrong.sum() - 1
             more = f" ({others} more like it.)" if others else ""
             raise PulseError(f"{self.place}, row {row}: {problem(row)}{more}")
+
+    def _leave_out(self, wrong: pd.Series, _problem: Callable[[int], str]) -> None:
+        self.left_out.update(wrong.index[wrong])
+
+    def encoding_note(self) -> list[str]:
+        """Text in the wrong encoding is no error, and only a reader can tell."""
+        encoding = self.frame.attrs.get("encoding", "utf-8")
+        if encoding.lower().startswith("utf"):
+            return []
+        cells = chain(self.frame.to_numpy().flat, self.frame.columns)
+        for cell in cells:
+            if odd := re.search(r".{0,20}[^\x00-\x7f].{0,20}", cell):
+                name = "Windows-1252" if encoding == WINDOWS else encoding
+                return [
+                    f"{self.place} was read as {name}, with text such as {odd[0]!r}. If that is wrong, set `encoding`."
+                ]
+        return []
 
     def text(self, name: str, required: bool = False, na_is_empty: bool = False) -> pd.Series:
         """Stripped text. An empty cell is the empty string."""
@@ -136,12 +165,19 @@ class Columns:
                 ),
             )
 
-    def time(self, name: str, zones: pd.Series, required: bool = True, strict: bool = True) -> pd.Series:
-        """UTC times. One without an offset is in that row's zone. Unless `strict`, an impossible Unix time is NaT."""
+    def time(
+        self, name: str, zones: pd.Series, required: bool = True, strict: bool = True, may_skip: bool = False
+    ) -> pd.Series:
+        """UTC times. One without an offset is in that row's zone. Unless `strict`, an impossible Unix time is NaT.
+
+        With `may_skip`, so is a time that a clock change skips, and its row joins `left_out`.
+        """
         values = self[name] if is_datetime64_any_dtype(self[name]) else self.text(name, na_is_empty=True)
-        times = TimeColumn(name, values, self.spelling, self.refuse).read(zones, strict)
+        on_skipped = self._leave_out if may_skip else self.refuse
+        times = TimeColumn(name, values, self.spelling, self.refuse, on_skipped).read(zones, strict)
         if required:
-            self.refuse(times.isna(), lambda _: f"{name} is empty. Fill it in, or remove the row.")
+            is_empty = times.isna() & ~times.index.isin(self.left_out)
+            self.refuse(is_empty, lambda _: f"{name} is empty. Fill it in, or remove the row.")
         self.refuse(
             (times < pd.Timestamp("1990", tz="UTC")) | (times > pd.Timestamp("2200", tz="UTC")),
             lambda row: f"{name} is in the year {times[row].year}, when no phone can have recorded it. Fix the date.",

@@ -3,22 +3,41 @@
 import csv
 import re
 from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise
+from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.study.reading.excel import read_sheets
-from pulse_utils.study.reading.text import File, open_bytes, read_lines
+from pulse_utils.study.reading.text import File, encoding_of, first_bytes, open_bytes, read_lines, read_log_lines
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_ROWS = 20
 ROWS_AT_ONCE = 100_000
 A_MOMENT = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ T]\d\d?:[\d:.+ APMZ-]+|\d{10,13}"
-# A `log` is a phone's: it may hold broken characters, and escape quotes with a backslash. `unquoted` has no quoting.
-Dialect = Literal["plain", "log", "unquoted"]
-Rows = Iterator[list[str]]
+NOT_TABLES = {
+    "XML or HTML": r"<(\?xml|!|[A-Za-z][\w:.-]*(\s[^<>]*=|>\s*<))",
+    "JSON": r'[\[\s]*\{\s*["}]|\[\s*([\["]|-?[\d.]+\s*,|\]\s*$)',
+}
+
+# A phone's `log` may be damaged, and may escape quotes with a backslash. In a `line_log`, no cell holds a delimiter or
+# a line break, so quotes mean nothing. In an `unquoted` file they are part of the text.
+Dialect = Literal["plain", "log", "line_log", "unquoted"]
+LOGS = ("log", "line_log")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The header, the rows below it, and those `above` it. A row that cannot be parsed is None."""
+
+    header: list[str]
+    rows: Iterator[list[str] | None]
+    above: list[list[str]]
+    delimiter: str = ","
+    encoding: str = "utf-8"
 
 
 def column_name(header: object) -> str:
@@ -27,59 +46,112 @@ def column_name(header: object) -> str:
 
 
 def read_table(
-    path: File, key_columns: Collection[str], dialect: Dialect = "plain", sheet: str | None = None
+    path: File,
+    key_columns: Collection[str],
+    dialect: Dialect = "plain",
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
-    pieces = list(read_pieces(path, key_columns, dialect, sheet))
+    pieces = list(read_pieces(path, key_columns, dialect, sheet, encoding))
     return pd.concat(pieces) if len(pieces) > 1 else pieces[0]
 
 
 def read_pieces(
-    path: File, key_columns: Collection[str], dialect: Dialect = "plain", sheet: str | None = None
+    path: File,
+    key_columns: Collection[str],
+    dialect: Dialect = "plain",
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Iterator[pd.DataFrame]:
-    """One piece at least, as text unless it is Parquet.
+    """One piece at least, as text unless it is Parquet. In a log, a cell that was lost or cannot be trusted is NaN.
 
     The header is the first row with one of `key_columns`. Without any, it is the fullest of the first rows.
     """
     name, keys = path.name.lower(), set(map(column_name, key_columns))
+    refuse_other_content(path)
     if name.endswith(".parquet"):
         yield _named(_read_parquet(path), ",")
         return
     if name.endswith((".xls", ".ods", ".sav", ".dta", ".numbers")):
         raise PulseError(f"{path}: this kind of file cannot be read. Save it as .xlsx or .csv.")
     is_excel = name.endswith((".xlsx", ".xlsm"))
-    rows, skipped, delimiter = _excel_rows(path, keys, sheet) if is_excel else _csv_rows(path, keys, dialect)
-    number, found, has_yielded = skipped, {}, False
+    opened = _open_excel(path, keys, sheet) if is_excel else _open_csv(path, keys, dialect, encoding)
+    while not opened.header[-1].strip():
+        opened.header.pop()
+    rows = _log_rows(opened) if dialect in LOGS else _table_rows(path, opened, is_excel)
+    piece = dict(islice(rows, ROWS_AT_ONCE))
+    while True:
+        frame = pd.DataFrame(list(piece.values()), list(piece), opened.header, "str")
+        yield _named(frame, opened.delimiter, opened.encoding, has_gaps=dialect in LOGS)
+        piece = dict(islice(rows, ROWS_AT_ONCE))
+        if not piece:
+            return
+
+
+def copy_without_rows(path: Path, unwanted: Collection[int], copy: Path, encoding: str | None) -> None:
+    """Copy a study's CSV. Its title, its header and every other cell stay as they were written."""
+    opened = _open_csv(path, {"participant_id"}, "plain", encoding)
+    with copy.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, delimiter=opened.delimiter)
+        writer.writerows([*opened.above, opened.header])
+        for number, row in enumerate(opened.rows, start=len(opened.above) + 2):
+            if number not in unwanted:
+                writer.writerow(row or [])
+
+
+def refuse_other_content(path: File) -> None:
+    beginning = first_bytes(path).replace(b"\0", b"").decode("ascii", "ignore").strip()
+    for kind, pattern in NOT_TABLES.items():
+        if re.match(pattern, beginning):
+            raise PulseError(
+                f"{path}: this is {kind}, and not a table. Export the data as CSV, or convert it to a table that has "
+                "a header row."
+            )
+
+
+def _table_rows(path: File, sheet: Sheet, is_excel: bool) -> Iterator[tuple[int, list[Any]]]:
+    width, number = len(sheet.header), len(sheet.above) + 1
     try:
-        header = next(rows)
-        number += 1
-        while not header[-1].strip():
-            header.pop()
-        width = len(header)
-        for number, row in enumerate(rows, start=skipped + 2):
+        for number, cells in enumerate(sheet.rows, start=len(sheet.above) + 2):
+            row = cells or []
             if len(row) > width and "".join(row[width:]).strip():
-                fix = "Name every column." if is_excel else f"Put quotes around text that holds {delimiter!r}."
+                fix = "Name every column." if is_excel else f"Put quotes around text that holds {sheet.delimiter!r}."
                 raise PulseError(f"{path}, row {number}: {len(row)} values under {width} column names. {fix}")
-            if "\n" in (whole := "".join(row)) and not is_excel and _holds_more_rows(row, delimiter):
+            whole = "".join(row)
+            if "\n" in whole and not is_excel and _holds_more_rows(row, sheet.delimiter):
                 raise PulseError(
                     f"{path}, row {number}: a quote is left open, so one cell holds what look like further rows. "
                     'Close it, and write a quote inside text twice (""). If it is all one text, put it on one line.'
                 )
-            if whole.strip() and row[:width] != header:  # Joined files repeat their header.
-                found[number] = row[:width] + [""] * (width - len(row))
-            if len(found) == ROWS_AT_ONCE:
-                yield _named(pd.DataFrame(list(found.values()), list(found), header, "str"), delimiter)
-                found, has_yielded = {}, True
+            if whole.strip() and row[:width] != sheet.header:  # Joined files repeat their header.
+                yield number, row[:width] + [""] * (width - len(row))
     except csv.Error as error:
-        if "field limit" in str(error):
-            raise PulseError(
-                f"{path}, row {number + 1}: a cell has over {csv.field_size_limit():,} characters. "
-                "Shorten it, or close its quote."
-            ) from None
-        raise PulseError(
-            f'{path}, row {number + 1}: {error}. Close each quote, and write a quote inside text twice ("").'
-        ) from None
-    if found or not has_yielded:
-        yield _named(pd.DataFrame(list(found.values()), list(found), header, "str"), delimiter)
+        raise _unparsed(path, number + 1, error) from None
+
+
+def _log_rows(sheet: Sheet) -> Iterator[tuple[int, list[Any]]]:
+    """Some loggers leave out a row's last columns. But a short row that ends the file may stop inside a value."""
+    width = len(sheet.header)
+    filled = (
+        (number, row)
+        for number, row in enumerate(sheet.rows, start=len(sheet.above) + 2)
+        if row is None or ("".join(row).strip() and row[:width] != sheet.header)
+    )
+    for (number, row), (following, _) in pairwise(chain(filled, [(0, None)])):
+        if row is None or "".join(row[width:]).strip():
+            row = []
+        elif not following and len(row) < width:
+            row = row[:-1]
+        yield number, row[:width] + [None] * (width - len(row))
+
+
+def _unparsed(path: File, number: int, error: csv.Error) -> PulseError:
+    if "field limit" in str(error):
+        return PulseError(
+            f"{path}, row {number}: a cell has over {csv.field_size_limit():,} characters. "
+            "Shorten it, or close its quote."
+        )
+    return PulseError(f'{path}, row {number}: {error}. Close each quote, and write a quote inside text twice ("").')
 
 
 def _holds_more_rows(row: list[str], delimiter: str) -> bool:
@@ -97,11 +169,12 @@ def _holds_more_rows(row: list[str], delimiter: str) -> bool:
     )
 
 
-def _named(frame: pd.DataFrame, delimiter: str) -> pd.DataFrame:
+def _named(frame: pd.DataFrame, delimiter: str, encoding: str = "utf-8", has_gaps: bool = False) -> pd.DataFrame:
     """A repeated name is an error only for whoever reads that column."""
     names = frame.columns.map(column_name)
     frame = frame.set_axis(names, axis="columns").loc[:, (names != "") & ~names.duplicated()]
-    frame.attrs = {"delimiter": delimiter, "repeated": list(names[names.duplicated()])}
+    repeated = list(names[names.duplicated()])
+    frame.attrs = {"delimiter": delimiter, "encoding": encoding, "has_gaps": has_gaps, "repeated": repeated}
     return frame
 
 
@@ -115,35 +188,71 @@ def _read_parquet(path: File) -> pd.DataFrame:
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
-def _csv_rows(path: File, keys: set[str], dialect: Dialect) -> tuple[Rows, int, str]:
-    lines = read_lines(path, repair=dialect != "plain")
+def _open_csv(path: File, keys: set[str], dialect: Dialect, encoding: str | None) -> Sheet:
+    encoding = encoding_of(path, encoding) if dialect == "plain" else "utf-8"
+    lines = read_lines(path, encoding) if dialect == "plain" else read_log_lines(path)
+    if dialect == "line_log":
+        lines = (line.replace('"', "") for line in lines)
     head = list(islice(lines, HEADER_WITHIN_ROWS))
+    if not "".join(head).strip():
+        raise PulseError(f"{path}: the file is empty. Export it again, or remove it.")
     splits = [
         (skipped, delimiter, line.split(delimiter)) for skipped, line in enumerate(head) for delimiter in DELIMITERS
     ]
-    if not "".join(head).strip():
-        raise PulseError(f"{path}: the file is empty. Export it again, or remove it.")
-    if (best := _header_among([cells for *_, cells in splits], keys)) is None:
+    best = _header_among([cells for *_, cells in splits], keys)
+    if best is None:
         raise _no_header(path, keys)
     skipped, delimiter, _ = splits[best]
-    options: dict[str, Any] = {"quoting": csv.QUOTE_NONE} if dialect == "unquoted" else {}
+
+    options: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
+    if dialect == "unquoted":
+        options["quoting"] = csv.QUOTE_NONE
     if dialect == "log" and _escapes_with_backslashes(path):
-        options = {"escapechar": "\\"}
-    reader = csv.reader(
-        chain(head[skipped:], lines), delimiter=delimiter, skipinitialspace=True, strict=True, **options
-    )
-    return reader, skipped, delimiter
+        options["escapechar"] = "\\"
+    try:
+        joined = _joined_header(list(csv.reader(head, **options)), skipped) if dialect == "plain" else None
+    except csv.Error:
+        joined = None  # Reading the rows will name the fault.
+    try:
+        if joined:
+            skipped, header = joined
+            reader = csv.reader(chain(head, lines), strict=True, **options)
+            *above, _ = islice(reader, skipped + 1)
+        else:
+            above = [line.rstrip("\n").split(delimiter) for line in head[:skipped]]
+            reader = csv.reader(chain(head[skipped:], lines), strict=True, **options)
+            header = next(reader)
+    except csv.Error as error:
+        raise _unparsed(path, skipped + 1, error) from None
+    return Sheet(header, _despite_errors(reader, delimiter) if dialect in LOGS else reader, above, delimiter, encoding)
+
+
+def _despite_errors(reader: Any, delimiter: str) -> Iterator[list[str] | None]:
+    """None for each line that a broken quote has made useless."""
+    while True:
+        before = reader.line_num
+        try:
+            row = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            row = None
+        n_lines = reader.line_num - before
+        if row is None or (n_lines > 1 and _holds_more_rows(row, delimiter)):
+            yield from [None] * n_lines
+        else:
+            yield row
 
 
 def _escapes_with_backslashes(path: File) -> bool:
     lead = 0
-    for line in read_lines(path, repair=True):
+    for line in read_log_lines(path):
         if '"' in line:
             lead += len(re.findall(r'\\"(?!")', line)) - len(re.findall(r'(?<!\\)""\w', line))
     return lead > 0
 
 
-def _excel_rows(path: File, keys: set[str], sheet: str | None) -> tuple[Rows, int, str]:
+def _open_excel(path: File, keys: set[str], sheet: str | None) -> Sheet:
     sheets = read_sheets(path)
     if sheet is not None and sheet not in sheets:
         raise PulseError(f"{path}: there is no sheet named {sheet}. {suggest(sheet, sheets)}")
@@ -156,7 +265,26 @@ def _excel_rows(path: File, keys: set[str], sheet: str | None) -> tuple[Rows, in
     if len(found) > 1 and keys:
         raise PulseError(f"{path}: the sheets {', '.join(found)} all have these columns. Name one in `sheet`.")
     name, skipped = next(iter(found.items()))
-    return iter(sheets[name][skipped:]), skipped, ","
+    rows = sheets[name]
+    skipped, header = _joined_header(rows[:HEADER_WITHIN_ROWS], skipped) or (skipped, rows[skipped])
+    return Sheet(header, iter(rows[skipped + 1 :]), rows[:skipped])
+
+
+def _joined_header(rows: list[list[str]], found_at: int) -> tuple[int, list[str]] | None:
+    """ExpiWell names its questions in one row, and the columns to their left some rows lower.
+
+    This gives the lower row's position and all the names, if the header that was found is part of such a one.
+    """
+    filled = [{column for column, cell in enumerate(row) if cell.strip()} for row in rows]
+    for upper, right in enumerate(filled[: found_at + 1]):
+        lower = next((position for position in range(upper, len(rows)) if 0 in filled[position]), None)
+        if not right or lower is None or filled[lower] != set(range(min(right))):
+            continue
+        names = rows[lower][: min(right)] + rows[upper][min(right) :]
+        has_answers = any(right & own and 0 in own for own in filled[lower + 1 :])
+        if has_answers and len(filled[lower]) > 1 and all(re.match(r"[^\W\d]", names[one]) for one in filled[lower]):
+            return lower, names
+    return None
 
 
 def _header_among(rows: list[list[str]], keys: set[str]) -> int | None:

@@ -3,20 +3,23 @@
 import codecs
 import gzip
 import io
+import json
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
+import charset_normalizer
 import pyarrow as pa
 import yaml
 
 from pulse_utils.errors import PulseError
 
 File = Path | zipfile.Path
-CHUNK = 1 << 20
+WINDOWS = "cp1252"
 LONGEST_LINE = 10_000_000
 # Sensor logs pack to a tenth or a twentieth.
 MOST_UNPACKING, SMALL_BYTES = 200, 100_000_000
@@ -24,9 +27,8 @@ MOST_UNPACKING, SMALL_BYTES = 200, 100_000_000
 
 def check_archive(path: File, members: list[zipfile.ZipInfo], most_bytes: int) -> None:
     """Refuse at once, by its table of contents, what would take too long or too much memory."""
-    packed, unpacked = (
-        sum(sizes) for sizes in zip((0, 0), *((one.compress_size, one.file_size) for one in members), strict=True)
-    )
+    packed = sum(member.compress_size for member in members)
+    unpacked = sum(member.file_size for member in members)
     if unpacked > min(most_bytes, max(SMALL_BYTES, MOST_UNPACKING * packed)):
         raise PulseError(
             f"{path}: it unpacks to {unpacked / 1e9:,.1f} GB, and the limit is {most_bytes / 1e9:g} GB and "
@@ -47,43 +49,65 @@ def open_bytes(path: File) -> Iterator[IO[bytes]]:
         raise PulseError(f"{path}: cannot be read ({cause}). Check the path, and that the file is whole.") from None
 
 
-def read_lines(path: File, repair: bool = False) -> Iterator[str]:
-    """Lines that end in \\n. `repair` is for phones' logs, where a broken character or a NUL is no reason to stop."""
-    encoding = _encoding(path, repair)
-    with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding, "replace" if repair else "strict") as lines:
+def encoding_of(path: File, otherwise: str | None = None) -> str:
+    """A file that is valid Unicode is read as that. Any other is in the encoding named `otherwise`, or Windows-1252."""
+    with open_bytes(path) as raw:
+        content = raw.read()
+    if otherwise and content.isascii():
+        return otherwise
+    with suppress(UnicodeError):  # The library is not asked about these: it takes a UTF-8 "€5" for Windows-1252.
+        content.decode(unicode := json.detect_encoding(content))
+        return unicode
+    # Its limit on mess tells damaged UTF-8 from Windows-1252. On other files it would refuse a tenth of short tables.
+    limit = math.inf if content.decode("utf-8", "ignore").isascii() else 0.2
+    if not otherwise and not charset_normalizer.from_bytes(content, threshold=limit, cp_isolation=[WINDOWS]):
+        raise _not_text(path, "UTF-8, UTF-16 or Windows-1252")
+    return otherwise or WINDOWS
+
+
+def read_lines(path: File, encoding: str, errors: str = "strict") -> Iterator[str]:
+    """Lines that end in \\n."""
+    with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding, errors) as lines:
         try:
             for line in iter(lambda: lines.readline(LONGEST_LINE), ""):
                 if len(line) == LONGEST_LINE:
                     raise PulseError(
                         f"{path}: a line has over {LONGEST_LINE:,} characters. Check that this is the right file."
                     )
-                if "\0" in line and not repair:
+                if "\0" in line and errors == "strict":
                     raise UnicodeError
                 yield line.replace("\0", "")
         except UnicodeError:
-            raise PulseError(f"{path}: this is not text in a known encoding. Save it as UTF-8.") from None
+            raise _not_text(path, encoding) from None
 
 
-def _encoding(path: File, repair: bool) -> str:
-    decoder, n_beyond_ascii, n_broken = codecs.getincrementaldecoder("utf-8")("replace"), 0, 0
+def read_log_lines(path: File) -> Iterator[str]:
+    """A phone writes UTF-8, and a broken character or a NUL is no reason to stop. A marked UTF-16 copy works too."""
+    return read_lines(path, json.detect_encoding(first_bytes(path)), "pulse-log")
+
+
+def _as_windows(error: Any) -> tuple[str, int]:
+    """A log that a spreadsheet has saved again may hold accents in Windows-1252."""
+    return error.object[error.start : error.end].decode(WINDOWS, "replace"), error.end
+
+
+codecs.register_error("pulse-log", _as_windows)
+
+
+def first_bytes(path: File) -> bytes:
     with open_bytes(path) as raw:
-        chunk = raw.read(CHUNK)
-        if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf-16"
-        if len(chunk) >= 8 and (chunk[1:8:2] == bytes(4)) != (chunk[:8:2] == bytes(4)):
-            return "utf-16-le" if chunk[0] else "utf-16-be"
-        while chunk:
-            text = decoder.decode(chunk)
-            n_beyond_ascii += len(text) - len(text.encode("ascii", "ignore"))
-            n_broken += text.count("\ufffd") - chunk.count("\ufffd".encode())
-            chunk = raw.read(CHUNK)
-    n_broken += len(decoder.decode(b"", final=True))
-    # Windows-1252 is seldom valid UTF-8, so a file that mostly is has been damaged, and must not become mojibake.
-    return "cp1252" if n_broken > 0 and n_broken >= n_beyond_ascii / 2 else "utf-8-sig"
+        return raw.read(1000)
+
+
+def _not_text(path: File, encoding: str) -> PulseError:
+    return PulseError(
+        f"{path}: this is not text in {encoding}. Save it as UTF-8. For a table, you can also name its `encoding` in "
+        "the mapping or in study.yaml, as in `encoding: cp932` for Japanese."
+    )
 
 
 def read_text(path: File) -> str:
-    return "".join(read_lines(path))
+    return "".join(read_lines(path, encoding_of(path)))
 
 
 class _NoRepeatsLoader(yaml.SafeLoader):

@@ -35,6 +35,16 @@ class Spelling(BaseModel):
     repeated_hour: Literal["first", "second"] | None = None
     excel_dates: Literal["1900", "1904"] | None = None
     decimal_mark: Literal[".", ","] | None = None
+    encoding: str | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f"{name!r} is not an encoding. Use a name such as cp932, gbk, cp949 or cp1251.") from None
+        return name
 
     @field_validator("excel_dates", mode="before")
     @classmethod
@@ -50,6 +60,7 @@ class TimeColumn:
     values: pd.Series
     spelling: Spelling
     refuse: Refuse
+    on_skipped: Refuse  # for times that a clock change skips
 
     def read(self, zones: pd.Series, strict: bool) -> pd.Series:
         """UTC times. Unless `strict`, a number that is no plausible time is NaT."""
@@ -152,17 +163,20 @@ class TimeColumn:
 
     def _localised(self, naive: pd.Series, zones: pd.Series) -> pd.Series:
         times = pd.Series(pd.NaT, index=naive.index, dtype=UTC)
-        choice = self.spelling.repeated_hour
+        choice, is_skipped = self.spelling.repeated_hour, pd.Series(False, naive.index)
         for zone, local in naive.dropna().groupby(zones):
             which = "NaT" if choice is None else np.full(len(local), choice == "first")
             placed = local.dt.tz_localize(zone, ambiguous=which, nonexistent="NaT")
             times.loc[local.index] = placed.dt.tz_convert("UTC").astype(UTC)
-        self.refuse(
-            times.isna() & naive.notna(),
-            lambda row: (
-                f"{self.name} is {naive[row]}, which a clock change skips or repeats in {zones[row]}. "
-                "Add its UTC offset, as in 2024-11-03T01:30:00-04:00. For a repeated hour you can also set "
-                "`repeated_hour`: first or second."
-            ),
-        )
+            if len(unplaced := local[placed.isna()]):
+                is_skipped[unplaced.index] = unplaced.dt.tz_localize(zone, ambiguous=True, nonexistent="NaT").isna()
+
+        def problem(row: int) -> str:
+            fix = "Correct the time, or add its UTC offset."
+            if not is_skipped[row]:
+                fix = "Add its UTC offset, as in 2024-11-03T01:30:00-04:00, or set `repeated_hour`: first or second."
+            return f"{self.name} is {naive[row]}, which a clock change skips or repeats in {zones[row]}. {fix}"
+
+        self.on_skipped(is_skipped, problem)
+        self.refuse(times.isna() & naive.notna() & ~is_skipped, problem)
         return times

@@ -39,9 +39,8 @@ class Meter:
             margin = spec.silent_after // MICROSECOND if spec.shape == "episodes" else 0
             events = self.past.events(stream, int(windows.start.min()) - margin)
             pieces = clip(events.start, events.end, windows)
-            if windows.as_then and spec.known_after:
-                logged_from = events.start[pieces.row] + spec.known_after // MICROSECOND
-                pieces = pieces.where(logged_from < windows.end[pieces.window])
+            if windows.as_then and spec.shape == "episodes":
+                pieces = pieces.where(events.known_from[pieces.row] < windows.end[pieces.window])
             self._clipped[stream] = events, pieces
         return self._clipped[stream]
 
