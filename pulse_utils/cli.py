@@ -1,25 +1,42 @@
 """The `pulse` command. Each subcommand imports what it needs, so that help comes quickly."""
 
+import io
+import json
+import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
 import click
 
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import RESUMES, PulseError, show_warnings_plainly, why_stopped
+
+KEPT = {
+    "run": RESUMES,
+    "import": "The study holds all of this import or none of it, so it is safe to run again.",
+    "forget": "The study is whole. Run the command again to finish.",
+    "init": "The files that were copied are kept.",
+}
 
 
 class Commands(click.Group):
     """Shows the user's errors as a sentence, and keeps tracebacks for bugs."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):  # A console that is not UTF-8 cannot show every name.
+                stream.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                show_warnings_plainly()
+                return super().invoke(ctx)
         except PulseError as error:
             raise click.ClickException(str(error)) from None
-        except OSError as error:
-            if error.filename is None:
-                raise
-            raise click.ClickException(f"{error.filename}: {error.strerror}. Check the path and the disk.") from None
+        except BrokenPipeError:
+            raise  # Whoever was reading has left, and click ends quietly.
+        except (KeyboardInterrupt, MemoryError, OSError) as error:
+            kept = KEPT.get(ctx.invoked_subcommand or "", "No study or run was changed.")
+            raise click.ClickException(f"{why_stopped(error)} {kept}") from None
 
 
 @click.group(cls=Commands)
@@ -99,7 +116,7 @@ def predict(
 
     parameters = gather_parameters(list(files), list(pairs)) | {"study": study}
     found = runs.predict(participant=participant, at=at, diary=diary, run=run, progress=True, **parameters)
-    click.echo(found.model_dump_json(indent=2))
+    click.echo(json.dumps(found.model_dump(mode="json"), indent=2))  # in ASCII, so that any console keeps it valid
 
 
 @main.command()
@@ -112,17 +129,11 @@ def serve(study: str, participant: str, at: str, files: tuple[Path, ...], pairs:
     """Serve the eight tools over stdio, for one participant as of one moment. Peers are everyone else."""
     import anyio
 
-    from pulse_utils.agent.masking import Masker
-    from pulse_utils.runs.parameters.settings import gather_parameters, parse_settings
-    from pulse_utils.study import load_study
-    from pulse_utils.tools import Past, PeerPool, Toolbox
+    from pulse_utils.runs.parameters.settings import gather_parameters
+    from pulse_utils.runs.serving import toolbox_to_serve
     from pulse_utils.tools.server import serve_stdio
 
-    settings, loaded = parse_settings(gather_parameters(list(files), list(pairs))), load_study(study)
-    loaded = Masker(settings.terms()).study(loaded) if settings.mask else loaded  # The client may be a remote model.
-    others = set(loaded.participants["participant_id"]) - {participant}
-    peers = PeerPool(loaded, others, quoted=settings.peer_diaries)
-    anyio.run(serve_stdio, Toolbox(Past(loaded, participant, at), peers))
+    anyio.run(serve_stdio, toolbox_to_serve(study, participant, at, gather_parameters(list(files), list(pairs))))
 
 
 @main.command()
@@ -146,18 +157,22 @@ def check(study: str, surveys: int) -> None:
 @click.option("--yes", is_flag=True, help="Delete what is found without asking.")
 def forget(study: Path, participant: str, outputs: tuple[Path, ...], yes: bool) -> None:
     """Remove a participant from STUDY, and offer to delete the runs and caches that used them."""
-    import shutil
-
     from pulse_utils import ethics
+    from pulse_utils.ethics.traces import Search
 
     roots = [Path.cwd(), *outputs]
-    traces = ethics.traces_of(study, participant, roots)
+    traces = Search(study.expanduser(), participant).under(roots)  # first, while their diaries can be looked for
     click.echo(ethics.forget(study, participant))
-    click.echo(f"Under {' and '.join(map(str, roots))}, {len(traces)} files and folders used them.")
-    for path, how in traces.items():
+    places = " and ".join(map(str, roots))
+    click.echo(f"Under {places}, PULSE made {len(traces.ours)} files and folders from their data.")
+    for path, how in traces.ours.items():
         click.echo(f"  {path}: {how}")
-    if traces and (yes or click.confirm("Delete these? Runs on a language model would have to be paid for again")):
-        for path in traces:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-        click.echo("They are deleted.")
+    if traces.doubtful:
+        click.echo("These may hold their data too, and will not be deleted. Check them yourself:")
+    for path, why in traces.doubtful.items():
+        click.echo(f"  {path}: {why}")
+    question = "Delete what PULSE made? Runs on a language model would have to be paid for again"
+    if traces.ours and (yes or click.confirm(question)):
+        traces.delete()
+        click.echo("What PULSE made is deleted.")
     click.echo("Your exports, copies elsewhere and whatever a remote model was sent are beyond this command.")

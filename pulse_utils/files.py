@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import RESUMES, PulseError
 
 
 def whole_lines(path: Path) -> list[bytes]:
@@ -55,6 +55,5 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise PulseError(
-            f"{path}: cannot be written ({error.strerror}). Make room on the disk, or check its permissions. "
-            "Finished surveys are kept, and running again resumes."
+            f"{path}: cannot be written ({error.strerror}). Make room on the disk, or check its permissions. {RESUMES}"
         ) from None

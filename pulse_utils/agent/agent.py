@@ -1,11 +1,14 @@
 """One prediction from start to finish: the briefing, the loop and the reflection."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
 import anyio
 from mcp import Client
+from mcp.server.lowlevel import Server
 from mcp.types import LATEST_PROTOCOL_VERSION
 
 from pulse_utils.agent.answer import Answer, answer_form
@@ -16,6 +19,7 @@ from pulse_utils.agent.loop import MAX_REPAIRS, Status, investigate, run_call
 from pulse_utils.agent.memory import Memory, Reflection, feedback, remember
 from pulse_utils.agent.prompts import render
 from pulse_utils.agent.voting import vote
+from pulse_utils.errors import first_error
 from pulse_utils.study import Study
 from pulse_utils.tools import Past, PeerPool, make_server
 from pulse_utils.tools.clock import MICROSECOND
@@ -35,6 +39,16 @@ class Investigation:
     conversation: Conversation
     status: Status
     answer: Answer | None
+
+
+@asynccontextmanager
+async def _client_of(server: Server[Any]) -> AsyncIterator[Client]:
+    """The client would wrap an error in groups, where no caller could catch it."""
+    try:
+        async with Client(server, **OUR_OWN_SERVER) as client:
+            yield client
+    except ExceptionGroup as errors:
+        raise first_error(errors) from None
 
 
 def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
@@ -77,7 +91,7 @@ class Agent:
         max_turns = self.max_turns if condition.agentic else min(self.max_turns, 1 + MAX_REPAIRS)
         system = self._system_prompt(tuple(toolbox.names), max_turns)
         server = make_server(toolbox, findings=self.model.reads_findings)
-        async with Client(server, **OUR_OWN_SERVER) as tools:
+        async with _client_of(server) as tools:
             for call in handed_calls(condition, toolbox.names, past, diary):
                 briefing.evidence.append(await run_call(call, tools))
             offered = [*(toolbox.specs() if condition.agentic else []), form.spec]

@@ -44,7 +44,7 @@ class ClaudeModel:
 
     async def _write(self, prompt: str) -> Step:
         step = await self._send(messages=[{"role": "user", "content": prompt}])
-        return step.model_copy(update={"text": ""}) if step.stop == "refusal" else step
+        return step.model_copy(update={"text": ""}) if step.stop in ("refusal", "rejected") else step
 
     async def _send(self, **request: Any) -> Step:
         return await self.send({"model": self.model, "max_tokens": self.max_tokens} | request)

@@ -95,6 +95,10 @@ def control_files() -> dict[str, Path]:
     return project_files("params/controls", "*.yaml")
 
 
+def condition_files() -> dict[str, Path]:
+    return control_files() | project_files("params/conditions", "*.yaml")
+
+
 def choose_controls(names: tuple[str, ...] | None) -> list[str]:
     """The controls that the `controls` parameter asks for."""
     files = control_files()
@@ -108,7 +112,7 @@ def choose_controls(names: tuple[str, ...] | None) -> list[str]:
 
 def load_condition(name: str, **switches: Any) -> Condition:
     """The condition of that name, with any switch that is not None in place of its file's."""
-    files = control_files() | project_files("params/conditions", "*.yaml")
+    files = condition_files()
     given = {switch: value for switch, value in switches.items() if value is not None}
     if name not in files and not set(DEFINING) <= set(given):
         raise PulseError(
@@ -117,7 +121,7 @@ def load_condition(name: str, **switches: Any) -> Condition:
         )
     place = str(files.get(name, f"condition {name}"))
     stored = read_yaml(files[name]) if name in files else {}
-    # The file may hold other notebook parameters, which are papermill's to pass on. A misspelt switch is an error.
+    # The file may hold other notebook parameters, which are the run's to obey. A misspelt switch is an error.
     stored = {switch: value for switch, value in stored.items() if closest(switch, SWITCHES)}
     try:
         condition = Condition.model_validate(stored | given | {"condition": name})

@@ -16,8 +16,8 @@ import anthropic
 import anyio
 from tqdm import tqdm
 
-from pulse_utils.agent.conversation import Call, Step, Stop, Usage
-from pulse_utils.errors import PulseError
+from pulse_utils.agent.conversation import Call, RejectedError, Step, Stop, Usage, mended
+from pulse_utils.errors import RESUMES, PulseError
 
 ANTHROPIC_URL = "https://api.anthropic.com"
 PLACEHOLDER_KEY = "no-key"
@@ -27,9 +27,14 @@ STOPS: dict[str | None, Stop] = {
     "max_tokens": "cut_off",
     "schema_enforcement_failed": "cut_off",
 }
-TOO_LONG = ("prompt is too long", "exceeds the available context size")  # Anthropic's words, and llama.cpp's
+# In the words of Anthropic, llama.cpp, vLLM and gateways
+TOO_LONG = (
+    "(prompt|input) is too long|exceeds the available context size|maximum context length is|maximum model length"
+    "|context.length.exceeded|exceeds? (the )?context (limit|window)"
+)
 NO_CREDIT = "credit balance|insufficient.(quota|funds)|usage limits?\\b.*regain|spend limit"
 PASSING = (408, 409, 429)  # and every 5xx
+FOR_EVERY_SURVEY = (401, 402, 404, 429)  # Any other fault may lie in one survey's text.
 FIRST_WAIT_S, LONGEST_WAIT_S, LONGEST_ASKED_WAIT_S = 0.5, 60, 900
 FIXES = {
     401: "Check the key in the variable that api_key_env names.",
@@ -76,44 +81,53 @@ class Connection:
     _quiet_until: float = 0
     _has_answered: bool = False
 
-    async def send(self, request: dict[str, Any]) -> Step:
+    async def send(self, request: dict[str, Any], max_retries: int | None = None) -> Step:
+        """A request that may be at fault itself ends in `RejectedError`."""
+        retries = self.max_retries if max_retries is None else min(max_retries, self.max_retries)
         for attempt in count():
             while (wait := self._quiet_until - time.monotonic()) > 0:
                 await anyio.sleep(wait)
             try:
-                step = _step(await self.client.messages.create(**request))
+                step = mended(_step(await self.client.messages.create(**request)))
                 self._has_answered = True
                 return step
             except anthropic.APIStatusError as error:
                 status, cause = error.status_code, _cause(error)
-                if status == 413 or (status == 400 and any(words in cause for words in TOO_LONG)):
+                if status == 413 or (status != 429 and re.search(TOO_LONG, cause, re.IGNORECASE)):
                     return Step(stop="context_window", usage=Usage(requests=1))
                 if status == 402 or re.search(NO_CREDIT, cause, re.IGNORECASE):
-                    raise self._stopped(cause, "Add credit to the account, or raise its limit.") from None
+                    raise self._stopped(402, cause, "Add credit to the account, or raise its limit.") from None
                 if status < 500 and status not in PASSING:
-                    raise self._stopped(cause, FIXES.get(status, "Check the model's parameters.")) from None
-                asked, patience = _asked_wait(error.response.headers), self.max_retries
+                    raise self._stopped(status, cause, FIXES.get(status, "Check the model's parameters.")) from None
+                asked, patience = _asked_wait(error.response.headers), retries
             # The SDK passes on whatever a broken reply makes its parser raise.
-            except (anthropic.APIError, ValueError, TypeError, AttributeError) as error:
-                cause = (
-                    error.message if isinstance(error, anthropic.APIConnectionError) else "the reply is not a message"
-                )
+            except (anthropic.APIError, ValueError, TypeError, AttributeError, RecursionError) as error:
+                is_cut_off = isinstance(error, anthropic.APIConnectionError)
+                status, cause = 0, str(error) if is_cut_off else "the reply is not a message"
                 # From a server that has never answered, this is likelier to be a wrong address than an outage.
-                asked, patience = None, self.max_retries if self._has_answered else min(self.max_retries, 3)
-            if attempt >= patience or (asked or 0) > LONGEST_ASKED_WAIT_S:
+                asked, patience = None, retries if self._has_answered else min(retries, 3)
+            if (asked or 0) > LONGEST_ASKED_WAIT_S:
+                raise self._stopped(429, cause, f"That was try {attempt + 1}, and the server asks for a long wait.")
+            if attempt >= patience:
                 break
             wait = min(FIRST_WAIT_S * 2**attempt, LONGEST_WAIT_S) * random.uniform(0.75, 1) if asked is None else asked
             if wait > 5:
                 tqdm.write(f"{self._about(cause)} Waiting {wait:.0f} s.", sys.stderr)
             self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
-        raise self._stopped(cause, f"That was try {attempt + 1}. Check the server, base_url and the connection.")
+        fix = f"That was try {attempt + 1}. Check the server, base_url and the connection."
+        raise self._stopped(status, cause, fix)
 
     def _about(self, cause: str) -> str:
         cause = " ".join(cause.replace(self.client.api_key or PLACEHOLDER_KEY, "[key]").split()).rstrip(".")
         return f"{self.model} at {self.client.base_url.host}: {cause:.400}."
 
-    def _stopped(self, cause: str, fix: str) -> PulseError:
-        return PulseError(f"{self._about(cause)} {fix} Finished surveys are kept, and running again resumes.")
+    def _stopped(self, status: int, cause: str, fix: str) -> PulseError:
+        about = self._about(cause).encode("utf-8", "replace").decode()
+        if status in FOR_EVERY_SURVEY:
+            return PulseError(f"{about} {fix} {RESUMES}")
+        error = RejectedError(f"{about} {fix} {RESUMES}")
+        error.cause = about
+        return error
 
 
 def _cause(error: anthropic.APIStatusError) -> str:

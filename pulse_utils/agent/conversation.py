@@ -1,14 +1,23 @@
 """What passes between the loop and a model."""
 
+import json
+import re
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol
 
 from pydantic import BaseModel, Field
 
 from pulse_utils.agent.answer import Answer
+from pulse_utils.errors import PulseError
 from pulse_utils.tools.toolbox import ToolSpec
 
-Stop = Literal["complete", "cut_off", "refusal", "context_window"]
+Stop = Literal["complete", "cut_off", "refusal", "context_window", "rejected"]
+
+
+class RejectedError(PulseError):
+    """The server gave no reply to a request. It may be down, or it may turn away only this one."""
+
+    cause = ""  # as the server put it
 
 
 class Usage(BaseModel):
@@ -51,6 +60,23 @@ class Step(BaseModel):
     usage: Usage = Field(default_factory=Usage)
     probabilities: dict[str, float] = Field(default_factory=dict, exclude=True)
     blocks: list[Any] = Field(default_factory=list, exclude=True)  # the reply as it came, to be sent back untouched
+
+    def in_full(self) -> dict[str, Any]:
+        """With the fields that a record leaves out, and that are needed to go on from this reply."""
+        calls = [call.model_dump() | {"is_whole": call.is_whole} for call in self.calls]
+        return self.model_dump() | {"calls": calls, "blocks": self.blocks}
+
+
+def mended(step: Step) -> Step:
+    """A reply that can be stored and sent back: half an emoji is replaced, and each call gets an id of its own."""
+    text = re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(step.in_full(), ensure_ascii=False))
+    step, taken = Step.model_validate_json(text), {""}
+    blocks = [block for block in step.blocks if block.get("type") == "tool_use"]
+    for call, block in zip(step.calls, blocks, strict=True):
+        while call.id in taken:
+            call.id = block["id"] = f"{call.id}_{len(taken)}"
+        taken.add(call.id)
+    return step
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pulse_utils.agent.conversation import Call, Conversation, Model, Step
 from pulse_utils.agent.prompts import render
 from pulse_utils.tools.scope import ToolError
 
-Status = Literal["ok", "invalid_answer", "turn_cap", "refusal", "context_window"]
+Status = Literal["ok", "invalid_answer", "turn_cap", "refusal", "context_window", "rejected"]
 MAX_REPAIRS = 2
 
 
@@ -22,7 +22,7 @@ async def investigate(
     while True:
         step = await model.reply(conversation)
         conversation.steps.append(step)
-        if step.stop == "refusal" or step.stop == "context_window":
+        if step.stop == "refusal" or step.stop == "context_window" or step.stop == "rejected":
             return step.stop, None
         if answer := _submitted(step, form):
             return "ok", answer

@@ -7,14 +7,41 @@ from dataclasses import replace
 
 from pulse_utils.study import Study
 
-DOMAINS = "com|org|net|edu|gov|info|io|ly|uk|de|fr|nl|ca|au|eu|ch"
+# Thai, Lao, Chinese, Japanese and Korean put no space around an address or a number.
+UNSPACED = "\u0e00-\u0eff\u3000-\ud7af\uff61-\uff9f"
+LETTER = rf"[^\W{UNSPACED}]"
+IN_A_NAME = rf"(?:{LETTER}|[.+%'-])"
+LABEL = rf"(?:{LETTER}|-)+"
+IN_A_PATH = rf"\s{UNSPACED}\uff01-\uff60"
+PATH = rf"[^{IN_A_PATH}]*[^{IN_A_PATH}.,;:!?)\"']"
+DOMAINS = "com|org|net|edu|gov|info|io|ly|uk|de|fr|nl|ca|au|eu|ch|cn|jp|kr|tw|hk"
+SEPARATOR = r"[ ()./\u00a0\u202f\u2010-\u2015\u2212\u3000\u30fc\uff08\uff09\uff0d\uff0e-]"
 PATTERNS = {
-    "email": r"(?<![\w.+%'-])[\w.+%'-]+@[\w-]+(?:\.[\w-]+)+",
-    "url": rf"\b(?:(?:https?|ftp)://|www\.)\S*[^\s.,;:!?)\"']|(?<![\w.-])(?:[\w-]+\.){{1,5}}(?:{DOMAINS})\b(?:/\S*[^\s.,;:!?)\"'])?",
-    "phone": r"(?<![\w:])\+?\(?\d(?:[ ()./\u00a0\u2010-\u2015-]{0,3}\d){6,}(?!\d|:\d)",
+    "email": rf"(?:(?<!{IN_A_NAME}){IN_A_NAME}+|[{UNSPACED}]{{1,4}})[@\uff20]{LABEL}(?:\.{LABEL})+",
+    "url": (
+        rf"(?<!{LETTER})(?:(?:https?|ftp)://|www\.){PATH}"
+        rf"|(?<!{LETTER})(?<![.-])(?:{LABEL}\.){{1,5}}(?:{DOMAINS})(?!{LETTER})(?:/{PATH})?"
+    ),
+    "phone": rf"(?<!\d)(?<!\d:)[+\uff0b]?[(\uff08]?\d(?:{SEPARATOR}{{0,3}}\d){{6,}}(?!\d|:\d)",
 }
+
 # These have as many digits as a phone number, and say something of the day.
-NOT_PHONES = r"(?:19|20)\d\d([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:19|20)\d\d"
+YEAR = r"(?:19|20)\d\d"
+DATE = "|".join(rf"{YEAR}{mark}\d\d?{mark}\d\d?|\d\d?{mark}\d\d?{mark}{YEAR}" for mark in ("-", "/", r"\."))
+TIME = r"(?:[01]?\d|2[0-4])\.[0-5]\d"
+TO = r"\s?[\u2010-\u2015-]\s?"
+THOUSANDS = r"[1-9]\d?[\s.]\d{3}"
+ROUND = rf"{THOUSANDS}|[1-9]\d{{0,3}}00"
+MOMENT = rf"(?:{DATE}|{TIME})"
+NO_PART_OF_A_PHONE = rf"(?<![^\s(])(?:{MOMENT}(?:{TO}{MOMENT})?|{THOUSANDS}{TO}{THOUSANDS})(?![-./]?\d)"
+NO_WHOLE_PHONE = rf"\(?(?:(?:{ROUND}){TO}(?:{ROUND})|{YEAR}{TO}{YEAR}|[1-9][\s.]\d{{3}}[\s.]000)"
+
+
+def _is_a_phone(digits: str) -> bool:
+    if digits.startswith("+"):
+        return True
+    rest = re.sub(NO_PART_OF_A_PHONE, "_", digits)
+    return bool(re.search(PATTERNS["phone"], rest)) and not re.fullmatch(NO_WHOLE_PHONE, digits)
 
 
 class Masker:
@@ -28,8 +55,8 @@ class Masker:
 
     def __call__(self, text: str) -> str:
         def mask(found: re.Match[str]) -> str:
-            is_date = found.lastgroup == "phone" and re.fullmatch(NOT_PHONES, found[0])
-            return found[0] if is_date else f"[{found.lastgroup}]"
+            is_harmless = found.lastgroup == "phone" and not _is_a_phone(found[0])
+            return found[0] if is_harmless else f"[{found.lastgroup}]"
 
         return self._pattern.sub(mask, unicodedata.normalize("NFC", text))
 
@@ -46,4 +73,5 @@ class Masker:
 def _as_a_word(term: str) -> str:
     """Ann is not in annual. A script that is written without spaces has no edges to wait for."""
     pattern = r"\s+".join(re.escape(word).replace("'", "['\u2019]") for word in term.split())
-    return pattern if re.search("[\u0e00-\u0eff\u3040-\ud7af]", term) else rf"(?<![^\W_]){pattern}(?![^\W_])"
+    edge = rf"[^\W_{UNSPACED}]"
+    return pattern if re.search(f"[{UNSPACED}]", term) else rf"(?<!{edge}){pattern}(?!{edge})"

@@ -1,97 +1,103 @@
-"""`pulse forget`: removing a participant who withdraws, and finding what was made from their data."""
+"""Removing a participant who withdraws from a study folder."""
 
-import json
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from pulse_utils.errors import PulseError, suggest
-from pulse_utils.runs import Run
-from pulse_utils.runs.parameters.design import folder_name
-from pulse_utils.study import Study, load_study
-from pulse_utils.study.folder import WITHDRAWN, read_config, table_files, withdrawn_from
-from pulse_utils.study.reading import read_table
-from pulse_utils.study.saving import ORIGINALS, changing
+from pulse_utils.importers.table.history import HISTORY
+from pulse_utils.study import Study
+from pulse_utils.study.config import StateRule, StudyConfig
+from pulse_utils.study.folder import SUFFIXES, WITHDRAWN, load_tables, read_config, withdrawn_from
+from pulse_utils.study.reading import Columns, read_table
+from pulse_utils.study.reading.sheets import copy_without_rows
+from pulse_utils.study.saving import LOCK, ORIGINALS, VERSIONS, changing, locked, with_versions
 from pulse_utils.study.sensing import ROWS_IN_A_GROUP
-
-# These pool everyone's data, so no part of them can be kept.
-DERIVED = ("cache", "baselines", "dry_run", "earlier", "tables", "figures", "index.html")
 
 
 def forget(folder: str | Path, participant: str) -> str:
     """Remove their rows from every table of a study folder, and keep later imports from bringing them back."""
     folder = Path(folder).expanduser()
     read_config(folder)  # Raises for what is no study.
-    originals = [path for path in folder.glob(f"{ORIGINALS}/*") if path.suffix.lower() in (".csv", ".parquet")]
-    counts, people, withdrawn = {}, set(), withdrawn_from(folder)
-    with changing(folder) as draft:
-        for path in [*table_files(folder).values(), *originals]:
-            table, name = read_table(path, ["participant_id"]), path.relative_to(folder)
-            ids = table["participant_id"].astype("str").str.strip()
-            people |= set(ids.dropna().unique())
+    with locked(folder), changing(folder) as draft:
+        config, withdrawn = read_config(folder), withdrawn_from(folder)
+        counts, people, searched = {}, set(), set()
+        for path, ids in _ids_in_tables(folder, config):
+            name = path.relative_to(folder)
+            people |= set(ids.unique())
+            searched.add(path)
             if (is_theirs := ids == participant).any():
                 counts[name.as_posix()] = is_theirs.sum()
-                _write(table[~is_theirs], draft / name)
+                (draft / name).parent.mkdir(exist_ok=True)
+                if path.suffix.lower() == ".parquet":
+                    _copy_parquet(path, is_theirs, draft / name)
+                else:
+                    copy_without_rows(path, set(ids.index[is_theirs]), draft / name, config.encoding)
         if not counts and participant not in withdrawn:
             raise PulseError(f"{folder} has no participant {participant!r}. {suggest(participant, sorted(people))}")
-        (draft / WITHDRAWN).write_text("".join(f"{one}\n" for one in sorted({*withdrawn, participant})), "utf-8")
+        texts = {WITHDRAWN: "".join(f"{one}\n" for one in sorted({*withdrawn, participant}))}
+        if counts:
+            texts |= with_versions(folder, digests_of(study_in(folder)))
+        for file_name, text in texts.items():
+            (draft / file_name).write_text(text, "utf-8")
+
     removed = ", ".join(f"{n:,} of {name}" for name, n in counts.items()) or "none were left"
-    return f"Removed the rows of {participant}: {removed}. Their id stays in {WITHDRAWN}, so that imports skip it."
+    lines = [f"Removed the rows of {participant}: {removed}. Their id stays in {WITHDRAWN}, so that imports skip it."]
+    if strays := _strays(folder, searched):
+        lines.append("The study folder also holds these, which were not searched. Check them yourself:")
+        lines += [f"  {path}" for path in strays]
+    return "\n".join(lines)
 
 
-def _write(table: pd.DataFrame, path: Path) -> None:
-    path.parent.mkdir(exist_ok=True)
-    if path.suffix.lower() == ".parquet":
-        table.to_parquet(path, index=False, row_group_size=ROWS_IN_A_GROUP)
-    else:
-        table.to_csv(path, sep=table.attrs["delimiter"], index=False, encoding="utf-8-sig")
+def study_in(folder: Path) -> Study | None:
+    """None if it does not load, as when its last participant has gone. That must not stop a withdrawal."""
+    config = read_config(folder)
+    files = {name: path for path, name in _tables(folder, config).items()}
+    with suppress(PulseError):
+        return load_tables(files, config) if "participants" in files else None
+    return None
 
 
-def traces_of(folder: str | Path, participant: str, roots: Iterable[str | Path] = (".",)) -> dict[Path, str]:
-    """The runs, caches and results under `roots` that used a participant, each with how."""
-    folder, found = Path(folder).expanduser(), {}
-    config, study = read_config(folder), None
-    with suppress(PulseError):  # With its last participant gone, a study no longer loads.
-        study = load_study(folder)
-    for output in dict.fromkeys(path for root in roots for path in _output_folders(Path(root).expanduser())):
-        runs = {run: run.manifest for run in (Run(path.parent) for path in output.glob("runs/*/manifest.json"))}
-        runs = {run: manifest for run, manifest in runs.items() if manifest.study == config.name}
-        if not runs and not _has_other_signs(output, config.name, config.source, study):
-            continue
-        for run, manifest in runs.items():
-            if any(participant in fold["evaluated"] for fold in manifest.split):
-                found[run.folder] = "a run that evaluated them"
-            elif any(participant in fold["training"] for fold in manifest.split):
-                found[run.folder] = "a run that had them as a peer"
-        found |= {output / name: "made from everyone's data" for name in DERIVED if (output / name).exists()}
-        for page in output.glob("notebooks/*.*"):
-            if page.suffix == ".html" or b'"papermill"' in page.read_bytes():  # not the user's own sources
-                found[page] = "an executed notebook"
-    return dict(sorted(found.items()))
+def _tables(folder: Path, config: StudyConfig) -> dict[Path, str]:
+    """The study's own, each with its name. Unlike loading, this is not stopped by a stray file among them."""
+    names = {"participants", "surveys", *(f"sensing/{stream}" for stream in config.all_streams)}
+    files = sorted(path for path in [*folder.iterdir(), *folder.glob("sensing/*")] if path.suffix.lower() in SUFFIXES)
+    found = {path: path.relative_to(folder).with_suffix("").as_posix().lower() for path in files}
+    return {path: name for path, name in found.items() if name in names}
 
 
-def _output_folders(root: Path) -> Iterator[Path]:
-    if not root.is_dir():
-        raise PulseError(f"{root}: this is not a folder. Name one that holds results.")
-    for here, inner, _ in os.walk(root.resolve()):
-        if {"runs", *DERIVED} & set(inner):
-            yield Path(here)
-        inner[:] = sorted(name for name in inner if not name.startswith(".") and name not in ("records", *DERIVED))
+def digests_of(study: Study | None) -> set[str]:
+    """A run may have been made under any `state_rule`."""
+    if study is None:
+        return set()
+    configs = [study.config.model_copy(update={"state_rule": rule}) for rule in get_args(StateRule)]
+    return {replace(study, config=config).digest for config in configs}
 
 
-def _has_other_signs(output: Path, name: str, source: str, study: Study | None) -> bool:
-    """Whether a folder with no run of the study holds its results all the same."""
-    notes = [
-        *output.glob("baselines/manifest.json"),
-        *output.glob("dry_run/*/about.json"),
-        *output.glob("tables/*.csv"),
-    ]
-    signs = [f",{source},", f'"data": {json.dumps(source)}', *([study.digest] if study else [])]
-    return (
-        (output.parent.name, output.name) == ("outputs", folder_name(name))
-        or any(sign in path.read_text("utf-8", "replace") for path in notes for sign in signs)
-        or (study is not None and any(output.glob(f"cache/findings-*-{study.digest[:16]}")))
-    )
+def _ids_in_tables(folder: Path, config: StudyConfig) -> Iterator[tuple[Path, pd.Series]]:
+    """The study's own tables must be readable. Any other that is not counts as a stray."""
+    own = _tables(folder, config)
+    others = [*folder.glob("sensing/[!.~]*"), *folder.glob(f"{ORIGINALS}/*")]
+    for path in sorted({*own, *(path for path in others if path.suffix.lower() in SUFFIXES)}):
+        try:
+            table = Columns(str(path), read_table(path, ["participant_id"], encoding=config.encoding))
+            yield path, table.text("participant_id")
+        except PulseError:
+            if path in own:
+                raise
+
+
+def _copy_parquet(path: Path, unwanted: pd.Series, copy: Path) -> None:
+    pq.write_table(pq.read_table(path).filter(~unwanted.to_numpy()), copy, row_group_size=ROWS_IN_A_GROUP)
+
+
+def _strays(folder: Path, searched: set[Path]) -> list[Path]:
+    known = searched | {folder / name for name in ("study.yaml", HISTORY, WITHDRAWN, VERSIONS, LOCK)}
+    known |= set(folder.glob(f"{ORIGINALS}/study*.yaml"))
+    here = [*folder.iterdir(), *folder.glob("sensing/*"), *folder.glob(f"{ORIGINALS}/*")]
+    return sorted(set(here) - known - {folder / "sensing", folder / ORIGINALS})

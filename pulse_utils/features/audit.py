@@ -68,7 +68,8 @@ def clock_verdict(in_use: pd.DataFrame) -> tuple[bool | None, str]:
     """Whether the clocks agree, or None if that cannot be told, and the same in words. It reads `phone_in_use`.
 
     The stream with the tallest peak decides. A peak counts if it stands 0.1, and four standard errors, above the
-    shifts an hour to either side, since daily habits alone make only gentle hills.
+    shifts an hour to either side, since daily habits alone make only gentle hills. If the unshifted times do as well
+    as the peak, within two standard errors, it is a tie.
     """
     peaks = []
     for _, rows in in_use.groupby("stream"):
@@ -76,10 +77,16 @@ def clock_verdict(in_use: pd.DataFrame) -> tuple[bool | None, str]:
         height = share - np.fmax(*(share.reindex(share.index + hour).to_numpy() for hour in (-1, 1)))
         best = height.fillna(0).idxmax()
         if 0 in share.index and height[best] > max(0.1, 4 * np.sqrt(0.25 / n[best])):
-            peaks.append((height[best], best, share[best], share[0]))
+            peaks.append((height[best], best, share[best], share[0], 2 * np.sqrt(0.25 / n[best])))
     if not peaks:
         return None, "The clocks could not be checked: no stream shows a clear peak."
-    _, shift_h, at_peak, unshifted = max(peaks)
+    tallest, shift_h, at_peak, unshifted, noise = max(peaks)
+    has_a_rival = any(shift == 0 and height >= tallest - noise for height, shift, *_ in peaks)
+    if shift_h != 0 and (unshifted >= at_peak - noise or has_a_rival):
+        return None, (
+            f"The clocks could not be checked: the surveys' own times fit as well as those with {shift_h:+g} h added, "
+            "so this cannot tell whether they agree."
+        )
     if shift_h == 0:
         return True, f"The clocks agree: the phone is in use at {at_peak:.0%} of surveys, and the peak is at no shift."
     return False, (

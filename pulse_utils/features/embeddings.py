@@ -3,6 +3,7 @@
 import hashlib
 import os
 import warnings
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,11 @@ def embed(texts: pd.Series, model: str, cache: str | Path | None = None, *, prog
     `model` is a folder with the two `FILES`, or the name of a model on Hugging Face to download them from.
     With a `cache` folder, each text is embedded once for each model.
     """
+    if not find_spec("onnxruntime"):
+        raise PulseError(
+            "embeddings: this needs onnxruntime, which is not installed, and which pip has no build of for Intel Macs. "
+            "Install it, or leave embeddings out."
+        )
     paths = [_fetch(model, name) for name in FILES]
     keys = {text: _digest(text.encode()) for text in texts.unique() if text.strip()}
     stored = Path(cache, f"embeddings-{_digest(*map(Path.read_bytes, paths))[:16]}.parquet") if cache else None

@@ -19,11 +19,11 @@ from pulse_utils.study.twins import merge_twins
 def open_folder(folder: Path) -> tuple[dict[str, Any], Study | None]:
     """The settings and the study so far. A folder may be new, or hold only a `study.yaml`."""
     if not (folder / "study.yaml").is_file():
-        if folder.is_file() or table_files(folder):
+        if table_files(folder):
             raise PulseError(f"{folder}: this holds something other than a study. Name a study folder, or a new one.")
         return {"format": FORMAT}, None
-    config = read_config(folder)
-    study = load_tables(folder, config) if "participants" in table_files(folder) else None
+    config, files = read_config(folder), table_files(folder)
+    study = load_tables(files, config) if "participants" in files else None
     return (study.config if study else config).model_dump(exclude_unset=True), study
 
 

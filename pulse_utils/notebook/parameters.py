@@ -1,13 +1,14 @@
 """Starting a notebook: its parameters, and one look for figures."""
 
 import ast
+import errno
 from typing import Any
 
 import seaborn as sns
 from IPython import get_ipython
 
 from pulse_utils.agent import CONDITIONS
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import RESUMES, PulseError, show_warnings_plainly, why_stopped
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.parameters.settings import Settings
 
@@ -21,7 +22,8 @@ def start(namespace: dict[str, Any]) -> Experiment:
     """The experiment that a notebook's parameters describe. Pass `globals()`."""
     sns.set_theme(context="notebook", style="whitegrid", palette="colorblind", rc=FIGURES)
     if shell := get_ipython():
-        shell.set_custom_exc((PulseError,), _without_traceback)
+        shell.set_custom_exc((PulseError, KeyboardInterrupt, MemoryError, OSError), _without_traceback)
+        show_warnings_plainly()
     # Papermill only warns of a misspelt parameter, so every name in the cell that it injected is checked.
     injected = [cell for cell in namespace.get("In", []) if cell.startswith("# Parameters\n")]
     assigned = {
@@ -35,5 +37,10 @@ def start(namespace: dict[str, Any]) -> Experiment:
     )
 
 
-def _without_traceback(shell: Any, kind: type, error: PulseError, _traceback: Any, tb_offset: Any = None) -> None:
+def _without_traceback(shell: Any, kind: type, error: BaseException, traceback: Any, tb_offset: Any = None) -> None:
+    if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        shell.showtraceback((kind, error, traceback), tb_offset=tb_offset)
+        return
+    if not isinstance(error, PulseError):
+        kind, error = PulseError, PulseError(f"{why_stopped(error)} {RESUMES}")
     shell.showtraceback((kind, error, None), exception_only=True)

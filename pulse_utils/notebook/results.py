@@ -1,37 +1,77 @@
 """Showing tables and figures, and saving them as files."""
 
+import io
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
 from pulse_utils.agent.offline import OFFLINE
-from pulse_utils.notebook.text import NO_MATHS
+from pulse_utils.files import replace_file
+from pulse_utils.notebook.text import NO_MATHS, NO_MODEL
 from pulse_utils.runs import Experiment
+from pulse_utils.runs.folder.baselines import baseline_names
 from pulse_utils.runs.folder.table import no_formula
+from pulse_utils.runs.folder.written import note_written
 
 
-def of_enough(experiment: Experiment, rows: pd.DataFrame, *group: str, n: int | None = None) -> pd.DataFrame:
-    """Only the groups of rows that hold `n` people: by default, as many as it takes to be shown."""
-    return rows[rows.groupby(list(group))["participant_id"].transform("nunique") >= (n or experiment.smallest_group)]
+def of_enough(
+    experiment: Experiment, rows: pd.DataFrame, *group: str, n: int | None = None, parts: bool = False
+) -> pd.DataFrame:
+    """Only the groups of rows that hold `n` people: by default, as many as it takes to be shown.
+
+    With `parts`, the last column divides a whole that is shown too. A small part could be found by subtraction, so
+    the next smallest is left out with it, unless the parts left out hold enough people together.
+    """
+    n = n or experiment.smallest_group
+    sizes = rows.groupby(list(group))["participant_id"].transform("nunique")
+    is_shown = (sizes >= n).to_numpy(copy=True)
+    wholes = rows.groupby(list(group[:-1]) or np.zeros(len(rows))).indices.values() if parts else ()
+    for whole in wholes:
+        hidden, shown = whole[~is_shown[whole]], whole[is_shown[whole]]
+        if 0 < rows["participant_id"].iloc[hidden].nunique() < n and len(shown):
+            part = rows[group[-1]].to_numpy()[shown]
+            is_shown[shown[part == part[sizes.to_numpy()[shown].argmin()]]] = False
+    return rows[is_shown]
+
+
+def too_few(experiment: Experiment, count: Any, of: Any = None) -> Any:
+    """Whether a count of people is too small to show, or leaves too few `of` a larger number. Zero is safe."""
+    is_small = (count > 0) & (count < experiment.smallest_group)
+    return is_small if of is None else is_small | too_few(experiment, of - count)
 
 
 def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: str | None = None) -> None:
     """Write `tables/NAME.csv` or `figures/NAME.png`. Both name their data and model, since files travel alone.
 
-    A table that has a `model` column keeps it.
+    A table that has a `model` column keeps it, and a baseline's row has no model.
     """
     data, model = experiment.study.config.source, model or experiment.settings.model
     if isinstance(result, Figure):
         source = f"Data: {data}. Model: {model}{' (not a language model)' if model == OFFLINE else ''}."
         result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
-        result.savefig(_path(experiment, "figures", f"{name}.png"), dpi=150, bbox_inches="tight")
-    else:
-        table = result.drop(columns="model", errors="ignore").assign(data=data, model=result.get("model", model))
-        table.map(no_formula).rename(columns=no_formula).to_csv(_path(experiment, "tables", f"{name}.csv"), index=False)
+        result.savefig(picture := io.BytesIO(), format="png", dpi=150, bbox_inches="tight")
+        _write(experiment, f"figures/{name}.png", picture.getvalue())
+        return
+    models = pd.Series(model, result.index, "str")
+    systems = [column for column in result if str(column).partition(",")[0] == "system"]
+    if systems and model != NO_MODEL:
+        models = models.mask(result[systems[0]].isin(baseline_names(experiment.output_dir / "baselines")), NO_MODEL)
+    table = _without_small_counts(experiment, result).drop(columns="model", errors="ignore")
+    table = table.assign(data=data, model=result.get("model", models))
+    _write(experiment, f"tables/{name}.csv", table.map(no_formula).rename(columns=no_formula).to_csv(index=False))
+
+
+def _without_small_counts(experiment: Experiment, table: pd.DataFrame) -> pd.DataFrame:
+    """`people` and `n_people` count some of the evaluated people."""
+    columns = [name for name in table if name in ("people", "n_people") and experiment.settings.shareable]
+    n_evaluated = experiment.surveys["participant_id"].nunique() if columns else 0
+    hidden = {name: too_few(experiment, table[name].astype(float), n_evaluated) for name in columns}
+    return table.assign(**{name: table[name].astype("Int64").mask(hidden[name]) for name in columns})
 
 
 def show(
@@ -43,6 +83,7 @@ def show(
         display(result)
         plt.close(result)
         return
+    result = _without_small_counts(experiment, result)
     labels = [" ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label) for label in result.columns]
     is_indexed = any(result.index.names)
     save(experiment, name, result.set_axis(labels, axis="columns").reset_index(drop=not is_indexed), model)
@@ -65,6 +106,6 @@ def _written(digits: int, value: object, is_p: bool) -> str:
     return f"{round(value, digits) + 0:,.{digits}f}"
 
 
-def _path(experiment: Experiment, folder: str, name: str) -> Path:
-    (experiment.output_dir / folder).mkdir(parents=True, exist_ok=True)
-    return experiment.output_dir / folder / name
+def _write(experiment: Experiment, name: str, content: str | bytes) -> None:
+    replace_file(experiment.output_dir / name, content)
+    note_written(experiment.output_dir, [experiment.output_dir / name], experiment.study.digest)

@@ -9,13 +9,14 @@ import pandas as pd
 
 from pulse_utils.agent import Condition, load_condition
 from pulse_utils.agent.offline import OFFLINE
-from pulse_utils.errors import PulseError
-from pulse_utils.runs.folder.manifest import MAY_DIFFER_WHEN_READ, Manifest, describe_run
+from pulse_utils.errors import PulseError, warn
+from pulse_utils.runs.folder.manifest import IMPLIED, MAY_DIFFER_WHEN_READ, OF_THE_RELEASE, Manifest, describe_run
 from pulse_utils.runs.folder.records import Record
 from pulse_utils.runs.folder.run import Run
 from pulse_utils.runs.folder.table import predictions_table, write_predictions
 from pulse_utils.runs.folder.writer import RunWriter
 from pulse_utils.runs.parameters.design import Design
+from pulse_utils.runs.parameters.unused import check_file_is_obeyed
 from pulse_utils.runs.replay.backlog import backlog_of
 from pulse_utils.runs.replay.offline import replay_offline
 from pulse_utils.runs.replay.paid import replay_paid
@@ -29,7 +30,8 @@ class Arm:
     """`run_name` and `retry_failed` are for the arm that was asked for, and not for one that `is_followed` by it."""
 
     def __init__(self, design: Design, condition: Condition, is_followed: bool = False) -> None:
-        self.design, self.condition, self._is_followed = design, condition, is_followed
+        self.design, self._shared_design = design.under(condition.name), design
+        self.condition, self._is_followed = condition, is_followed
         self.run = RunWriter(design.run_folder(condition.name, None if is_followed else design.settings.run_name))
 
     @cached_property
@@ -50,6 +52,15 @@ class Arm:
         """That what the run holds can be read as this experiment's."""
         if self.run.has_records():
             self.run.check(self._manifest, ignoring=MAY_DIFFER_WHEN_READ)
+            self._warn_if_outdated()
+
+    def _warn_if_outdated(self) -> None:
+        others = tuple({*self._manifest.settings, *self._manifest.hashes, *IMPLIED} - set(OF_THE_RELEASE))
+        if changes := self.run.manifest.differences(self._manifest, ignoring=others):
+            warn(
+                f"{self.run.folder.name} shows its stored results, which a new run may not repeat. Since it was made, "
+                f"{'; '.join(changes)}. For new results, choose another output_dir or run_name."
+            )
 
     def records(self) -> Iterator[Record]:
         """Those of its moments, as far as they exist."""
@@ -76,8 +87,11 @@ class Arm:
         with run.locked():
             n_standing = self.retry()
             has_work = bool(n_standing) or not self.is_finished()
+            if has_work:
+                check_file_is_obeyed(self.condition.name, design.settings)
             followed = self._followed(progress) if has_work and self.condition.follows_the_agent else None
             run.begin(self._manifest, has_work)
+            self._warn_if_outdated()
             try:
                 if has_work:
                     self._replay(n_standing, followed, progress)
@@ -111,7 +125,7 @@ class Arm:
     def _followed(self, progress: bool) -> Run:
         """The agent's run that a control takes its number of votes, or its memory, from."""
         name = self.condition.twin(agentic=True)
-        agent = Arm(self.design, load_condition(name, **self.condition.shared_switches), is_followed=True)
+        agent = Arm(self._shared_design, load_condition(name, **self.condition.shared_switches), is_followed=True)
         if self.design.settings.model == OFFLINE:
             return agent.catch_up(progress)
         if not agent.is_finished():
@@ -139,7 +153,8 @@ class Arm:
 
     @cached_property
     def _manifest(self) -> Manifest:
-        return describe_run(self.design.study, self.design.split, self.condition, self.design.settings)
+        design = self.design
+        return describe_run(design.study, design.split, self.condition, design.settings, design.has_stray_fixes)
 
     @cached_property
     def _n_moments(self) -> pd.Series:

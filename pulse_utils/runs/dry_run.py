@@ -92,7 +92,7 @@ def write_dry_run(
 ) -> pd.DataFrame:
     """Write the files, and return the estimate for one survey and for them all."""
     folder.mkdir(parents=True, exist_ok=True)
-    for stale in folder.glob("*_[0-9].*"):
+    for stale in dry_run_files(folder):
         stale.unlink()
     usages = []
     for number, (person, own) in enumerate(list(moments.groupby("participant_id"))[:N_PEOPLE], start=1):
@@ -113,6 +113,12 @@ def write_dry_run(
     about = {"data": study.config.source, "model": settings.model, "condition": condition.name}
     _write_json(folder / "about.json", about | {"estimate": json.loads(estimate.round(4).to_json(orient="index"))})
     return estimate
+
+
+def dry_run_files(folder: Path) -> list[Path]:
+    return [
+        path for name in ("first_request_[0-9].json", "sample_[0-9].txt", "about.json") for path in folder.glob(name)
+    ]
 
 
 def _write_json(path: Path, content: Any) -> None:

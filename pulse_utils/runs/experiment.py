@@ -4,24 +4,37 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from pulse_utils.agent import CONDITIONS
+from pulse_utils.agent import CONDITIONS, load_condition
 from pulse_utils.agent.conditions import choose_controls, control_files
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
 from pulse_utils.runs.arm import Arm
-from pulse_utils.runs.dry_run import write_dry_run
+from pulse_utils.runs.dry_run import dry_run_files, write_dry_run
 from pulse_utils.runs.folder.baselines import read_baselines, write_baselines
 from pulse_utils.runs.folder.manifest import check_alike, made_from
 from pulse_utils.runs.folder.records import Record
 from pulse_utils.runs.folder.run import Run
 from pulse_utils.runs.folder.table import predictions_table
 from pulse_utils.runs.folder.writer import RunWriter
+from pulse_utils.runs.folder.written import note_written
 from pulse_utils.runs.parameters.design import Design
+from pulse_utils.runs.parameters.unused import DECIDING, check_file_is_obeyed, parameters_in_file
 from pulse_utils.study.study import SURVEY
 
 
 class Experiment(Design):
     """Takes the notebook parameters by name. `study` may also be a `Study` that is already loaded."""
+
+    @property
+    def conditions(self) -> list[str]:
+        """The paper's five. Without diaries, those that read one would repeat the others, so they must be named."""
+        if (self.study.surveys["diary"] != "").any():
+            return list(CONDITIONS)
+        return [
+            name
+            for name in CONDITIONS
+            if not load_condition(name).diary or RunWriter(self.run_folder(name)).has_records()
+        ]
 
     @property
     def controls(self) -> list[str]:
@@ -36,13 +49,16 @@ class Experiment(Design):
     def dry_run(self, condition: str | None = None) -> pd.DataFrame:
         """Write what a few surveys would send into `OUTPUT_DIR/dry_run`, and estimate the tokens and cost."""
         arm = self._arm(condition)
+        check_file_is_obeyed(arm.condition.name, arm.design.settings)
         arm.retry()
         folder = self.output_dir / "dry_run" / arm.run.folder.name
-        return write_dry_run(folder, self.shown, arm.condition, self.settings, self.folds, arm.moments)
+        estimate = write_dry_run(folder, self.shown, arm.condition, arm.design.settings, self.folds, arm.moments)
+        note_written(self.output_dir, dry_run_files(folder), self.study.digest)
+        return estimate
 
-    def predictions(self, conditions: Iterable[str] = CONDITIONS, *, progress: bool = True) -> pd.DataFrame:
+    def predictions(self, conditions: Iterable[str] | None = None, *, progress: bool = True) -> pd.DataFrame:
         """The conditions' predictions for these surveys, as far as they exist. Missing offline ones are computed."""
-        conditions = list(conditions)
+        conditions = self.conditions if conditions is None else list(conditions)
         if self.settings.run_name and len(conditions) > 1:
             raise PulseError(
                 "run_name names one run, and several are needed here. Leave it out; use output_dir instead."
@@ -54,7 +70,7 @@ class Experiment(Design):
             if arm.run.has_records():
                 tables.append(arm.table(arm.records()))
                 manifests[arm.run.folder.name] = arm.run.manifest
-        check_alike(manifests)
+        check_alike(manifests, {name for one in conditions for name in parameters_in_file(one) if name in DECIDING})
         return pd.concat(tables, ignore_index=True)
 
     def records(self, condition: str | None = None) -> list[Record]:

@@ -1,11 +1,12 @@
 """From the parameters to a model and its peers. Only a name selects a remote model, never a key."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 from pulse_utils.agent import Condition
 from pulse_utils.agent.claude import ClaudeModel, Send
+from pulse_utils.agent.conversation import Step
 from pulse_utils.agent.offline import Trainer
 from pulse_utils.runs.folder.manifest import METHOD
 from pulse_utils.runs.parameters.settings import REQUEST_SETTINGS, Settings
@@ -27,7 +28,7 @@ def language_model(send: Send, settings: Settings) -> ClaudeModel:
 
 
 @asynccontextmanager
-async def connected(settings: Settings) -> AsyncIterator[Send]:
+async def connected(settings: Settings) -> AsyncIterator[Callable[..., Awaitable[Step]]]:
     from pulse_utils.agent.connection import Connection, connect  # The SDK takes seconds to import.
 
     async with connect(settings.base_url, settings.api_key_env, settings.timeout_s) as client:

@@ -2,16 +2,17 @@
 
 import math
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from pulse_utils.agent import Condition, load_condition
+from pulse_utils.agent import CONDITIONS, Condition, load_condition
 from pulse_utils.agent.agent import Agent, Investigation
 from pulse_utils.agent.answer import SUBMIT, Answer
-from pulse_utils.agent.conditions import SWITCHES
-from pulse_utils.agent.conversation import Model
+from pulse_utils.agent.conditions import SWITCHES, condition_files
+from pulse_utils.agent.conversation import Model, Usage
 from pulse_utils.agent.loop import Status
 from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.errors import PulseError
@@ -21,6 +22,15 @@ from pulse_utils.runs.models import connected, language_model, peers_of, trainer
 from pulse_utils.runs.parameters.checks import opportunity_targets
 from pulse_utils.runs.parameters.design import open_study
 from pulse_utils.runs.parameters.settings import Settings
+from pulse_utils.runs.parameters.unused import (
+    BUDGET,
+    CONNECTION,
+    DECIDING,
+    check_file_is_obeyed,
+    say_unused,
+    settings_under,
+)
+from pulse_utils.runs.replay.budget import Budget
 from pulse_utils.runs.replay.waiting import run_async
 from pulse_utils.study import Study
 from pulse_utils.study.splits import eligible_participants
@@ -28,6 +38,10 @@ from pulse_utils.tools import Past
 from pulse_utils.tools.clock import EPOCH, HOUR, MICROSECOND
 
 STALE_AFTER_H = 48
+USED = (
+    *("study", "output_dir", "seed", "signal", "state_rule", "condition", *SWITCHES, "model", "workers", "scheduler"),
+    *("mask", "mask_terms", *DECIDING, *CONNECTION, *BUDGET, "opportunity", "act_above"),
+)
 
 
 class Prediction(BaseModel):
@@ -38,6 +52,7 @@ class Prediction(BaseModel):
     data: str
     model: str
     condition: str
+    switches: dict[str, Any] = {}
     status: Status
     prediction: dict[str, bool] = {}
     scores: dict[str, float] = {}
@@ -78,6 +93,9 @@ def predict(
         loaded, diary = mask.study(loaded), mask(diary)
     lender = _checked(run if isinstance(run, Run) else Run(Path(run).expanduser()), loaded) if run else None
     condition, targets = _condition(settings, lender, diary), opportunity_targets(loaded, settings)
+    settings = settings_under(condition.name, settings)
+    check_file_is_obeyed(condition.name, settings)
+    say_unused("predict", settings, USED if lender else (*USED, "min_surveys"))
     earlier = [record for record in lender.records(participant) if record.time < moment] if lender else []
     peers = peers_of(loaded, _peers(loaded, participant, settings, lender), condition, settings)
     if not len(peers) and settings.model == OFFLINE:
@@ -91,7 +109,8 @@ def predict(
 
     async def ask_remotely() -> Investigation:
         async with connected(settings) as send:
-            return await ask(language_model(send, settings))
+            budget = Budget(settings, Usage(), when_spent="There is no prediction. Raise it, and ask again.")
+            return await ask(language_model(partial(budget.pay_for, send), settings))
 
     if settings.model == OFFLINE:
         done = run_async(ask, trainer_for(loaded, condition, settings, output_dir).fit(peers, progress))
@@ -103,6 +122,7 @@ def predict(
         data=loaded.config.source,
         model=settings.model,
         condition=condition.name,
+        switches=_unlike_its_file(condition),
         status=done.status,
         calls=[call.tool for step in done.conversation.steps for call in step.calls if call.tool != SUBMIT],
         surveys_remembered=sum(record.reflection is not None for record in earlier) if condition.memory else 0,
@@ -127,14 +147,20 @@ def _condition(settings: Settings, run: Run | None, diary: str) -> Condition:
         condition = run.manifest.condition.model_copy(update=switches)
     else:
         condition = load_condition(settings.condition, **switches)
-        if diary and not condition.diary:
-            raise PulseError(f"condition: {condition.name} would not read the diary. Leave out one of the two.")
+    if diary and not condition.diary and (not run or {"condition", "diary"} & settings.model_fields_set):
+        raise PulseError(f"condition: {condition.name} would not read the diary. Leave out one of the two.")
     if condition.votes == "agent":
         raise PulseError(f"{condition.name} takes its votes from the agent's surveys. Name another run or condition.")
     if bool(diary) != condition.diary:
         condition = condition.model_copy(update={"diary": bool(diary), "sensing": True})
-        condition = condition.model_copy(update={"name": condition.twin(condition.agentic)})
+        if condition.name in CONDITIONS:  # A control keeps its name, or it would pass for one of the five.
+            condition = condition.model_copy(update={"name": condition.twin(condition.agentic)})
     return condition
+
+
+def _unlike_its_file(condition: Condition) -> dict[str, Any]:
+    named = load_condition(condition.name).model_dump() if condition.name in condition_files() else {}
+    return {name: value for name, value in condition if name != "name" and named.get(name, ...) != value}
 
 
 def _peers(study: Study, participant: str, settings: Settings, run: Run | None) -> set[str]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pulse_utils.errors import warn
 from pulse_utils.scoring.metrics import MIN_SURVEYS_PER_PERSON, outcomes
 
 By = Literal["entry", "person"]
@@ -19,7 +20,7 @@ Floats = NDArray[np.float64]
 MEAN = "mean"
 UNITS = {"entry": ["participant_id", "time"], "person": ["participant_id"]}
 DRAWS_AT_ONCE = 1_000_000
-ROUNDING = 1e-12  # A smaller difference is a tie.
+DIGITS = 12  # A difference beyond these is rounding, and counts as none.
 
 
 def intervals(
@@ -54,11 +55,13 @@ def contrast(
     It is paired, on the `n` surveys of `n_people` that both answered. `n_failed` more were tried by both and failed
     in either. `low` and `high` bound a 95% interval. The test is one-sided: of B resamples, b show no advantage, and
     p = (b + 1) / (B + 1) (Phipson and Smyth, 2010). A resample that lacks one of the two classes is not counted.
+    It warns if the two share under half of either's surveys.
     """
     key = ["participant_id", "time", "target"]
     pair = predictions[predictions["system"].isin([system, against])]
     if system == against or pair.duplicated(["system", *key]).any():
         raise ValueError("predictions: a contrast needs two systems, each with one row for a survey and target.")
+    _warn_of_little_overlap(pair, system, against)
     pair = pair[pair.duplicated(key, keep=False)]
     answered = (pair["status"] == "ok").groupby([pair[column] for column in key]).transform("all")
     targets, observed, resampled = _bootstrap(
@@ -71,10 +74,26 @@ def contrast(
         scored, failed = own & answered, own & ~answered
         counts = survey[scored].nunique(), person[scored].nunique(), survey[failed].nunique()
         ba, ba_against = observed[:, column]
-        gaps = resampled[:, 0, column] - resampled[:, 1, column]
-        rows.append((target, *counts, ba, ba_against, ba - ba_against, *_percentiles(gaps), _p_value(gaps)))
+        gaps = (resampled[:, 0, column] - resampled[:, 1, column]).round(DIGITS)
+        difference = round(ba - ba_against, DIGITS)
+        rows.append((target, *counts, ba, ba_against, difference, *_percentiles(gaps), _p_value(gaps)))
     columns = ["target", "n", "n_people", "n_failed", "ba", "ba_against", "difference", "low", "high", "p"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def _warn_of_little_overlap(pair: pd.DataFrame, system: str, against: str) -> None:
+    surveys = pair[["system", *UNITS["entry"]]].drop_duplicates()
+    n, n_against = ((surveys["system"] == name).sum() for name in (system, against))
+    n_shared = surveys.duplicated(UNITS["entry"]).sum()
+    if n_shared == 0 or n_shared < max(n, n_against) / 2:
+        warn(
+            f"{system} has {n:,} surveys and {against} has {n_against:,}, but they share "
+            + (
+                f"only {n_shared:,}. The contrast speaks for those alone."
+                if n_shared
+                else "none. There is no contrast."
+            )
+        )
 
 
 def _percentiles(values: Floats) -> tuple[float, float]:
@@ -85,7 +104,7 @@ def _percentiles(values: Floats) -> tuple[float, float]:
 
 def _p_value(gaps: Floats) -> float:
     gaps = gaps[~np.isnan(gaps)]
-    return ((gaps <= ROUNDING).sum() + 1) / (len(gaps) + 1) if len(gaps) else np.nan
+    return ((gaps <= 0).sum() + 1) / (len(gaps) + 1) if len(gaps) else np.nan
 
 
 def _bootstrap(

@@ -32,13 +32,13 @@ def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0) -> Stud
     for name in ("participants", "surveys") if config.items else ("participants",):
         if name not in files:
             raise PulseError(f"{folder}: there is no {name}.csv or {name}.parquet. Add it.")
-    loaded = load_tables(folder, config)
+    loaded = load_tables(files, config)
     if loaded.surveys.empty and config.items:
         raise PulseError(f"{files['surveys']}: there are no surveys. Add a row for each.")
     return loaded
 
 
-def load_tables(folder: Path, config: StudyConfig) -> Study:
+def load_tables(files: dict[str, Path], config: StudyConfig) -> Study:
     """The study as far as it has been put together, perhaps with no surveys yet."""
 
     def read(path: Path) -> Columns:
@@ -47,7 +47,7 @@ def load_tables(folder: Path, config: StudyConfig) -> Study:
     def checked(name: str, rows: pd.DataFrame) -> pd.DataFrame:
         return check_stream(Columns(name, rows), name, config.all_streams[name], zones)
 
-    files = table_files(folder)
+    files = dict(files)
     no_surveys = Columns("surveys", pd.DataFrame(columns=["participant_id", "time", *config.items]))
     people, surveys = read(files.pop("participants")), read(files.pop("surveys")) if "surveys" in files else no_surveys
     streams, zones = {name.removeprefix("sensing/"): path for name, path in files.items()}, zones_of(people, config)

@@ -1,32 +1,88 @@
-"""Writing a study folder, whole or not at all."""
+"""Writing a study folder: whole or not at all, and one writer at a time."""
 
+import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
 import yaml
+from filelock import FileLock, Timeout
 
 from pulse_utils.errors import PulseError
 from pulse_utils.study.folder import load_study, read_config, table_files
+from pulse_utils.study.reading import read_text
 from pulse_utils.study.sensing import ROWS_IN_A_GROUP
 from pulse_utils.study.study import Study
 
 ORIGINALS = "originals"
+VERSIONS = "versions.txt"
+LOCK = ".lock"
 
 
 def save_study(study: Study, folder: str | Path) -> None:
     """Write a study as Parquet. A folder that holds anything else is never overwritten."""
     folder = Path(folder).expanduser()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        if (folder / "study.yaml").is_file() and load_study(folder).digest == study.digest:
-            return
-        raise PulseError(f"{folder}: this already holds something else. Name a new folder, or delete that one.")
-    update_study(study, folder, {})
+    with locked(folder):
+        if any(path.name != LOCK for path in folder.iterdir()):
+            if (folder / "study.yaml").is_file() and load_study(folder).digest == study.digest:
+                return
+            raise PulseError(f"{folder}: this already holds something else. Name a new folder, or delete that one.")
+        update_study(study, folder, {})
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Every writer holds this from its first read to its last write. A new folder that stays empty is removed."""
+    if folder.is_file():
+        raise PulseError(f"{folder}: this holds something other than a study. Name a study folder, or a new one.")
+    is_new, lock = not folder.exists(), FileLock(folder / LOCK)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        print(f"Waiting for another command that is changing {folder}.", file=sys.stderr, flush=True)
+        lock.acquire()
+    try:
+        _clear_drafts(folder)
+        yield
+    finally:
+        with suppress(OSError):  # Whoever waits sees that the file has gone, and makes a new one.
+            (folder / LOCK).unlink()
+        lock.release()
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _clear_drafts(folder: Path) -> None:
+    """A writer that was killed leaves its scratch folder, which holds personal data."""
+    for scratch in folder.glob(".draft*"):
+        is_ours = re.fullmatch(r"\.draft\w{8}", scratch.name) and scratch.is_dir() and not scratch.is_symlink()
+        if not is_ours or not all(re.fullmatch(r"new|\d+", path.name) for path in scratch.iterdir()):
+            continue
+        if any(scratch.glob("[0-9]*")):  # It was swapping files, so a table may be nowhere but here.
+            for path in [path for path in scratch.glob("new/**/*") if path.is_file()]:
+                target = folder / path.relative_to(scratch / "new")
+                if not any(target.parent.glob(f"{target.stem}.*")):
+                    target.parent.mkdir(exist_ok=True)
+                    path.replace(target)
+        shutil.rmtree(scratch)
+
+
+def earlier_versions(folder: Path) -> set[str]:
+    """The digests that the study had before each change, by which results made from it are still known."""
+    return set(read_text(folder / VERSIONS).split()) if (folder / VERSIONS).is_file() else set()
+
+
+def with_versions(folder: Path, digests: set[str]) -> dict[str, str]:
+    """The file that lists them, by its name."""
+    return {VERSIONS: "".join(f"{digest}\n" for digest in sorted(earlier_versions(folder) | digests))}
 
 
 def tables_of(study: Study) -> dict[str, pd.DataFrame]:
@@ -77,26 +133,19 @@ def _is_hand_made(path: Path, table: pd.DataFrame) -> bool:
 @contextmanager
 def changing(folder: Path) -> Iterator[Path]:
     """A scratch folder whose files then take the place of the folder's own: all of them, or after an error none."""
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
     moves: list[tuple[Path, Path]] = []
-    try:
-        with tempfile.TemporaryDirectory(prefix=".draft", dir=folder) as scratch:
-            draft = Path(scratch, "new")
-            draft.mkdir()
-            yield draft
-            try:
-                for number, path in enumerate([path for path in draft.rglob("*") if path.is_file()]):
-                    target = folder / path.relative_to(draft)
-                    target.parent.mkdir(exist_ok=True)
-                    for move in [(target, Path(scratch, str(number)))] * target.exists() + [(path, target)]:
-                        move[0].replace(move[1])
-                        moves.append(move)
-            except BaseException:
-                for source, target in reversed(moves):
-                    target.replace(source)
-                raise
-    except BaseException:
-        if is_new:
-            shutil.rmtree(folder)
-        raise
+    with tempfile.TemporaryDirectory(prefix=".draft", dir=folder) as scratch:
+        draft = Path(scratch, "new")
+        draft.mkdir()
+        yield draft
+        try:
+            for number, path in enumerate([path for path in draft.rglob("*") if path.is_file()]):
+                target = folder / path.relative_to(draft)
+                target.parent.mkdir(exist_ok=True)
+                for move in [(target, Path(scratch, str(number)))] * target.exists() + [(path, target)]:
+                    move[0].replace(move[1])
+                    moves.append(move)
+        except BaseException:
+            for source, target in reversed(moves):
+                target.replace(source)
+            raise

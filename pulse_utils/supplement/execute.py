@@ -1,29 +1,40 @@
 """Every notebook through papermill, and the agent's once for each condition."""
 
 import logging
+import re
 import sys
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import nbformat
 import papermill
 import zmq
+from nbclient.exceptions import DeadKernelError
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
+from nbformat.reader import NotJSONError
+from papermill.translators import translate_parameters
 from traitlets.config import Config
 
 from pulse_utils.agent import CONDITIONS
-from pulse_utils.agent.conditions import CONTROLLING, DEFINING, control_files
-from pulse_utils.errors import PulseError
+from pulse_utils.agent.conditions import CONTROLLING, DEFINING, SWITCHES, choose_controls, control_files
+from pulse_utils.agent.offline import OFFLINE
+from pulse_utils.errors import RESUMES, PulseError
+from pulse_utils.files import replace_file
 from pulse_utils.notebook import banner
 from pulse_utils.project import project_files
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.arm import Arm
-from pulse_utils.runs.parameters.settings import ANALYSIS_SETTINGS
+from pulse_utils.runs.folder.written import file_digest, note_written, written_in
+from pulse_utils.runs.parameters.settings import ANALYSIS_SETTINGS, parse_settings
+from pulse_utils.runs.parameters.unused import FOR_ONE_RUN, check_file_is_obeyed, say_unused
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.supplement.pages import write_pages
 
 AGENT_RUNS = "03_agent_runs"
 ONE_RUN_ONLY = {"condition", "run_name", *DEFINING, *CONTROLLING}
+PLACES = ("study", "output_dir", "mask_terms", "embeddings", "base_url", "scheduler")
 PUBLISHED = ("index.html", "notebooks/**/*", "tables/**/*", "figures/**/*")
 
 
@@ -31,8 +42,7 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
     """Execute the notebooks into `OUTPUT_DIR/notebooks`, render them, and return `OUTPUT_DIR`."""
     if "condition" not in parameters and (needless := sorted(ONE_RUN_ONLY & set(parameters))):
         raise PulseError(f"{needless[0]} belongs to one condition, and all five would run. Set condition, or drop it.")
-    conditions = [parameters["condition"]] if "condition" in parameters else list(CONDITIONS)
-    output_dir, heading = _checked(parameters, conditions)
+    output_dir, digest, heading, conditions = _checked(parameters)
     notebooks = dict(sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()))
     is_dry = parameters.get("dry_run")
     into = output_dir / "dry_run" if is_dry else output_dir  # It must not replace a real run's supplement.
@@ -40,69 +50,131 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
         _prepare_to_share(output_dir, list(notebooks.values()))
     (into / "notebooks").mkdir(parents=True, exist_ok=True)
     control = control_files().get(conditions[0])  # What makes it a control is not for the other conditions.
-    own = ONE_RUN_ONLY | set(read_yaml(control) if control else ())
+    own = ONE_RUN_ONLY | set(read_yaml(control) if control else ()) & {*SWITCHES, *FOR_ONE_RUN}
     shared = {name: value for name, value in parameters.items() if name not in own}
     # All of them, since an older copy of the notebook must not send what dry_run or a budget forbids.
     for_runs = {name: value for name, value in parameters.items() if name not in ANALYSIS_SETTINGS}
     repeat = f"_repeat_{parameters['repeat']}" if parameters.get("repeat", 1) > 1 else ""
+    planned = []
     for name, notebook in notebooks.items():
         if name == AGENT_RUNS:
             for condition in conditions:
                 copy = into / "notebooks" / f"{name}_{parameters.get('run_name', condition + repeat)}.ipynb"
-                _execute(notebook, copy, for_runs | {"condition": condition})
+                planned.append((notebook, copy, for_runs | {"condition": condition}))
         elif "run_name" not in parameters and not is_dry:  # The others know runs by their default names only.
-            takes = papermill.inspect_notebook(notebook)
-            _execute(
-                notebook, into / "notebooks" / notebook.name, {name: shared[name] for name in shared if name in takes}
-            )
-    write_pages(into, heading)
+            takes = papermill.inspect_notebook(_unformatted(notebook))
+            given = {name: shared[name] for name in shared if name in takes}
+            planned.append((notebook, into / "notebooks" / notebook.name, given))
+    say_unused("pulse run", parse_settings(parameters), {name for *_, given in planned for name in given})
+    for notebook, copy, given in planned:
+        try:
+            _execute(notebook, copy, given)
+        finally:
+            note_written(output_dir, [copy] if copy.is_file() else [], digest)
+    index = write_pages(into, heading)
+    # The folder may hold notebooks of another study, or the user's own. A page is of whatever its notebook is of.
+    known = written_in(output_dir)
+    for path in into.glob("notebooks/*.ipynb"):
+        if source := known.get((path.relative_to(output_dir).as_posix(), file_digest(path))):
+            note_written(output_dir, [path.with_suffix(".html")], source)
+    note_written(output_dir, [index], digest)
     return into
 
 
-def _checked(parameters: dict[str, Any], conditions: list[str]) -> tuple[Path, str]:
-    """The output folder and the banner. A bad study, condition or folder is found before anything is written."""
+def _checked(parameters: dict[str, Any]) -> tuple[Path, str, str, list[str]]:
+    """The output folder, the study's digest, the banner and the conditions. A mistake is found before any work."""
     experiment = Experiment(**parameters)
+    conditions = [parameters["condition"]] if "condition" in parameters else experiment.conditions
+    if "condition" not in parameters and (skipped := [name for name in CONDITIONS if name not in conditions]):
+        print(
+            f"Skipping {', '.join(skipped)}: they read diaries, and this study has none. "
+            "To run one all the same, name it in condition.",
+            file=sys.stderr,
+        )
     for condition in conditions:
         arm = Arm(experiment, experiment.condition(condition))
         if not experiment.settings.dry_run:
             arm.check()
-    return experiment.output_dir, str(banner(experiment).data)
+        if not arm.is_finished():
+            check_file_is_obeyed(condition, arm.design.settings)
+    for control in choose_controls(experiment.settings.controls) if experiment.settings.model == OFFLINE else ():
+        check_file_is_obeyed(control, experiment.under(control).settings)
+    return experiment.output_dir, experiment.study.digest, str(banner(experiment).data), conditions
 
 
 def _prepare_to_share(output_dir: Path, notebooks: list[Path]) -> None:
     """What an earlier command left in the supplement may be personal, so it moves to `earlier/`."""
     for notebook in notebooks:
-        if "shareable" not in papermill.inspect_notebook(notebook):
+        if "shareable" not in papermill.inspect_notebook(_unformatted(notebook)):
             raise PulseError(
                 f"{notebook}: shareable is set, but this notebook has no such parameter, and may show personal data. "
                 "Add the parameter and heed it, or move the notebook away."
             )
+    known = written_in(output_dir)
     for path in [path for pattern in PUBLISHED for path in output_dir.glob(pattern) if path.is_file()]:
-        aside = output_dir / "earlier" / path.relative_to(output_dir)
+        name = path.relative_to(output_dir)
+        source, aside = known.get((name.as_posix(), file_digest(path))), output_dir / "earlier" / name
+        # What is there already may be the user's own, so it is replaced only if PULSE wrote it.
+        numbers = count(2)
+        while aside.exists() and (aside.relative_to(output_dir).as_posix(), file_digest(aside)) not in known:
+            aside = aside.with_stem(f"{path.stem}_{next(numbers)}")
         aside.parent.mkdir(parents=True, exist_ok=True)
         path.replace(aside)
+        if source:
+            note_written(output_dir, [aside], source)
 
 
 def _execute(notebook: Path, copy: Path, parameters: dict[str, Any]) -> None:
-    logging.getLogger("papermill").setLevel(logging.ERROR)  # It would print each progress bar a second time.
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)  # It would print each progress bar a second time.
     print(f"Running {copy.stem}", file=sys.stderr, flush=True)
     try:
-        executed = papermill.execute_notebook(
-            notebook,
-            copy,
+        papermill.execute_notebook(
+            _unformatted(notebook),
+            _unformatted(copy),
             parameters,
             progress_bar=False,
             stderr_file=sys.stderr,
             # Outputs hold personal data, and on a shared machine others can listen on loopback.
             config=Config(KernelManager={"transport_encryption": "auto" if zmq.has("curve") else "disabled"}),
         )
+    except DeadKernelError:
+        raise PulseError(f"{copy.stem} was stopped, by Ctrl-C or for lack of memory. {RESUMES}") from None
     except papermill.PapermillExecutionError as error:
         if error.ename == PulseError.__name__:
             raise PulseError(error.evalue) from None
         raise PulseError(
             f"{copy}, cell {error.exec_count}: {error.ename}: {error.evalue}. Open it to see more."
         ) from None
-    for name in ("input_path", "output_path"):  # A supplement travels, and these name the user's folders.
+    finally:
+        with suppress(FileNotFoundError, NotJSONError):  # On a full disk it may be half written.
+            _tidy(copy, parameters)
+
+
+def _unformatted(path: Path) -> str:
+    """Papermill takes braces in a path for the place of a parameter."""
+    return str(path).replace("{", "{{").replace("}", "}}")
+
+
+def _tidy(copy: Path, parameters: dict[str, Any]) -> None:
+    """Keep only the last state of each progress bar. A supplement travels, so take out the user's folders too."""
+    executed = CoalesceStreamsPreprocessor().preprocess(nbformat.read(copy, as_version=4), {})[0]
+    for name in ("input_path", "output_path"):
         executed.metadata.papermill.pop(name, None)
-    # Keeps only the last state of each progress bar.
-    nbformat.write(CoalesceStreamsPreprocessor().preprocess(executed, {})[0], copy)
+    if parameters.get("shareable"):
+        places = {name: parameters[name] for name in PLACES if name in parameters}
+        shown = parameters | {name: _last_part(name, place) for name, place in places.items()}
+        executed.metadata.papermill.parameters = shown
+        for cell in executed.cells:
+            if "injected-parameters" in cell.metadata.get("tags", []):
+                cell.source = translate_parameters("python3", "python", shown)
+            for output in cell.get("outputs", []):
+                if output.get("name") == "stderr":  # Others' warnings name their files, and progress bars count people.
+                    output.text = "".join(re.findall(r"(?m)^WARNING: .*\n", output.text))
+    replace_file(copy, nbformat.writes(executed))
+
+
+def _last_part(name: str, place: str) -> str:
+    if name in ("base_url", "scheduler"):
+        return "(left out)"
+    is_on_a_hub = name == "embeddings" and not Path(place).expanduser().exists() and place.count("/") == 1
+    return place if is_on_a_hub else Path(place).name

@@ -1,10 +1,20 @@
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import nbformat
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+from pulse_utils import ethics, importers
 from pulse_utils.cli import main
 from pulse_utils.importers import import_study
+from pulse_utils.notebook import as_text, save
 from pulse_utils.runs import Experiment
+from pulse_utils.runs.folder.writer import RunWriter
 from pulse_utils.study import load_study, save_study
 from tests.support.studies import changed
 
@@ -56,3 +66,157 @@ def test_an_unknown_id_changes_nothing(forget, tmp_path):
     before = load_study("study").digest
     assert "has no participant 'P01'" in forget("P01", "--yes").output
     assert (load_study("study").digest, (tmp_path / "study/withdrawn.txt").exists()) == (before, False)
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def write(name, text="My own notes."):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text, "utf-8")
+
+
+def results(study="study", output_dir="out", **parameters):
+    """A run, a cache, a dry run, baselines, a table and a figure."""
+    experiment = Experiment(study, max_surveys=3, output_dir=output_dir, **parameters)
+    experiment.save_baselines(experiment.run("callm", progress=False).predictions())
+    experiment.dry_run("callm")
+    save(experiment, "scoreboard", pd.DataFrame({"ba": [0.5]}))
+    save(experiment, "scoreboard", plt.Figure())
+    return experiment
+
+
+@pytest.mark.parametrize("output_dir", ["out", "outputs/demo", "."])
+def test_only_what_pulse_wrote_is_deleted_and_the_rest_is_named(forget, output_dir):
+    results(output_dir=output_dir)
+    own = ["figures/mine.png", "tables/notes.txt", "runs/callm-offline/notes.txt", "cache/mine.parquet"]
+    own += ["tables/scoreboard.csv", "dry_run/callm-offline/notes_1.txt", "index.html"]
+    write("paper/tables/notes.txt")
+    shutil.copy(f"{output_dir}/tables/scoreboard.csv", "paper/tables")
+    for name in own:
+        write(f"{output_dir}/{name}")
+    write(f"{output_dir}/cache/joblib/main/fit/abc/output.pkl")
+    write(f"{output_dir}/cache/embeddings-0123456789abcdef.parquet")
+    study = {f"study/{name}" for name in {*files_in("study"), "withdrawn.txt", "versions.txt"}}
+
+    said = forget("P001", "--yes").output
+    kept = {Path(output_dir, name).as_posix() for name in own} | {"paper/tables/scoreboard.csv"}
+    assert files_in(".") == kept | study | {"paper/tables/notes.txt"}
+    assert [name for name in kept if name not in said.partition("will not be deleted")[2]] == []
+
+
+def test_a_study_inside_a_folder_of_results_is_safe(forget):
+    shutil.move("study", "cache")
+    results("cache", ".")
+    assert CliRunner().invoke(main, ["forget", "cache", "--participant", "P001", "--yes"]).exit_code == 0
+    assert len(load_study("cache").participants) == 7
+
+
+@pytest.mark.parametrize("change", ["times", "answers"])
+def test_another_study_with_the_same_name_and_ids_keeps_its_results(forget, cohort, change):
+    other = {
+        "times": {"time": cohort.surveys["time"] + pd.Timedelta(hours=1)},
+        "answers": {"pa": 30 - cohort.surveys["pa"]},
+    }
+    results(changed(cohort, surveys=cohort.surveys.assign(**other[change]), sensing={}), "outputs/demo")
+    before = files_in("outputs")
+    said = forget("P001", "--yes").output
+    assert files_in("outputs") == before
+    assert "callm-offline: a run with this study's name and this id, but not with its surveys" in said
+
+
+def light(person, n=1):
+    rows = "".join(f"{1710417600123 + 1000 * row},{person},5\n" for row in range(n))
+    write(path := f"exports/{person}/light.csv", "timestamp,device_id,double_light_lux\n" + rows)
+    return path
+
+
+@pytest.mark.parametrize("has_versions", [True, False])
+def test_results_from_before_the_study_changed_are_found(forget, has_versions):
+    results()
+    results(output_dir="by_median", state_rule="median")
+    import_study("aware", light("P002"), "study")
+    ethics.forget("study", "P003")
+    if not has_versions:  # as after a change by hand, or by the first release
+        Path("study/versions.txt").unlink()
+    forget("P001", "--yes")
+    assert files_in("out") | files_in("by_median") == set()
+
+
+def test_a_run_of_the_first_release_is_found(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "formats/1", tmp_path, dirs_exist_ok=True)
+    ethics.forget(tmp_path / "study", "P003")
+    run = tmp_path.resolve() / "output/runs/auto_multi-offline"
+    assert ethics.traces_of(tmp_path / "study", "P003", [tmp_path]) == {run: "a run that evaluated them"}
+
+
+def test_a_run_under_way_is_named_and_left(forget):
+    run = RunWriter(results().runs()[0].folder)
+    with run.locked():
+        assert "and that is running" in forget("P001", "--yes").output
+    assert run.has_records()
+
+
+def test_notebooks_and_strays_are_named_and_a_killed_imports_draft_goes(forget, cohort):
+    diary = max(cohort.surveys_of("P001")["diary"], key=len)
+    notebooks = {"notebooks/06.ipynb": as_text(diary), "a/.ipynb_checkpoints/b.ipynb": "P001", "c.ipynb": "P0011"}
+    for name, shown in notebooks.items():
+        cell = nbformat.v4.new_code_cell(outputs=[nbformat.v4.new_output("display_data", {"text/html": shown})])
+        write(name, nbformat.writes(nbformat.v4.new_notebook(cells=[cell])))
+    strays = ["study/surveys copy.csv", "study/sensing/old.xlsx", "study/originals/notes.csv", "study/.drafts/a.txt"]
+    for name in strays:
+        write(name)
+    write("study/.draftab12cd34/new/surveys.parquet", diary)
+
+    said = forget("P001", "--yes").output
+    assert [name for name in notebooks if name in said] == list(notebooks)[:2]
+    assert [name for name in strays if name.removesuffix("/a.txt") not in said] == []
+    assert all(Path(name).exists() for name in [*notebooks, *strays])
+    assert not Path("study/.draftab12cd34").exists()
+
+
+def test_a_table_that_a_killed_import_had_not_yet_put_in_place_is_not_lost(forget, cohort):
+    write("study/.draftab12cd34/new/sensing/unused.txt", "")
+    shutil.copy("study/surveys.parquet", "study/.draftab12cd34/new")
+    shutil.move("study/surveys.parquet", "study/.draftab12cd34/0")
+    forget("P001")
+    assert len(load_study("study").surveys) == len(cohort.surveys) - len(cohort.surveys_of("P001"))
+
+
+def test_a_hand_written_table_loses_their_rows_and_nothing_else(tmp_path):
+    write(tmp_path / "study.yaml", "{format: 1, name: a, timezone: UTC, encoding: cp932, items: {pa: {range: [1, 5]}}}")
+    write(tmp_path / "participants.csv", "participant_id\na\nb\n")
+    lines = [
+        "Wave 1",
+        "Participant ID;Time;PA;Diary;Note;Note",
+        'a;2024-03-04 09:00;1;"x\ny";;',
+        "b;2024-03-04 09:00;2;疲れた;1;2",
+    ]
+    (tmp_path / "surveys.csv").write_text("\n".join(lines), "cp932")
+    ethics.forget(tmp_path, "a")
+    assert (tmp_path / "surveys.csv").read_text("utf-8-sig").splitlines() == [*lines[:2], lines[3]]
+    assert load_study(tmp_path).surveys["diary"].tolist() == ["疲れた"]
+
+
+@pytest.mark.parametrize("folder", ["study", "new"])
+def test_imports_at_the_same_time_lose_no_row(forget, folder):
+    write("mapping.yaml", "timezone: America/New_York")
+    exports = [light(f"new{number}", 500) for number in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda export: import_study("aware", export, folder, "mapping.yaml"), exports))
+    assert len(load_study(folder).sensing["light"]) == 2000
+
+
+def test_an_import_under_way_does_not_bring_a_forgotten_person_back(forget, monkeypatch):
+    combined, forgetting = importers.combined, threading.Thread(target=ethics.forget, args=("study", "P001"))
+
+    def slowly(*arguments):
+        forgetting.start()
+        forgetting.join(2)
+        return combined(*arguments)
+
+    monkeypatch.setattr(importers, "combined", slowly)
+    import_study("aware", light("P001"), "study")
+    forgetting.join()
+    assert "P001" not in set(load_study("study").participants["participant_id"])

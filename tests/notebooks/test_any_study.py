@@ -34,6 +34,10 @@ def test_one_survey_of_one_person_with_no_diary_and_an_item_that_nobody_answered
     said = read_all(study=study, participants="P003", max_surveys=1, output_dir=tmp_path)
     assert "no text or combined baselines" in said["02"]
     assert "fewer than 30" in said["04"]
+    assert "conditions that read one are skipped" in said["04"]
+    assert "no_history - struct_sense" in said["07"]
+    assert [number for number in ANALYSES if "Not run with this model" in said[number]] == []
+    assert not any(tmp_path.glob("runs/*multi*")) and not any(tmp_path.glob("runs/callm*"))
 
 
 @pytest.mark.parametrize("has_failed_run", [False, True])

@@ -1,6 +1,7 @@
 import pytest
 from scipy import stats
 
+from pulse_utils.runs import Experiment
 from pulse_utils.scoring import per_person
 from tests.support.notebooks import execute
 
@@ -27,3 +28,33 @@ def test_a_main_effect_is_the_mean_of_each_persons_own_effect_and_as_uncertain(d
     # The clustered errors have a small-sample factor that a paired t-test lacks.
     n = 4 * len(own)
     assert found["high"] - found["low"] == pytest.approx((high - low) * ((n - 1) / (n - 4)) ** 0.5)
+
+
+def test_identical_predictions_have_no_effect_and_a_p_of_one(done):
+    rows = done.variables["cells"].query("target == 'PA_State'")
+    same = rows.assign(ba=rows.groupby(["participant_id", "agentic"])["ba"].transform("first"))
+    effects = done.variables["effects_in"](same).loc[["diary", "agentic:diary"]]
+    assert effects[["effect", "low", "high", "p"]].to_numpy().tolist() == [[0, 0, 0, 1]] * 2
+
+
+def test_a_half_failed_opportunity_is_a_failure_and_a_baseline_has_no_model(small, tmp_path):
+    parameters = {"study": small, "max_surveys": 4, "output_dir": tmp_path}
+    experiment = Experiment(**parameters)
+    rows = experiment.predictions(["callm"], progress=False).assign(system="rule")
+    has_failed = (rows["target"] == "na_state") & (rows["time"] == rows["time"].min())
+    experiment.save_baselines(
+        rows.assign(
+            status=rows["status"].mask(has_failed, "not_fitted"), prediction=rows["prediction"].mask(has_failed)
+        )
+    )
+    done = execute("04", **parameters, opportunity="pa_state, na_state")
+    found = done.table("opportunity", index_col="system")
+    both = (
+        rows[rows["target"].isin(["pa_state", "na_state"])]
+        .pivot(index=["participant_id", "time"], columns="target", values="truth")
+        .dropna()
+    )
+    assert found.loc["rule", ["n", "n failed"]].tolist() == [len(both) - 1, 1]
+    assert found.loc["callm", "base rate"] == pytest.approx(both.all(axis="columns").mean())
+    for table in (found, done.table("table_5", index_col="system")):
+        assert table.loc[["rule", "callm"], "model"].tolist() == ["none", "offline"]

@@ -1,6 +1,11 @@
+import re
+
+import numpy as np
+import pandas as pd
 import pytest
 
 from pulse_utils import PulseError
+from pulse_utils.notebook import save
 from pulse_utils.runs import Experiment
 from tests.support.notebooks import NOTEBOOKS, execute
 from tests.support.studies import changed
@@ -44,3 +49,35 @@ def test_any_survey_can_be_laid_out_even_a_peers_and_its_diary_stays_text(shared
 def test_parameters_that_do_not_go_together_are_refused(small, parameters, message):
     with pytest.raises(PulseError, match=message):
         Experiment(small, **parameters)
+
+
+@pytest.mark.parametrize(("n_evaluated", "min_surveys"), [(10, 1), (5, 5)])
+def test_no_small_group_shows_or_follows_from_the_rest(small, tmp_path, n_evaluated, min_surveys):
+    """One person has too few surveys, one another platform and diagnosis, and one no screen. Or two are the peers."""
+    first, odd = Experiment(small, min_surveys=1, n_evaluated=5).split[0].evaluated[:2]
+    is_odd = small.participants["participant_id"] == odd
+    people = small.participants.assign(platform=np.where(is_odd, "ios", "android"), rare=np.where(is_odd, "y", "n"))
+    study = changed(
+        small,
+        {"profile": ["rare", "coded"]},
+        participants=people.assign(coded=is_odd.astype(int)),
+        surveys=small.surveys.drop(small.surveys_of(first).index[2:]),
+        sensing={"screen": small.sensing["screen"].query("participant_id != @odd")},
+    )
+    parameters = {"study": study, "n_evaluated": n_evaluated, "min_surveys": min_surveys, "output_dir": tmp_path}
+    start, audit, decisions = (execute(number, **parameters, shareable=True) for number in ("00", "01", "08"))
+    flow = audit.table("eligibility", index_col="step")["people"].dropna()
+    assert "In the participants table" not in flow
+    assert not flow.between(1, 4).any()
+    assert ("Eligible" in flow) == (n_evaluated == 5)
+    coverage = audit.table("coverage")
+    assert coverage.filter(regex="android|ios").empty
+    assert coverage.filter(like="people").isna().all(axis=None)
+    assert not re.search(r"rare|coded|of 12 people", start.text + audit.text)
+    assert "Neither the platform nor the profile divides" in decisions.text
+
+
+def test_a_saved_count_of_people_is_neither_small_nor_nearly_everyone(small, tmp_path):
+    experiment = Experiment(small, n_evaluated=10, min_surveys=1, shareable=True, output_dir=tmp_path)
+    save(experiment, "counts", pd.DataFrame({"n_people": [0, 1, 5, 9, 10]}))
+    assert pd.read_csv(tmp_path / "tables/counts.csv")["n_people"].fillna(-1).tolist() == [0, -1, 5, -1, 10]

@@ -98,7 +98,8 @@ def test_what_is_undefined_is_missing():
     assert contrast(rows, "a", "b", by="person").loc[0, ["low", "high", "p"]].isna().all()
     assert contrast(rows.assign(truth=1), "a", "b", by="entry").loc[0, ["difference", "low", "p"]].isna().all()
     assert contrast(rows.assign(status="refusal"), "a", "b", by="entry").loc[0, ["difference", "p"]].isna().all()
-    assert contrast(rows, "a", "not run", by="entry").empty
+    with pytest.warns(UserWarning, match="not run has 0, but they share none"):
+        assert contrast(rows, "a", "not run", by="entry").empty
     assert intervals(rows[:0], by="person").empty
 
 
@@ -108,3 +109,24 @@ def test_misuse_is_refused():
         contrast(rows, "a", "b", by="entry", metric="per_person")
     with pytest.raises(ValueError, match="one row for a survey"):
         contrast(pd.concat([rows, rows]), "a", "b", by="entry")
+
+
+def test_equal_accuracies_differ_by_exactly_nothing():
+    """Sensitivity and specificity of .1 and .7, against .3 and .5, whose sums differ in the last digit."""
+    right = {"a": [1] * 1 + [0] * 9 + [1] * 7 + [0] * 3, "b": [1] * 3 + [0] * 7 + [1] * 5 + [0] * 5}
+    truth = np.array([1] * 10 + [0] * 10)
+    rows = pd.concat(
+        pd.DataFrame({"participant_id": person, "time": range(20), "system": system, "prediction": truth == own})
+        for system, own in right.items()
+        for person in range(6)
+    ).reset_index(drop=True)
+    found = contrast(rows.assign(truth=np.tile(truth, 12), target="t", status="ok"), "a", "b", by="person")
+    assert found.loc[0, ["difference", "low", "high", "p"]].tolist() == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(("first", "said"), [(77, "share only 3"), (80, "share none")])
+def test_a_contrast_warns_when_the_systems_share_few_surveys(first, said):
+    rows = simulated(np.random.default_rng(0), people=2)
+    rows = rows[(rows["time"] < 80).where(rows["system"] == "a", rows["time"] >= first)]
+    with pytest.warns(UserWarning, match=said):
+        contrast(rows, "a", "b", by="entry", n_resamples=9)

@@ -62,7 +62,9 @@ class Findings:
         if probe.tool in SENSING_ONLY or probe == BY_SENSING:
             seen = Access(streams=access.streams)
         pool = sorted(peers.participants) if probe.tool == "find_peer_cases" else None
-        return hashlib.sha256(repr((probe.tool, probe.arguments, seen, pool)).encode()).hexdigest()[:24]
+        return hashlib.sha256(repr((probe.tool, probe.arguments, seen, pool, "no stray fixes")).encode()).hexdigest()[
+            :24
+        ]
 
     def _table(self, key: str) -> pd.DataFrame:
         if key not in self._tables:

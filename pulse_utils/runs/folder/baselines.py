@@ -26,3 +26,8 @@ def read_baselines(folder: Path, made_from: dict[str, str]) -> pd.DataFrame | No
         return None
     except (ValueError, KeyError):
         raise PulseError(f"{folder}: its files are damaged. Run 02_baselines again.") from None
+
+
+def baseline_names(folder: Path) -> set[str]:
+    path = folder / "predictions.csv"
+    return set(pd.read_csv(path, usecols=["system"])["system"].unique()) if path.is_file() else set()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import asdict
 from importlib.metadata import version
 from itertools import pairwise
@@ -23,8 +24,8 @@ FORMAT = 1
 METHOD = 2
 # Settings that early manifests lack, with the values that their runs had.
 IMPLIED = {"evidence": "summary", "votes": 1, "moments": "answered"}
-IMPLIED |= {"mask": False, "mask_terms": None, "peer_diaries": True}
-OF_THE_RELEASE = ("prompts", "method")
+IMPLIED |= {"mask": False, "mask_terms": None, "peer_diaries": True, "stray_fixes": "kept"}
+OF_THE_RELEASE = ("prompts", "method", "stray_fixes")
 # A run that is only being read may come from an earlier release, or have been made under other limits.
 MAY_DIFFER_WHEN_READ = (*OF_THE_RELEASE, "max_turns", *REQUEST_SETTINGS, *PRIVACY_SETTINGS)
 PACKAGES = ("pulse-utils", "anthropic", "mcp", "numpy", "pandas", "scikit-learn")
@@ -65,7 +66,11 @@ class Manifest(BaseModel):
         ]
 
 
-def describe_run(study: Study, split: list[Fold], condition: Condition, settings: Settings) -> Manifest:
+def describe_run(
+    study: Study, split: list[Fold], condition: Condition, settings: Settings, has_stray_fixes: bool
+) -> Manifest:
+    # Earlier runs kept stray GPS fixes. This is no new METHOD, so that those of a study with none can be finished.
+    strays = {"stray_fixes": "dropped"} if has_stray_fixes else {}
     deciding = {"seed", "min_surveys", "folds", "model", "max_turns"}
     if settings.model != OFFLINE:
         deciding |= {*REQUEST_SETTINGS, "mask", "peer_diaries"}
@@ -83,6 +88,7 @@ def describe_run(study: Study, split: list[Fold], condition: Condition, settings
         | settings.model_dump(include=deciding)
         | size
         | terms
+        | strays
         | {"method": METHOD},
         hashes=made_from(study, split) | {"prompts": _digest([templates_digest(), descriptions])},
         split=[asdict(fold) for fold in split],
@@ -90,10 +96,10 @@ def describe_run(study: Study, split: list[Fold], condition: Condition, settings
     )
 
 
-def check_alike(manifests: dict[str, Manifest]) -> None:
-    """Conditions can be compared only if nothing else differs between their runs."""
+def check_alike(manifests: dict[str, Manifest], own_settings: Collection[str]) -> None:
+    """Conditions can be compared only if nothing else differs between their runs than what their files set."""
     for (first, one), (second, other) in pairwise(manifests.items()):
-        if differences := one.differences(other, ignoring=("condition", *SWITCHES)):
+        if differences := one.differences(other, ignoring=("condition", *SWITCHES, *own_settings)):
             raise PulseError(
                 f"The runs {first} and {second} cannot be compared. From the one to the other, "
                 f"{'; '.join(differences)}. Move one away, and run it again."

@@ -44,6 +44,15 @@ class RunWriter(Run):
         with lock:
             yield
 
+    def is_in_use(self) -> bool:
+        if not (self.folder / ".lock").exists():
+            return False
+        try:
+            with self.locked():
+                return False
+        except PulseError:
+            return True
+
     def begin(self, wanted: Manifest, has_work: bool) -> None:
         """The run must be new, or have the same settings. One that needs no work may be an earlier release's."""
         if self.has_records():

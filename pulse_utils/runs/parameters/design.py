@@ -1,10 +1,11 @@
 """What the parameters mean for one study."""
 
 import re
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -14,10 +15,12 @@ from pulse_utils.errors import PulseError
 from pulse_utils.project import project_root
 from pulse_utils.runs.parameters import checks
 from pulse_utils.runs.parameters.settings import Settings, parse_settings
+from pulse_utils.runs.parameters.unused import settings_under
 from pulse_utils.study import Study, load_study, split_participants
 from pulse_utils.study.splits import restrict
 from pulse_utils.study.synthetic import SIZES
 from pulse_utils.tools import Access
+from pulse_utils.tools.index import has_stray_fixes
 
 
 class Design:
@@ -49,6 +52,19 @@ class Design:
     def shown(self) -> Study:
         """The study as the model gets it."""
         return self._mask.study(self.study) if self._mask else self.study
+
+    @cached_property
+    def has_stray_fixes(self) -> bool:
+        return has_stray_fixes(self.study)
+
+    def under(self, condition: str) -> Self:
+        """With the settings that a condition's file gives its own run."""
+        settings = settings_under(condition, self.settings)
+        if settings is self.settings:
+            return self
+        own = copy(self)
+        own.settings = settings
+        return own
 
     def condition(self, name: str | None = None) -> Condition:
         """A condition by name, or the `condition` parameter's, with the switches that the parameters set."""

@@ -3,10 +3,12 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import anyio
 
-from pulse_utils.agent.conversation import Usage
+from pulse_utils.agent.claude import Send
+from pulse_utils.agent.conversation import Step, Usage
 from pulse_utils.errors import PulseError
 from pulse_utils.runs.folder.writer import RunWriter
 from pulse_utils.runs.parameters.settings import Settings
@@ -27,6 +29,7 @@ class Budget:
 
     settings: Settings
     spent: Usage
+    when_spent: str = "Nothing is lost: raise it, and run again."
     stopped_by: PulseError | None = None
     surveys: Flight = field(default_factory=Flight)
     requests: Flight = field(default_factory=Flight)
@@ -48,7 +51,7 @@ class Budget:
         if flight is self.requests and not self._fits(flight):
             raise PulseError(
                 f"The run stopped at {self.settings.spending(self.spent)}, since the next request would pass "
-                f"{self._limits()}. Nothing is lost: raise it, and run again."
+                f"{self._limits()}. {self.when_spent}"
             )
         if self.stopped_by:
             raise self.stopped_by
@@ -60,6 +63,13 @@ class Budget:
             if landed := flight.landed:
                 flight.landed = None
                 landed.set()
+
+    async def pay_for(self, send: Send, request: dict[str, Any]) -> Step:
+        async with self.room_in(self.requests):
+            step = await send(request)
+            self.spent += step.usage
+            self.expect(self.requests, step.usage)
+        return step
 
     def _fits(self, flight: Flight) -> bool:
         if not self._limits():

@@ -2,14 +2,14 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from pulse_utils.agent.claude import Send
-from pulse_utils.agent.conversation import Step, Usage
+from pulse_utils.agent.conversation import Step, Usage, mended
 from pulse_utils.runs.folder.writer import RunWriter
-from pulse_utils.runs.replay.budget import Budget
 
 
 @dataclass
@@ -20,7 +20,6 @@ class Journal:
     participant: str
     time: datetime
     connection: Send
-    budget: Budget
 
     def __post_init__(self) -> None:
         self._kept = self.run.pending(self.participant, self.time)
@@ -31,16 +30,20 @@ class Journal:
         return sum((Usage(**entry["step"]["usage"]) for entry in self._kept), Usage())
 
     async def send(self, request: dict[str, Any]) -> Step:
-        digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+        digest = _digest(request)
         for entry in self._kept:
             if entry["request"] == digest:
-                self._kept.remove(entry)  # Votes repeat a request, and each has its own reply.
-                return Step.model_validate(entry["step"])
-        async with self.budget.room_in(self.budget.requests):
-            step = await self.connection(request)
-            self.budget.spent += step.usage
-            self.budget.expect(self.budget.requests, step.usage)
-        calls = [call.model_dump() | {"is_whole": call.is_whole} for call in step.calls]
-        whole = step.model_dump() | {"calls": calls, "blocks": step.blocks}
-        self.run.add_pending(self.participant, self.time, {"request": digest, "step": whole})
+                with suppress(ValueError):  # A reply that is past mending is asked for again.
+                    step = mended(Step.model_validate(entry["step"]))
+                    self._kept.remove(entry)  # Votes repeat a request, and each has its own reply.
+                    return step
+        return await self.send_anew(request)
+
+    async def send_anew(self, request: dict[str, Any]) -> Step:
+        step = await self.connection(request)
+        self.run.add_pending(self.participant, self.time, {"request": _digest(request), "step": step.in_full()})
         return step
+
+
+def _digest(request: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()

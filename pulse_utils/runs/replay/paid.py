@@ -12,7 +12,7 @@ import anyio
 from pulse_utils.agent import Condition
 from pulse_utils.agent.agent import Agent
 from pulse_utils.agent.claude import Send
-from pulse_utils.agent.conversation import Step
+from pulse_utils.agent.conversation import RejectedError, Step
 from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError
 from pulse_utils.runs.folder.records import Record
@@ -22,6 +22,7 @@ from pulse_utils.runs.replay.backlog import Backlog, Moment
 from pulse_utils.runs.replay.budget import budget_after
 from pulse_utils.runs.replay.journal import Journal
 from pulse_utils.runs.replay.progress import Progress
+from pulse_utils.runs.replay.rejection import Rejections
 from pulse_utils.runs.replay.survey import predict_survey, work_through
 from pulse_utils.runs.replay.waiting import run_async
 from pulse_utils.study import Fold
@@ -31,13 +32,16 @@ def replay_paid(design: Design, condition: Condition, waiting: dict[Fold, list[B
     """When the run must stop, requests under way still finish, since they will be paid for."""
     study, settings, budget = design.shown, design.settings, budget_after(progress.run, design.settings)
 
-    async def predict(agent: Agent, send: Send, moment: Moment, memory: Memory) -> Record:
+    async def predict(agent: Agent, send: Send, rejections: Rejections, moment: Moment, memory: Memory) -> Record:
         async def paying(request: dict[str, Any]) -> Step:
-            step = await send(request)
+            try:
+                step = await budget.pay_for(send, request)
+            except RejectedError as error:
+                step = await rejections.settle(error, request, agent, moment, memory)
             progress.make_room(moment.participant)
             return step
 
-        journal = Journal(progress.run, moment.participant, moment.at, paying, budget)
+        journal = Journal(progress.run, moment.participant, moment.at, paying)
         async with budget.room_in(budget.surveys):
             record = await predict_survey(replace(agent, model=language_model(journal.send, settings)), moment, memory)
             budget.expect(budget.surveys, record.usage)
@@ -46,10 +50,10 @@ def replay_paid(design: Design, condition: Condition, waiting: dict[Fold, list[B
     def keep(record: Record) -> None:
         progress.keep(record, settings.spending(budget.spent))
 
-    async def work(queue: Iterator[tuple[Agent, Backlog]], send: Send) -> None:
+    async def work(queue: Iterator[tuple[Agent, Backlog]], send: Send, rejections: Rejections) -> None:
         try:
             for agent, backlog in queue:
-                await work_through(backlog, partial(predict, agent, send), keep)
+                await work_through(backlog, partial(predict, agent, send, rejections), keep)
         except PulseError as error:
             budget.stopped_by = budget.stopped_by or error
 
@@ -60,11 +64,13 @@ def replay_paid(design: Design, condition: Condition, waiting: dict[Fold, list[B
                 peers = peers_of(study, fold.training, condition, settings).prepared() if condition.peers else None
                 agent = Agent(study, condition, peers, model, settings.max_turns, at_the_tools)
                 jobs += [(agent, backlog) for backlog in backlogs]
-            queue = iter(jobs)
+            queue, by_person = iter(jobs), {backlog.participant: backlog for _, backlog in jobs}
+            send_briefly = partial(budget.pay_for, partial(send, max_retries=1))
+            rejections = Rejections(progress.run, settings, send_briefly, by_person)
             with _frozen():
                 async with anyio.create_task_group() as tasks:
                     for _ in jobs[: settings.concurrency]:
-                        tasks.start_soon(work, queue, send)
+                        tasks.start_soon(work, queue, send, rejections)
 
     run_async(side_by_side)
     if budget.stopped_by:

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 from anyio.from_thread import start_blocking_portal
 from threadpoolctl import threadpool_limits
 
+from pulse_utils.errors import first_error
+
 T = TypeVar("T")
 
 
@@ -17,6 +19,4 @@ def run_async(function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
             return task.result()
         except BaseException as error:
             task.cancel()
-            while isinstance(error, BaseExceptionGroup):
-                error = error.exceptions[0]
-            raise error from error.__cause__
+            raise first_error(error) from first_error(error).__cause__

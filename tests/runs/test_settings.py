@@ -1,0 +1,113 @@
+"""A parameter is obeyed, refused, or said to be unused."""
+
+import pytest
+
+from pulse_utils import PulseError
+from pulse_utils.agent import prompts
+from pulse_utils.runs import Experiment, predict
+from pulse_utils.runs.folder import manifest
+from pulse_utils.runs.serving import toolbox_to_serve
+from pulse_utils.study import save_study
+from tests.support.studies import changed
+
+AT = "2025-01-05T12:00"
+CONTROL = "condition: mine\nsensing: true\ndiary: true\nagentic: true\n"
+
+
+@pytest.fixture(scope="module")
+def serve(cohort, tmp_path_factory):
+    save_study(cohort, folder := tmp_path_factory.mktemp("study"))
+    return lambda **parameters: toolbox_to_serve(str(folder), "P001", AT, parameters)
+
+
+@pytest.mark.parametrize("parameters", [{"own_history": "none"}, {"condition": "no_history"}])
+def test_serve_withholds_the_persons_history(serve, parameters):
+    assert serve().call("get_receptivity_history").findings.items
+    assert "withheld" in serve(**parameters).call("get_receptivity_history").text
+
+
+def test_serve_obeys_the_other_switches_and_names_what_it_does_not_use(serve):
+    assert "find_peer_cases" not in serve(peers=False).names
+    assert serve(tools="query_sensing").names == ["query_sensing"]
+    assert list(serve(streams="screen").call("get_daily_summary").findings.days[0].streams) == ["screen"]
+    assert serve(diary=False).call("find_peer_cases").findings.search_mode == "sensing"
+    assert "there are none" in serve(min_surveys=99).call("find_peer_cases").text
+    with pytest.warns(UserWarning, match="pulse serve does not use folds, memory"):
+        serve(folds=2, memory=False)
+
+
+@pytest.fixture
+def control(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "params/controls").mkdir(parents=True)
+    return lambda more: (tmp_path / "params/controls/mine.yaml").write_text(CONTROL + more)
+
+
+def test_a_controls_own_parameters_hold_for_its_run_and_it_can_still_be_compared(experiment, control):
+    control("max_turns: 1")
+    both = experiment(max_surveys=1)
+    turns = {name: {len(record.steps) for record in both.run(name).records()} for name in ("mine", "auto_multi")}
+    assert turns == {"mine": {1}, "auto_multi": {2}}
+    assert set(both.predictions(["mine", "auto_multi"])["system"]) == {"mine", "auto_multi"}
+
+
+@pytest.mark.parametrize(
+    ("more", "parameters", "message"),
+    [
+        ("state_rule: median", {}, "mine.yaml: it sets state_rule to median, but this run has None"),
+        ("max_turns: 1", {"max_turns": 5}, "it sets max_turns to 1, but this run has 5"),
+        ("max_turn: 1", {}, "mine.yaml: .* Did you mean max_turns"),
+        ("max_tokens_total: 1", {}, "would pass max_tokens_total"),
+    ],
+)
+def test_no_key_of_a_controls_file_is_dropped(experiment, control, more, parameters, message):
+    control(more)
+    with pytest.raises(PulseError, match=message):
+        experiment(**parameters).run("mine")
+
+
+def test_predict_keeps_to_a_budget(cohort, server):
+    with pytest.raises(PulseError, match=r"would pass max_cost_usd .* There is no prediction"):
+        predict(cohort, "P001", AT, max_cost_usd=0.0015, price_input=1, price_output=1, **server.settings)
+    assert len(server.requests) == 1
+
+
+def test_predict_names_a_control_and_what_it_does_not_use(cohort, server):
+    with pytest.warns(UserWarning, match="predict does not use folds"):
+        found = predict(cohort, "P001", AT, condition="no_history", folds=2, **server.settings)
+    assert (found.condition, found.switches) == ("no_history", {"diary": False})
+    found = predict(cohort, "P001", AT, peers=False, **server.settings)
+    assert (found.condition, found.switches) == ("auto_sense", {"peers": False})
+
+
+def test_an_address_with_no_model_is_pointed_out(cohort, server, tmp_path):
+    with pytest.warns(UserWarning, match="The offline model does not use base_url"):
+        predict(changed(cohort, sensing={}), "P001", AT, base_url=server.url, output_dir=tmp_path)
+
+
+def test_a_finished_run_opens_with_a_warning_once_a_prompt_is_edited(experiment, server, monkeypatch):
+    before, n_requests = experiment().run().predictions(), len(server.requests)
+    monkeypatch.setattr(manifest, "templates_digest", lambda: prompts.templates_digest() + "edited")
+    for read in (lambda: experiment().run().predictions(), lambda: experiment().predictions(["callm"])):
+        with pytest.warns(UserWarning, match="shows its stored results.* the prompts changed"):
+            assert read().equals(before)
+    assert len(server.requests) == n_requests
+
+
+def test_a_run_that_kept_stray_fixes_is_read_and_never_added_to(experiment, cohort):
+    fixes = cohort.sensing["gps"]
+    study = changed(cohort, sensing={"gps": fixes.assign(latitude=fixes["latitude"] + (fixes.index == 9))})
+    path = experiment(study, max_surveys=1).run().folder / "manifest.json"
+    path.write_text(path.read_text().replace('"stray_fixes": "dropped",', ""))
+    with pytest.warns(UserWarning, match="stray_fixes was kept and is now dropped"):
+        experiment(study, max_surveys=1).run()
+    with pytest.raises(PulseError, match="stray_fixes was kept"):
+        experiment(study).run()
+
+
+def test_without_diaries_the_conditions_that_read_one_run_only_by_name(cohort, tmp_path):
+    study = changed(cohort, surveys=cohort.surveys.assign(diary=""), sensing={})
+    experiment = Experiment(study, max_surveys=1, output_dir=tmp_path)
+    assert set(experiment.predictions()["system"]) == {"struct_sense", "auto_sense"}
+    experiment.run("callm")
+    assert set(experiment.predictions()["system"]) == {"struct_sense", "auto_sense", "callm"}

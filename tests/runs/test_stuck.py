@@ -1,0 +1,139 @@
+"""One survey, or one reply, must not stop a run for ever."""
+
+import json
+import threading
+import time
+
+import pytest
+
+from pulse_utils import PulseError
+from tests.support.messages_server import USAGE, broken, error, investigate, reply, submit
+from tests.support.studies import changed
+
+NO_USAGE = broken(b'{"content": [{"type": "text", "text": "Hm."}], "stop_reason": "end_turn"}')
+
+
+def poisoned(experiment, cohort, *positions):
+    """The study, with a word that the server objects to in some of the six surveys."""
+    rows = experiment().surveys.index[list(positions)]
+    return changed(
+        cohort,
+        surveys=cohort.surveys.assign(diary=cohort.surveys["diary"].mask(cohort.surveys.index.isin(rows), "quokka")),
+    )
+
+
+def objecting(fault):
+    return lambda request: fault if "quokka" in json.dumps(request["messages"]) else investigate(request)
+
+
+@pytest.mark.parametrize(
+    ("fault", "positions", "concurrency"),
+    [
+        (error(400, "Blocked by the content filter"), [1], 1),
+        (error(403, "Blocked by the firewall"), [0], 5),
+        (error(500, "Internal error"), [0, 1, 2], 1),  # all of the first person's, before anything has succeeded
+        (NO_USAGE, [5], 1),  # the last of the run
+        (broken(None), [2, 3], 5),
+    ],
+)
+def test_a_survey_that_is_always_rejected_fails_by_name_and_the_rest_go_on(
+    experiment, cohort, server, fault, positions, concurrency
+):
+    study, server.policy = poisoned(experiment, cohort, *positions), objecting(fault)
+    records = list(experiment(study, max_retries=0, concurrency=concurrency).run().records())
+    assert [record.status for record in records] == ["rejected" if row in positions else "ok" for row in range(6)]
+    assert fault.get("message", "") in records[positions[0]].steps[-1].text
+    answered = [json.dumps(request) for request in server.requests if "quokka" not in json.dumps(request["messages"])]
+    assert sum(record.usage.requests for record in records) == len(answered)
+    # The check is free while the person has a later survey that the server answers. Otherwise it costs one request.
+    assert len(answered) - 2 * (6 - len(positions)) == sum(2 + row // 3 * 3 in positions for row in positions)
+
+    server.policy = investigate
+    assert {record.status for record in experiment(study, retry_failed=True).run().records()} == {"ok"}
+
+
+@pytest.mark.parametrize("fault", [error(400, "max_tokens is too large"), error(500, "Down"), NO_USAGE])
+@pytest.mark.parametrize("n_answered", [0, 4])
+def test_when_every_survey_is_rejected_nothing_is_recorded_and_the_survey_is_named(
+    experiment, server, fault, n_answered
+):
+    server.policy = lambda request: investigate(request) if len(server.requests) <= n_answered else fault
+    run = experiment(max_retries=0, concurrency=1)
+    person, at = run.surveys.iloc[n_answered // 2, :2]
+    with pytest.raises(PulseError, match=f"survey of {person} on {at:%Y-%m-%d %H:%M} UTC.* running again resumes"):
+        run.run()
+    assert [record.status for record in run.records()] == ["ok"] * (n_answered // 2)
+
+
+def test_an_outage_that_ends_just_then_fails_no_survey(experiment, server, tmp_path):
+    unbroken = experiment(output_dir=tmp_path / "unbroken").run()
+    n_requests, server.script = len(server.requests), [error(500, "Down")]
+    records = list(experiment(max_retries=0, concurrency=1).run().records())
+    assert [record.answer for record in records] == [record.answer for record in unbroken.records()]
+    assert sum(record.usage.requests for record in records) == len(server.requests) - n_requests - 1
+
+
+def test_a_rejected_note_leaves_the_answer_standing(experiment, server):
+    server.policy = lambda request: investigate(request) if "tools" in request else error(400, "Filtered")
+    records = experiment(max_surveys=2).run().records()
+    assert {(record.status, record.reflection.text) for record in records} == {("ok", "")}
+
+
+def test_when_a_run_must_stop_the_replies_under_way_are_still_kept(experiment, server):
+    both_asked, order = threading.Barrier(2), iter([error(401, "invalid x-api-key"), None])
+
+    def policy(request):
+        fault = next(order, None)
+        both_asked.wait(20)
+        time.sleep(0 if fault else 0.5)
+        return fault or investigate(request)
+
+    server.policy = policy
+    with pytest.raises(PulseError, match="Check the key"):
+        experiment().run()
+    server.policy = investigate
+    experiment().run()
+    assert len(server.requests) == 1 + 6 * 2
+
+
+def raw(*content):
+    return broken(json.dumps({"content": content, "stop_reason": "tool_use", "usage": USAGE}).encode())
+
+
+CALL = {"type": "tool_use", "id": "one", "name": "get_daily_summary", "input": {}}
+ODD_REPLIES = [
+    raw({"type": "text", "text": "Half an emoji: \ud83d"}, CALL),
+    raw(CALL | {"input": {"\udc00": ["\ud83d"]}}),
+    raw(CALL, CALL, CALL | {"id": ""}),
+    raw(CALL | {"input": {"days_ago": json.loads("[" * 300 + "]" * 300)}}),
+    reply(submit(reasoning="Glad \ud83d")),
+]
+
+
+@pytest.mark.parametrize("odd", ODD_REPLIES)
+def test_an_odd_reply_is_mended(experiment, server, odd):
+    server.script = [odd]
+    run = experiment(condition="auto_multi", max_surveys=1, concurrency=1).run()
+    assert [record.status for record in run.records()] == ["ok", "ok"]
+    results = [
+        block for request in server.turns for block in request["messages"][-1]["content"] if isinstance(block, dict)
+    ]
+    assert [block["tool_use_id"] for block in results].count("one") <= 1
+
+
+def test_an_odd_reply_that_an_earlier_release_kept_is_mended_and_not_bought_again(experiment, server, tmp_path):
+    server.script = [raw(CALL, CALL | {"id": "two"}), error(401, "invalid x-api-key")]
+    run = experiment(condition="auto_multi", max_surveys=1, concurrency=1)
+    with pytest.raises(PulseError):
+        run.run()
+    (path,) = tmp_path.glob("runs/*/pending/*")
+    path.write_text(path.read_text().replace('"two"', '"one"').replace('"text": ""', '"text": "\\ud83d"'))
+    first, _ = run.run().records()
+    assert (first.status, first.steps[0].text, len({call.id for call in first.calls})) == ("ok", "\ufffd", 2)
+    assert server.requests.count(server.requests[0]) == 1
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_vllms_words_for_a_long_prompt_are_a_context_window_failure(experiment, server, status):
+    server.script = [error(status, "This model's maximum context length is 8192 tokens. However, you requested 9000.")]
+    assert next(experiment(concurrency=1).run().records()).status == "context_window"
