@@ -1,5 +1,6 @@
 """One way to spread work that is bound by the processor: in this process, over several, or over a Dask cluster."""
 
+import signal
 import threading
 import warnings
 from collections import deque
@@ -57,7 +58,11 @@ Pool = Iterator[tuple[Callable[[bytes], Callable[[], Any]], Callable[[], int]]]
 @lru_cache(1)
 def _pool(n: int, _working_directory: Path) -> ProcessPoolExecutor:
     """Processes take seconds to start, so they stay for the next map. Idle for long, or orphaned, they leave."""
-    return ProcessPoolExecutor(n, timeout=IDLE_S)
+    return ProcessPoolExecutor(n, timeout=IDLE_S, initializer=_leave_ctrl_c_to_the_parent)
+
+
+def _leave_ctrl_c_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager
@@ -79,7 +84,10 @@ def _processes(n: int, key: str, packed: bytes) -> Pool:
         yield submit, lambda: n
     except BaseException as error:
         _pool.cache_clear()
-        pool.shutdown(kill_workers=True)
+        # The pool's own kill_workers prints a traceback when tasks are waiting.
+        for process in list((pool._processes or {}).values()):
+            process.terminate()
+        pool.shutdown()
         if isinstance(error, BrokenProcessPool):
             fix = "Lower workers, and run again."
             raise PulseError(f"workers: a process died, perhaps for lack of memory. {fix}") from None

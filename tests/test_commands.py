@@ -1,15 +1,21 @@
 """The commands, in real processes and an empty folder, as a user runs them."""
 
+import errno
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 
 import nbformat
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
+from pulse_utils import importers
 from pulse_utils.agent import CONDITIONS
+from pulse_utils.cli import main
 from pulse_utils.project import SHIPPED
 from pulse_utils.runs import Experiment
 from pulse_utils.study import save_study
@@ -21,12 +27,23 @@ from tests.support.studies import changed
 def command(tmp_path, cohort):
     save_study(cohort, tmp_path / "study")
 
-    def run(line, *more):
+    def run(line, *more, **environment):
         module, *arguments = line.replace("pulse", "pulse_utils", 1).split()
         arguments = [sys.executable, "-m", module, *arguments, *map(str, more)]
-        return subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            arguments, cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True, check=False
+        )
 
     return run
+
+
+def only_notebooks(folder, *numbers):
+    """Empty copies take the place of the others, which is quicker."""
+    (folder / "notebooks").mkdir()
+    for path in (path for path in NOTEBOOKS if not path.name.startswith(numbers)):
+        cell = nbformat.v4.new_code_cell("shareable = False", metadata={"tags": ["parameters"]})
+        empty = nbformat.v4.new_notebook(cells=[cell], metadata=nbformat.read(path, 4).metadata)
+        nbformat.write(empty, folder / "notebooks" / path.name)
 
 
 def shown(path):
@@ -72,10 +89,7 @@ def test_papermill_runs_a_condition_on_a_language_model_and_the_analysis_names_t
 
 
 def test_a_controls_switch_is_for_its_own_run_only(command, server, tmp_path):
-    assert command("pulse init .").returncode == 0
-    for notebook in tmp_path.glob("notebooks/*.ipynb"):
-        if not notebook.name.startswith(("03", "07")):
-            notebook.write_text(nbformat.writes(nbformat.v4.new_notebook(metadata=nbformat.read(notebook, 4).metadata)))
+    only_notebooks(tmp_path, "03", "07")
     common = "-f params/models/claude.yaml -p study study -p max_surveys 1"
     done = command(f"pulse run -f params/controls/no_memory.yaml {common} -p base_url", server.url)
     assert done.returncode == 0, done.stderr
@@ -124,3 +138,69 @@ def test_init_never_overwrites_a_changed_file(command, tmp_path):
     (tmp_path / "mine/params/models/local.yaml").write_text("model: mine")
     assert "exists and differs" in command("pulse init mine").stderr
     assert (tmp_path / "mine/params/models/local.yaml").read_text() == "model: mine"
+
+
+def test_a_shareable_run_with_no_diaries_in_an_odd_folder_names_no_path_and_can_be_forgotten(command, cohort, tmp_path):
+    only_notebooks(tmp_path, "03")
+    save_study(changed(cohort, surveys=cohort.surveys.assign(diary=""), sensing={}), tmp_path / "plain")
+    out = tmp_path / "out {wave} {0} }"
+    line = "pulse run -p shareable true -p min_surveys 1 -p n_evaluated 5 -p max_surveys 1 -p act_above 0.5 -p study"
+    done = command(line, tmp_path / "plain", "-p", "output_dir", out)
+    assert done.returncode == 0, done.stderr
+    assert "Skipping struct_multi, auto_multi, callm: they read diaries, and this study has none." in done.stderr
+    assert "WARNING: pulse run does not use act_above." in done.stderr
+    assert sorted(path.name for path in out.glob("runs/*")) == ["auto_sense-offline", "struct_sense-offline"]
+    assert [
+        path for path in [*out.glob("notebooks/*"), out / "index.html"] if tmp_path.name in path.read_text("utf-8")
+    ] == []
+
+    assert command("pulse forget plain --participant P001 --yes").returncode == 0
+    assert [path for path in out.rglob("*") if path.is_file()] == []
+
+
+def test_printing_survives_a_console_that_is_not_utf_8(command, cohort, tmp_path):
+    save_study(changed(cohort, {"name": "気分 🙂"}, sensing={}), tmp_path / "other")
+    checked = command("pulse check other --surveys 1", PYTHONIOENCODING="cp1252")
+    assert (checked.returncode, checked.stderr) == (0, "")
+    predicted = command("pulse predict other --participant P001 --at 2025-01-05T12:00", PYTHONIOENCODING="cp437")
+    assert json.loads(predicted.stdout)["data"] == "気分 🙂 (synthetic)"
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), "No space left on device"),
+        (MemoryError(), "ran out of memory"),
+        (KeyboardInterrupt(), "Stopped"),
+    ],
+)
+def test_a_command_that_cannot_go_on_says_what_was_kept(tmp_path, monkeypatch, fault, said):
+    def fail(*_):
+        raise fault
+
+    monkeypatch.setattr(importers, "open_folder", fail)
+    done = CliRunner().invoke(main, ["import", "aware", str(tmp_path), str(tmp_path / "new")])
+    assert re.fullmatch(f"Error: .*{said}.* The study holds all of this import or none of it.*\\n", done.output)
+    assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("raise MemoryError", "ran out of memory"),
+        ("raise OSError(28, 'No space left on device')", "No space left on device"),
+        ("import os; os.kill(os.getpid(), 9)", "for lack of memory"),
+        ("import os, time; os.kill(os.getppid(), 2); time.sleep(60)", "Stopped, as you asked"),
+    ],
+)
+def test_a_notebook_that_cannot_go_on_ends_in_a_sentence(command, tmp_path, code, said):
+    only_notebooks(tmp_path)
+    notebook = nbformat.read(path := tmp_path / "notebooks/00_start_here.ipynb", 4)
+    notebook.cells.append(nbformat.v4.new_code_cell(code))
+    nbformat.write(notebook, path)
+    ignoring = signal.signal(signal.SIGINT, signal.default_int_handler)  # A test runner's children may ignore Ctrl-C.
+    done = command("pulse run -p study study")
+    signal.signal(signal.SIGINT, ignoring)
+    assert done.returncode == 1
+    assert re.search(f"{said}.* Finished surveys are kept, and running again resumes.$", done.stderr)
+    assert "Traceback" not in done.stderr

@@ -3,9 +3,14 @@
 import ast
 import re
 import symtable
+import tomllib
+from importlib.metadata import distributions
 
 import nbformat
 import pytest
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from pulse_utils.agent import load_condition
 from pulse_utils.project import PACKAGE, SHIPPED
@@ -106,3 +111,20 @@ def test_no_variable_has_a_parameters_name_so_that_the_first_cells_can_be_run_ag
     assert {one.get_name() for one in variables if one.is_assigned() or one.is_imported()} & set(
         Settings.model_fields
     ) == set()
+
+
+def test_every_pinned_package_allows_the_oldest_python_that_the_readme_names():
+    pins = [line.partition("==")[0] for line in (SHIPPED / "constraints.txt").read_text().splitlines() if "==" in line]
+    installed = [package for package in distributions() if canonicalize_name(package.name) in pins]
+    needs = {package.name: SpecifierSet(package.metadata.get("Requires-Python", "")) for package in installed}
+    assert len(needs) > 100
+    assert [name for name, versions in needs.items() if "3.11.0" not in versions] == []
+
+
+def test_an_intel_mac_is_not_asked_for_onnxruntime():
+    needed = map(Requirement, tomllib.loads((SHIPPED / "pyproject.toml").read_text())["project"]["dependencies"])
+    (marker,) = (one.marker for one in needed if one.name == "onnxruntime")
+    assert [marker.evaluate({"sys_platform": "darwin", "platform_machine": chip}) for chip in ("x86_64", "arm64")] == [
+        False,
+        True,
+    ]

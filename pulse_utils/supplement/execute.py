@@ -1,6 +1,8 @@
 """Every notebook through papermill, and the agent's once for each condition."""
 
+import errno
 import logging
+import os
 import re
 import sys
 from contextlib import suppress
@@ -134,6 +136,7 @@ def _execute(notebook: Path, copy: Path, parameters: dict[str, Any]) -> None:
             parameters,
             progress_bar=False,
             stderr_file=sys.stderr,
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],  # Shut down by Ctrl-C, it would log a traceback.
             # Outputs hold personal data, and on a shared machine others can listen on loopback.
             config=Config(KernelManager={"transport_encryption": "auto" if zmq.has("curve") else "disabled"}),
         )
@@ -142,6 +145,10 @@ def _execute(notebook: Path, copy: Path, parameters: dict[str, Any]) -> None:
     except papermill.PapermillExecutionError as error:
         if error.ename == PulseError.__name__:
             raise PulseError(error.evalue) from None
+        if error.ename.endswith("MemoryError"):
+            raise MemoryError from None
+        if error.evalue.startswith(f"[Errno {errno.ENOSPC}]"):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(copy.parent.parent)) from None
         raise PulseError(
             f"{copy}, cell {error.exec_count}: {error.ename}: {error.evalue}. Open it to see more."
         ) from None

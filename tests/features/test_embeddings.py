@@ -1,3 +1,5 @@
+import sys
+
 """These run the real MiniLM, which is downloaded once."""
 
 import numpy as np
@@ -28,3 +30,9 @@ def test_an_empty_diary_has_no_vector_and_the_cache_changes_nothing(tmp_path):
 def test_a_folder_without_the_model_says_what_it_lacks(tmp_path):
     with pytest.raises(PulseError, match=r"has no tokenizer\.json"):
         embed(SENTENCES, str(tmp_path))
+
+
+def test_without_onnxruntime_the_message_says_what_to_do(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(PulseError, match=r"needs onnxruntime.* leave embeddings out"):
+        embed(pd.Series(["A fine day."]), "any")
