@@ -1,6 +1,6 @@
-import sys
-
 """These run the real MiniLM, which is downloaded once."""
+
+import sys
 
 import numpy as np
 import pandas as pd
