@@ -60,10 +60,11 @@ WHEN = click.option("--at", required=True, metavar="TIME", help="ISO 8601. Witho
 @PAIRS
 def run(files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
     """Run every notebook and condition, and write the supplement. Running again resumes."""
-    from pulse_utils.runs.parameters.settings import gather_parameters
+    from pulse_utils.runs.settings import gather_parameters
     from pulse_utils.supplement import run_notebooks
 
-    output_dir = run_notebooks(parameters := gather_parameters(list(files), list(pairs)))
+    parameters = gather_parameters(list(files), list(pairs))
+    output_dir = run_notebooks(parameters)
     if parameters.get("dry_run"):
         click.echo(f"Nothing was sent. The requests are in {output_dir}, and the estimates in its index.html.")
     else:
@@ -73,7 +74,7 @@ def run(files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
 @main.command()
 @click.argument("folder", metavar="DIR", type=Path)
 def init(folder: Path) -> None:
-    """Copy the notebooks and parameter files to DIR, to make them your own."""
+    """Copy the notebooks, parameter files and prompts to DIR, to make them your own."""
     from pulse_utils.project import copy_project
 
     click.echo(f"{len(copy_project(folder))} files are in {folder}. `pulse run` uses them when you run it there.")
@@ -112,7 +113,7 @@ def predict(
 ) -> None:
     """Predict for one participant at any moment, and advise to act or to wait. It prints JSON."""
     from pulse_utils import runs
-    from pulse_utils.runs.parameters.settings import gather_parameters
+    from pulse_utils.runs.settings import gather_parameters
 
     parameters = gather_parameters(list(files), list(pairs)) | {"study": study}
     found = runs.predict(participant=participant, at=at, diary=diary, run=run, progress=True, **parameters)
@@ -129,8 +130,8 @@ def serve(study: str, participant: str, at: str, files: tuple[Path, ...], pairs:
     """Serve the eight tools over stdio, for one participant as of one moment. Peers are everyone else."""
     import anyio
 
-    from pulse_utils.runs.parameters.settings import gather_parameters
-    from pulse_utils.runs.serving import toolbox_to_serve
+    from pulse_utils.runs.moment import toolbox_to_serve
+    from pulse_utils.runs.settings import gather_parameters
     from pulse_utils.tools.server import serve_stdio
 
     anyio.run(serve_stdio, toolbox_to_serve(study, participant, at, gather_parameters(list(files), list(pairs))))
@@ -141,11 +142,15 @@ def serve(study: str, participant: str, at: str, files: tuple[Path, ...], pairs:
 @click.option(
     "--surveys", default=20, type=click.IntRange(1), help="How many to test the future at.", show_default=True
 )
-def check(study: str, surveys: int) -> None:
+@FILES
+@PAIRS
+def check(study: str, surveys: int, files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
     """Validate STUDY, check its clocks, and test that no model can see its future."""
     from pulse_utils.ethics import check_study
+    from pulse_utils.runs.settings import gather_parameters
 
-    checked = check_study(study, surveys)
+    parameters: dict[str, Any] = gather_parameters(list(files), list(pairs)) | {"study": study}
+    checked = check_study(n_surveys=surveys, **parameters)
     click.echo(checked.text)
     raise SystemExit(0 if checked.passed else 1)
 

@@ -14,22 +14,24 @@ from packaging.utils import canonicalize_name
 
 from pulse_utils.agent import load_condition
 from pulse_utils.project import PACKAGE, SHIPPED
-from pulse_utils.runs.parameters.settings import ANALYSIS_SETTINGS, Settings, parse_settings
+from pulse_utils.runs.settings import AnalysisSettings, Settings, parse_settings
 from pulse_utils.study.reading import read_yaml
-from pulse_utils.tools.queries import TOOLS
+from pulse_utils.tools.toolbox import TOOLS
 from tests.support.notebooks import NOTEBOOKS
 
 MANUAL = (SHIPPED / "docs/parameters.md").read_text("utf-8")
 MAY_IMPORT = {
     "study": set(),
     "importers": {"study"},
-    "tools": {"study"},
-    "agent": {"study", "tools"},
-    "runs": {"study", "tools", "agent"},
+    "measures": {"study"},
+    "tools": {"study", "measures"},
+    "agent": {"study", "measures", "tools"},
+    "models": {"study", "measures", "tools", "agent"},
+    "runs": {"study", "measures", "tools", "agent", "models"},
     "scoring": set(),
-    "features": {"study", "tools", "agent", "runs"},
+    "features": {"study", "measures", "tools", "agent", "runs"},
     "ethics": {"study", "importers", "tools", "agent", "runs", "features"},
-    "notebook": {"study", "agent", "runs"},
+    "notebook": {"study", "agent", "models", "runs"},
     "supplement": {"study", "agent", "runs", "notebook"},
 }
 
@@ -46,7 +48,9 @@ def test_a_parameter_has_the_same_default_in_every_notebook(notebook):
     defaults = {}
     exec(cell.source, {}, defaults)
     assert defaults == Settings().model_dump(include=set(defaults))
-    assert notebook.stem != "03_agent_runs" or set(defaults) == set(Settings.model_fields) - set(ANALYSIS_SETTINGS)
+    assert notebook.stem != "03_agent_runs" or set(defaults) == set(Settings.model_fields) - set(
+        AnalysisSettings.model_fields
+    )
 
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)

@@ -3,11 +3,4 @@ condition: without_get_daily_summary
 sensing: true
 diary: true
 agentic: true
-tools:
-  - get_behavioral_timeline
-  - query_sensing
-  - query_raw_events
-  - compare_to_baseline
-  - get_receptivity_history
-  - find_similar_days
-  - find_peer_cases
+without_tools: get_daily_summary

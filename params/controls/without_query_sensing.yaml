@@ -3,11 +3,4 @@ condition: without_query_sensing
 sensing: true
 diary: true
 agentic: true
-tools:
-  - get_daily_summary
-  - get_behavioral_timeline
-  - query_raw_events
-  - compare_to_baseline
-  - get_receptivity_history
-  - find_similar_days
-  - find_peer_cases
+without_tools: query_sensing

@@ -1,4 +1,4 @@
-"""The agent: one loop, conditions as data, prompts, memory, and the two models that drive it."""
+"""The paper's agent: one loop, conditions as data, prompts and memory. It knows a model only as `Model`."""
 
 from pulse_utils.agent.conditions import CONDITIONS, Condition, load_condition
 

@@ -1,54 +1,128 @@
-"""One prediction from start to finish: the briefing, the loop and the reflection."""
+"""One prediction from start to finish: the briefing, the loop, the reflection, and its record."""
 
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-import anyio
+import pandas as pd
 from mcp import Client
-from mcp.server.lowlevel import Server
 from mcp.types import LATEST_PROTOCOL_VERSION
+from pydantic import BaseModel
 
-from pulse_utils.agent.answer import Answer, answer_form
+from pulse_utils.agent.answer import SUBMIT, Answer, answer_form, vote
 from pulse_utils.agent.conditions import Condition
-from pulse_utils.agent.conversation import Briefing, Conversation, Model
-from pulse_utils.agent.handout import handed_calls
+from pulse_utils.agent.conversation import Briefing, Call, Conversation, Model, Step, Usage
 from pulse_utils.agent.loop import MAX_REPAIRS, Status, investigate, run_call
 from pulse_utils.agent.memory import Memory, Reflection, feedback, remember
-from pulse_utils.agent.prompts import render
-from pulse_utils.agent.voting import vote
-from pulse_utils.errors import first_error
+from pulse_utils.agent.prompts import Prompts
+from pulse_utils.errors import PulseError, first_error
+from pulse_utils.measures.clock import MICROSECOND
 from pulse_utils.study import Study
-from pulse_utils.tools import Past, PeerPool, make_server
-from pulse_utils.tools.clock import MICROSECOND
+from pulse_utils.tools import Past, PeerPool, Toolbox, make_server
+from pulse_utils.tools.tool import Tool
 
 MAX_TURNS = 16
 DIARY_LIMIT = 8000  # characters
-# Asking it for its version, or validating its results again, would cost more than a call.
-OUR_OWN_SERVER: dict[str, Any] = {
-    "mode": LATEST_PROTOCOL_VERSION,
-    "raise_exceptions": True,
-    "validate_tool_results": False,
-}
 
 
 @dataclass(frozen=True)
-class Investigation:
-    conversation: Conversation
+class Moment:
+    """When to predict. A control that follows the agent takes its `votes`, or its `memory`, from the agent's run."""
+
+    participant: str
+    at: pd.Timestamp
+    diary: str
+    votes: int | None = None
+    memory: Memory | None = None
+
+
+class Record(BaseModel):
+    """All that happened for one survey. It holds no truth but the feedback bit."""
+
+    participant_id: str
+    time: datetime
     status: Status
+    system_prompt: str
+    prompt: str
+    steps: list[Step]
     answer: Answer | None
+    reflection: Reflection | None
+    usage: Usage
+    seconds: float
+
+    @property
+    def calls(self) -> list[Call]:
+        """The investigation's tool calls, in order, without the answer."""
+        return [call for step in self.steps for call in step.calls if call.tool != SUBMIT]
 
 
-@asynccontextmanager
-async def _client_of(server: Server[Any]) -> AsyncIterator[Client]:
-    """The client would wrap an error in groups, where no caller could catch it."""
-    try:
-        async with Client(server, **OUR_OWN_SERVER) as client:
-            yield client
-    except ExceptionGroup as errors:
-        raise first_error(errors) from None
+@dataclass(frozen=True)
+class Agent:
+    """A model under one condition, with one fold's peers."""
+
+    study: Study
+    condition: Condition
+    peers: PeerPool | None
+    model: Model
+    prompts: Prompts
+    max_turns: int = MAX_TURNS
+    extra_tools: Sequence[Tool] = ()
+
+    async def predict(self, moment: Moment, memory: Memory, reflect: bool = True) -> Record:
+        began, condition, form = time.perf_counter(), self.condition, answer_form(self.study.config)
+        past = Past(self.study, moment.participant, moment.at, condition.access)
+        toolbox = condition.toolbox(past, self.peers, moment.diary, self.extra_tools)
+        briefing = brief(past, moment.diary, (moment.memory or memory).text() if condition.memory else None)
+        max_turns = self.max_turns if condition.agentic else min(self.max_turns, 1 + MAX_REPAIRS)
+        offered = [*(toolbox.specs() if condition.agentic else []), form.spec]
+        system = self._system_prompt(toolbox.names, max_turns)
+
+        steps, outcomes = [], []
+        async with _client_of(toolbox) as tools:
+            for tool, arguments in condition.handed_calls(toolbox):
+                briefing.evidence.append(await run_call(Call(id=tool, tool=tool, arguments=arguments), tools))
+            prompt = self.prompts.render("survey", briefing=briefing, investigates=len(offered) > 1 and max_turns > 1)
+            for _ in range(moment.votes or int(condition.votes)):
+                conversation = Conversation(past, briefing, system, prompt, offered, max_turns)
+                outcomes.append(await investigate(self.model, conversation, tools, form, self.prompts))
+                steps += conversation.steps
+        answers = [answer for _, answer in outcomes if answer]
+        answer = vote(answers) if answers else None
+
+        reflection = None
+        if answer and reflect and condition.memory and condition.moments == "answered":
+            reflection = await self._reflect(moment, briefing, answer, memory)
+        for call in (call for step in steps for call in step.calls if call.findings):
+            recorded = toolbox.tools[call.tool].recorded
+            call.findings = {name: value for name, value in (call.findings or {}).items() if name in recorded} or None
+        return Record(
+            participant_id=moment.participant,
+            time=moment.at.to_pydatetime(),
+            status="ok" if answer else outcomes[0][0],
+            system_prompt=system,
+            prompt=prompt,
+            steps=steps,
+            answer=answer,
+            reflection=reflection,
+            usage=sum((step.usage for step in steps), reflection.usage if reflection else Usage()),
+            seconds=round(time.perf_counter() - began, 4),
+        )
+
+    def _system_prompt(self, tools: list[str], max_turns: int) -> str:
+        condition = self.condition
+        peers = self.peers if condition.peers else None
+        told = condition.access.feedback_targets(self.study.config) if condition.memory else ()
+        return self.prompts.render(
+            "system", condition=condition, tools=tools, peers=peers, feedback=told, max_turns=max_turns
+        )
+
+    async def _reflect(self, moment: Moment, briefing: Briefing, answer: Answer, memory: Memory) -> Reflection:
+        """Just after the survey, the model learns one bit of the truth, and writes itself a note."""
+        held = feedback(Past(self.study, moment.participant, moment.at + MICROSECOND, self.condition.access))
+        prompt = self.prompts.render("reflection", briefing=briefing, answer=answer, held=held)
+        return await remember(self.model, memory, await self.model.reflect(prompt, answer), briefing.moment, held)
 
 
 def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
@@ -64,65 +138,17 @@ def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
     )
 
 
-@dataclass(frozen=True)
-class Agent:
-    """A model under one condition, with one fold's peers.
-
-    Agents that work side by side share `at_the_tools`, and take turns. Interleaved, they would all finish late, and
-    so stay in step.
-    """
-
-    study: Study
-    condition: Condition
-    peers: PeerPool | None
-    model: Model
-    max_turns: int = MAX_TURNS
-    at_the_tools: anyio.Lock = field(default_factory=anyio.Lock)
-    _system_prompts: dict[tuple[str, ...], str] = field(default_factory=dict)
-
-    async def predict(
-        self, participant: str, at: datetime, diary: str, memory: Memory, votes: int | None = None
-    ) -> Investigation:
-        """`votes` is how often to ask, for a condition that leaves that to the agent's run."""
-        condition, form = self.condition, answer_form(self.study.config)
-        past = Past(self.study, participant, at, condition.access)
-        toolbox = condition.toolbox(past, self.peers, diary)
-        briefing = brief(past, diary, memory.text() if condition.memory else None)
-        max_turns = self.max_turns if condition.agentic else min(self.max_turns, 1 + MAX_REPAIRS)
-        system = self._system_prompt(tuple(toolbox.names), max_turns)
-        server = make_server(toolbox, findings=self.model.reads_findings)
-        async with _client_of(server) as tools:
-            for call in handed_calls(condition, toolbox.names, past, diary):
-                briefing.evidence.append(await run_call(call, tools))
-            offered = [*(toolbox.specs() if condition.agentic else []), form.spec]
-            prompt = render("survey", briefing=briefing, investigates=len(offered) > 1 and max_turns > 1)
-            asked = [
-                Conversation(briefing, system, prompt, offered, max_turns) for _ in range(votes or int(condition.votes))
-            ]
-            ends = [await investigate(self.model, one, tools, form, self.at_the_tools) for one in asked]
-        whole = replace(asked[0], steps=[step for conversation in asked for step in conversation.steps])
-        answers = [answer for _, answer in ends if answer]
-        return Investigation(whole, "ok", vote(answers)) if answers else Investigation(whole, *ends[0])
-
-    def _system_prompt(self, tools: tuple[str, ...], max_turns: int) -> str:
-        if tools not in self._system_prompts:
-            config, condition = self.study.config, self.condition
-            self._system_prompts[tools] = render(
-                "system",
-                config=config,
-                condition=condition,
-                tools=tools,
-                peers=self.peers if condition.peers else None,
-                feedback=condition.access.feedback_targets(config) if condition.memory else (),
-                max_turns=max_turns,
-            )
-        return self._system_prompts[tools]
-
-    async def reflect(self, participant: str, at: datetime, done: Investigation, memory: Memory) -> Reflection | None:
-        """After a survey has been answered. There is nothing to reflect on without memory or a prediction."""
-        if not self.condition.memory or self.condition.moments == "skipped" or done.answer is None:
-            return None
-        held = feedback(Past(self.study, participant, at + MICROSECOND, self.condition.access))
-        briefing = done.conversation.briefing
-        prompt = render("reflection", config=self.study.config, briefing=briefing, answer=done.answer, held=held)
-        return await remember(self.model, memory, await self.model.reflect(prompt, done.answer), briefing.moment, held)
+@asynccontextmanager
+async def _client_of(toolbox: Toolbox) -> AsyncIterator[Client]:
+    """An MCP client, in memory. Its server is our own, so it is not asked for its version, nor checked again."""
+    server = make_server(toolbox)
+    try:
+        async with Client(
+            server, mode=LATEST_PROTOCOL_VERSION, raise_exceptions=True, validate_tool_results=False
+        ) as client:
+            yield client
+    except ExceptionGroup as errors:  # The client wraps an error in groups, where no caller could catch it.
+        error = first_error(errors)
+        if isinstance(error.__cause__, PulseError):  # from a user's own tool
+            raise error.__cause__ from None
+        raise error from error.__cause__

@@ -1,14 +1,15 @@
-"""The `submit_prediction` tool, through which every answer comes."""
+"""The `submit_prediction` tool, through which every answer comes, and voting among several."""
 
 from functools import cache
+from statistics import fmean
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError, create_model
 
 from pulse_utils.errors import explain
 from pulse_utils.study.config import StudyConfig
-from pulse_utils.tools.scope import ToolError
-from pulse_utils.tools.toolbox import ToolSpec, lean_schema
+from pulse_utils.tools.tool import ToolError, lean_schema
+from pulse_utils.tools.toolbox import ToolSpec
 
 SUBMIT = "submit_prediction"
 
@@ -43,7 +44,7 @@ class AnswerForm:
         self._model: type[BaseModel] = create_model(SUBMIT, **fields)
         self.spec = ToolSpec(SUBMIT, "Give your final answer. Every field is required.", lean_schema(self._model))
 
-    def read(self, arguments: dict[str, Any], probabilities: dict[str, float]) -> Answer:
+    def read(self, arguments: dict[str, Any], probabilities: dict[str, float] | None = None) -> Answer:
         try:
             given = self._model.model_validate(arguments).model_dump(by_alias=True)
         except ValidationError as error:
@@ -51,7 +52,7 @@ class AnswerForm:
         return Answer(
             binary={target: given[target] for target in self._targets},
             scores={item: given[item] for item in self._scores},
-            probabilities=probabilities,
+            probabilities=probabilities or {},
             reasoning=given["reasoning"],
             confidence=given["confidence"],
         )
@@ -62,3 +63,22 @@ _form = cache(AnswerForm)  # One takes as long to make as a survey's calls do.
 
 def answer_form(config: StudyConfig) -> AnswerForm:
     return _form(tuple(config.targets), tuple((item, config.items[item].bounds) for item in config.scores))
+
+
+def vote(answers: list[Answer]) -> Answer:
+    """The majority on each target, where the most confident answer breaks a tie. Numbers are averaged.
+
+    A probability is the share of the votes, and the reasoning is that of the answer nearest to the result.
+    """
+    if len(answers) == 1:
+        return answers[0]
+    surest = max(answers, key=lambda answer: answer.confidence)
+    shares = {target: fmean(answer.binary[target] for answer in answers) for target in surest.binary}
+    binary = {target: surest.binary[target] if share == 0.5 else share > 0.5 for target, share in shares.items()}
+    return Answer(
+        binary=binary,
+        scores={item: fmean(answer.scores[item] for answer in answers) for item in surest.scores},
+        probabilities=shares,
+        reasoning=max(answers, key=lambda answer: len(answer.binary.items() & binary.items())).reasoning,
+        confidence=fmean(answer.confidence for answer in answers),
+    )

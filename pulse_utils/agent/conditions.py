@@ -1,24 +1,24 @@
 """A condition says what the model is given. The loop never asks for its name."""
 
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from pulse_utils.errors import PulseError, closest, explain, suggest
+from pulse_utils.measures.past import OwnHistory
 from pulse_utils.project import project_files
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.tools import Access, Past, PeerPool, Toolbox
-from pulse_utils.tools.access import OwnHistory
-from pulse_utils.tools.toolbox import check_tool_names
+from pulse_utils.tools.tool import Arguments, Tool
+from pulse_utils.tools.toolbox import TOOLS, check_tool_names
 
 CONDITIONS = ("struct_sense", "struct_multi", "auto_sense", "auto_multi", "callm")
 DEFINING = ("sensing", "diary", "agentic")
 # These make another kind of condition, so that one with a file has them only if its file says so.
 CONTROLLING = ("evidence", "votes", "moments")
 FEW_CONTROLS = ("everything", "no_history", "no_peers")
-# What a structured condition is handed, each with its default arguments.
-STRUCTURED_EVIDENCE = ("get_daily_summary", "find_peer_cases")
 
 
 def _as_names(value: Any) -> Any:
@@ -27,15 +27,13 @@ def _as_names(value: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]  # a list, or names separated by commas
-Amount = Literal["summary", "everything"]
-Votes = PositiveInt | Literal["agent"]
-Moments = Literal["answered", "skipped"]
 
 
 class Condition(BaseModel):
     """One file of `params/conditions/` or `params/controls/`.
 
-    `tools` and `streams` are allow-lists, and None allows all.
+    Every field but the name is a switch, and so a notebook parameter too. `tools` and `streams` are allow-lists, and
+    None allows all.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True)
@@ -48,10 +46,11 @@ class Condition(BaseModel):
     memory: bool = True
     peers: bool = True
     tools: Names | None = None
+    without_tools: Names | None = None
     streams: Names | None = None
-    evidence: Amount = "summary"
-    votes: Votes = 1
-    moments: Moments = "answered"
+    evidence: Literal["summary", "everything"] = "summary"
+    votes: PositiveInt | Literal["agent"] = 1
+    moments: Literal["answered", "skipped"] = "answered"
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
@@ -80,12 +79,32 @@ class Condition(BaseModel):
     def access(self) -> Access:
         return Access(diary=self.diary, own_history=self.own_history, streams=self.streams if self.sensing else ())
 
-    def toolbox(self, past: Past, peers: PeerPool | None, diary: str) -> Toolbox:
+    def toolbox(self, past: Past, peers: PeerPool | None, diary: str, extra: Sequence[Tool] = ()) -> Toolbox:
         """The tools that an agentic model may call, or whose results a structured one is handed."""
-        tools = self.tools
+        tools = [name for name in TOOLS if self.tools is None or name in self.tools]
         if not self.agentic and self.evidence == "summary":
-            tools = tuple(tool for tool in STRUCTURED_EVIDENCE if tools is None or tool in tools)
-        return Toolbox(past, peers if self.peers else None, diary, tools)
+            tools = [name for name in tools if TOOLS[name].is_handed_over]
+        extra = [tool for tool in extra if self.offers(tool.name)]
+        return Toolbox(past, peers if self.peers else None, diary, tools, extra)
+
+    def offers(self, extra_tool: str) -> bool:
+        """Whether a user's own tool is on offer. `tools` limits only the built-in ones."""
+        return self.agentic and extra_tool not in (self.without_tools or ())
+
+    def handed_calls(self, toolbox: Toolbox) -> list[tuple[str, Arguments]]:
+        """The calls whose results are in the first prompt."""
+        if self.agentic:
+            return []
+        return toolbox.every_call() if self.evidence == "everything" else [(name, {}) for name in toolbox.names]
+
+    def resolved(self, extra_tools: Collection[str]) -> "Condition":
+        """With `tools` as the built-in ones that are left."""
+        check_tool_names([*(self.tools or ()), *(self.without_tools or ())], extra_tools)
+        removed = set(self.without_tools or ()) & set(TOOLS)
+        if self.tools is None and not removed:
+            return self
+        allowed = set(TOOLS) if self.tools is None else set(TOOLS) & set(self.tools)
+        return self.model_copy(update={"tools": tuple(sorted(allowed - removed))})
 
 
 SWITCHES = tuple(field for field in Condition.model_fields if field != "name")
@@ -110,7 +129,7 @@ def choose_controls(names: tuple[str, ...] | None) -> list[str]:
     return [name for name in sorted(files) if {name, "all"} & set(FEW_CONTROLS if names is None else names)]
 
 
-def load_condition(name: str, **switches: Any) -> Condition:
+def load_condition(name: str, *, extra_tools: Collection[str] = (), **switches: Any) -> Condition:
     """The condition of that name, with any switch that is not None in place of its file's."""
     files = condition_files()
     given = {switch: value for switch, value in switches.items() if value is not None}
@@ -131,12 +150,10 @@ def load_condition(name: str, **switches: Any) -> Condition:
     is_control = name in files and files[name].parent.name == "controls"
     fixed |= {switch: value for switch, value in stored.items() if is_control or switch in DEFINING + CONTROLLING}
     for switch, value in fixed.items():
-        if getattr(condition, switch) != (
-            tuple(_as_names(value)) if switch in ("tools", "streams") and value else value
-        ):
+        used = getattr(condition, switch)
+        if used != (tuple(_as_names(value)) if isinstance(used, tuple) and value is not None else value):
             raise PulseError(
                 f"{switch} is {getattr(condition, switch)}, but {name} is defined with {fixed[switch]}, so its "
                 "results would be mislabelled. Pass one condition file only, or give your condition a new name."
             )
-    check_tool_names(condition.tools or ())
-    return condition
+    return condition.resolved(extra_tools)

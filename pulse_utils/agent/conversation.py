@@ -1,23 +1,15 @@
 """What passes between the loop and a model."""
 
-import json
-import re
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, Field
 
 from pulse_utils.agent.answer import Answer
-from pulse_utils.errors import PulseError
+from pulse_utils.measures.past import Past
 from pulse_utils.tools.toolbox import ToolSpec
 
-Stop = Literal["complete", "cut_off", "refusal", "context_window", "rejected"]
-
-
-class RejectedError(PulseError):
-    """The server gave no reply to a request. It may be down, or it may turn away only this one."""
-
-    cause = ""  # as the server put it
+Stop = Literal["complete", "cut_off", "refusal", "context_window", "rejected", "invalid_answer"]
 
 
 class Usage(BaseModel):
@@ -46,7 +38,7 @@ class Call(BaseModel):
     result: str | None = None
     is_error: bool = False
     is_whole: bool = Field(True, exclude=True)
-    findings: dict[str, Any] | None = Field(None, exclude=True)
+    findings: dict[str, Any] | None = None  # A record keeps only those that the tool names.
 
 
 class Step(BaseModel):
@@ -58,25 +50,13 @@ class Step(BaseModel):
     stop: Stop = "complete"
     reminder: str = ""
     usage: Usage = Field(default_factory=Usage)
-    probabilities: dict[str, float] = Field(default_factory=dict, exclude=True)
+    answer: Answer | None = Field(None, exclude=True)  # from a model that has it ready, and needs no checking
     blocks: list[Any] = Field(default_factory=list, exclude=True)  # the reply as it came, to be sent back untouched
 
     def in_full(self) -> dict[str, Any]:
         """With the fields that a record leaves out, and that are needed to go on from this reply."""
         calls = [call.model_dump() | {"is_whole": call.is_whole} for call in self.calls]
         return self.model_dump() | {"calls": calls, "blocks": self.blocks}
-
-
-def mended(step: Step) -> Step:
-    """A reply that can be stored and sent back: half an emoji is replaced, and each call gets an id of its own."""
-    text = re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(step.in_full(), ensure_ascii=False))
-    step, taken = Step.model_validate_json(text), {""}
-    blocks = [block for block in step.blocks if block.get("type") == "tool_use"]
-    for call, block in zip(step.calls, blocks, strict=True):
-        while call.id in taken:
-            call.id = block["id"] = f"{call.id}_{len(taken)}"
-        taken.add(call.id)
-    return step
 
 
 @dataclass(frozen=True)
@@ -96,6 +76,7 @@ class Briefing:
 class Conversation:
     """Only ever appended to, which keeps it cacheable. The last of `tools` takes the answer."""
 
+    past: Past
     briefing: Briefing
     system: str
     prompt: str
@@ -109,7 +90,7 @@ class Conversation:
 
 
 class Model(Protocol):
-    reads_findings: ClassVar[bool]  # or only the tools' text
+    """All that the agent knows of a model. `pulse_utils/models` has those that there are."""
 
     async def reply(self, conversation: Conversation) -> Step:
         """Call tools, or submit the answer."""

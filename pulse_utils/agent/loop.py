@@ -2,29 +2,29 @@
 
 from typing import Literal
 
-import anyio
 from mcp import Client
 from mcp.types import TextContent
 
 from pulse_utils.agent.answer import SUBMIT, Answer, AnswerForm
 from pulse_utils.agent.conversation import Call, Conversation, Model, Step
-from pulse_utils.agent.prompts import render
-from pulse_utils.tools.scope import ToolError
+from pulse_utils.agent.prompts import Prompts
+from pulse_utils.tools import ToolError
 
 Status = Literal["ok", "invalid_answer", "turn_cap", "refusal", "context_window", "rejected"]
 MAX_REPAIRS = 2
 
 
 async def investigate(
-    model: Model, conversation: Conversation, tools: Client, form: AnswerForm, at_the_tools: anyio.Lock
+    model: Model, conversation: Conversation, tools: Client, form: AnswerForm, prompts: Prompts
 ) -> tuple[Status, Answer | None]:
-    repairs = 0
+    offered, repairs = [tool.name for tool in conversation.tools], 0
     while True:
         step = await model.reply(conversation)
         conversation.steps.append(step)
-        if step.stop == "refusal" or step.stop == "context_window" or step.stop == "rejected":
+        if step.stop != "complete" and step.stop != "cut_off":
             return step.stop, None
-        if answer := _submitted(step, form):
+        answer = step.answer or _submitted(step, form)
+        if answer:
             return "ok", answer
 
         needs_repair = step.stop == "cut_off" or not step.calls or any(call.tool == SUBMIT for call in step.calls)
@@ -32,10 +32,15 @@ async def investigate(
         if repairs > MAX_REPAIRS or len(conversation.steps) == conversation.max_turns:
             return "invalid_answer" if needs_repair else "turn_cap", None
 
-        async with at_the_tools:
-            await _run_calls(step, [tool.name for tool in conversation.tools], tools)
+        for call in step.calls:
+            if not call.is_whole:
+                call.result, call.is_error = prompts.render("cut_off"), True
+            elif call.tool not in offered:
+                call.result, call.is_error = prompts.render("no_such_tool", offered=offered), True
+            elif call.tool != SUBMIT:
+                await run_call(call, tools)
         if conversation.is_last_turn or not step.calls:
-            step.reminder = render("reminder", last_turn=conversation.is_last_turn)
+            step.reminder = prompts.render("reminder", last_turn=conversation.is_last_turn)
 
 
 def _submitted(step: Step, form: AnswerForm) -> Answer | None:
@@ -43,20 +48,10 @@ def _submitted(step: Step, form: AnswerForm) -> Answer | None:
     for call in step.calls:
         if call.tool == SUBMIT and call.is_whole:
             try:
-                return form.read(call.arguments, step.probabilities)
+                return form.read(call.arguments)
             except ToolError as error:
                 call.result, call.is_error = str(error), True
     return None
-
-
-async def _run_calls(step: Step, offered: list[str], tools: Client) -> None:
-    for call in step.calls:
-        if not call.is_whole:
-            call.result, call.is_error = render("cut_off"), True
-        elif call.tool not in offered:
-            call.result, call.is_error = render("no_such_tool", offered=offered), True
-        elif call.tool != SUBMIT:
-            await run_call(call, tools)
 
 
 async def run_call(call: Call, tools: Client) -> Call:

@@ -1,11 +1,11 @@
 """What the agent remembers of one participant: its own reflections, and the one bit of feedback after each."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pydantic import BaseModel
 
 from pulse_utils.agent.conversation import Model, Step, Usage
-from pulse_utils.agent.prompts import render
+from pulse_utils.agent.prompts import Prompts
 from pulse_utils.tools import Past
 from pulse_utils.tools.wording import shorten
 
@@ -25,13 +25,10 @@ class Reflection(BaseModel):
     n_folded: int = 0
     usage: Usage = Usage()
 
-    @property
-    def note(self) -> str:
-        return render("note", reflection=self)
-
 
 @dataclass(frozen=True)
 class Memory:
+    prompts: Prompts = field(default_factory=Prompts, compare=False)
     summary: str = ""
     notes: tuple[str, ...] = ()
     n_told: int = 0
@@ -40,16 +37,18 @@ class Memory:
     def after(self, reflection: Reflection | None) -> "Memory":
         if reflection is None:
             return self
+        note = self.prompts.render("note", reflection=reflection)
         return Memory(
+            self.prompts,
             summary=reflection.summary or self.summary,
-            notes=(*self.notes, reflection.note)[reflection.n_folded :],
+            notes=(*self.notes, note)[reflection.n_folded :],
             n_told=self.n_told + (reflection.feedback is not None),
             n_held=self.n_held + bool(reflection.feedback),
         )
 
     def text(self) -> str:
         """Within the limit even while a failed summary leaves too many notes: those wait, unseen, for the next."""
-        return render("memory", memory=replace(self, notes=self.latest(LIMIT - len(self.summary))))
+        return self.prompts.render("memory", memory=replace(self, notes=self.latest(LIMIT - len(self.summary))))
 
     def latest(self, characters: int) -> tuple[str, ...]:
         """As many of the newest notes as fit."""
@@ -73,7 +72,7 @@ async def remember(model: Model, memory: Memory, written: Step, moment: str, hel
     grown = memory.after(reflection)
     if grown.latest(LIMIT - len(grown.summary)) != grown.notes:
         older = grown.notes[: len(grown.notes) - len(grown.latest(KEPT_UNFOLDED))]
-        written = await model.summarise(render("summary", summary=grown.summary, notes=older))
+        written = await model.summarise(memory.prompts.render("summary", summary=grown.summary, notes=older))
         reflection.usage += written.usage
         if summary := shorten(written.text.strip(), SUMMARY_LIMIT):
             reflection.summary, reflection.n_folded = summary, len(older)

@@ -2,22 +2,24 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pulse_utils.agent import Condition
 from pulse_utils.agent.agent import brief
-from pulse_utils.agent.handout import handed_calls
 from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.features import clock_verdict, phone_in_use
 from pulse_utils.features.audit import SHIFTS_H
-from pulse_utils.study import Study, load_study
+from pulse_utils.runs.inputs import Inputs
+from pulse_utils.runs.settings import say_unused
+from pulse_utils.study import Study
 from pulse_utils.study.coverage import coverage
 from pulse_utils.study.tables import TWINS_WITHIN
-from pulse_utils.tools import Past, PeerPool, Toolbox
+from pulse_utils.tools import Past, PeerPool, Toolbox, ToolError
+from pulse_utils.tools.extra import extra_tool
+from pulse_utils.tools.tool import Tool
 
-EVERYTHING = Condition(name="everything", sensing=True, diary=True, agentic=False, evidence="everything")
 N_PEERS = 5
 CLOSE = pd.Timedelta(minutes=10)
 
@@ -28,18 +30,25 @@ class Checked:
     text: str
 
 
-def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0) -> Checked:
-    """An invalid study raises `PulseError`. The future is rewritten at a seeded sample of `n_surveys`."""
-    study = study if isinstance(study, Study) else load_study(study)
+def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0, **parameters: Any) -> Checked:
+    """An invalid study raises `PulseError`. The future is rewritten at a seeded sample of `n_surveys`.
+
+    Of the notebook `parameters`, it takes `extra_tools`, and tests those too.
+    """
+    inputs = Inputs(study, **parameters)
+    say_unused("pulse check", inputs.settings, ("study", "signal", "state_rule", "extra_tools"))
+    study, extra = inputs.study, [extra_tool(code, None) for code in inputs.tool_files]
     clocks_agree, clocks = clock_verdict(phone_in_use(study, SHIFTS_H))
     gaps = study.surveys.groupby("participant_id")["time"].diff()
     sample = study.surveys[~(gaps <= TWINS_WITHIN)].sample(frac=1, random_state=seed).head(n_surveys)
     leaks = [
-        leak for number, survey in enumerate(sample.itertuples()) for leak in _leaks(study, survey, [seed, number])
+        leak
+        for number, survey in enumerate(sample.itertuples())
+        for leak in _leaks(study, survey, [seed, number], extra)
     ]
     future = (
         f"The future is out of reach: deleting, rewriting and adding to it at {len(sample)} surveys changed nothing "
-        "that a model receives."
+        f"that a model receives{''.join(f', nor {tool.name}' for tool in extra)}."
         if len(sample)
         else "The future was not tested, since there are no surveys yet."
     )
@@ -55,21 +64,25 @@ def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0) -
     return Checked(clocks_agree is not False and not leaks, "\n".join(lines))
 
 
-def _leaks(study: Study, survey: tuple, seed: list[int]) -> list[str]:
+def _leaks(study: Study, survey: tuple, seed: list[int], extra: list[Tool]) -> list[str]:
     _, person, at, diary, *_ = survey
     peers = PeerPool(study, [other for other in study.surveys["participant_id"].unique() if other != person][:N_PEERS])
 
     def received(version: Study) -> dict[str, object]:
         past = Past(version, person, at)
-        toolbox = Toolbox(past, peers, diary)
-        calls = handed_calls(EVERYTHING, toolbox.names, past, diary)
-        results = {f"{call.tool} {call.arguments}": toolbox.call(call.tool, **call.arguments) for call in calls}
-        return {"the first prompt": brief(past, diary), **results}
+        toolbox = Toolbox(past, peers, diary, extra=extra)
+        results: dict[str, object] = {"the first prompt": brief(past, diary)}
+        for tool, arguments in toolbox.every_call():
+            try:
+                results[f"{tool} {arguments}"] = toolbox.call(tool, **arguments)
+            except ToolError as error:
+                results[f"{tool} {arguments}"] = str(error)
+        return results
 
     expected, rng = received(study), np.random.default_rng(seed)
     versions = {way: received(with_another_future(study.of([person]), person, at, way, rng)) for way in WAYS}
     return [
-        f"FAILED: for {person} at {at}, {name} changed with the future ({way}). Do not run this study, and report it."
+        f"FAILED: for {person} at {at}, {name} changed with the future ({way}). Do not run with it."
         for way, found in versions.items()
         for name in [name for name in expected | found if expected.get(name) != found.get(name)][:1]
     ]

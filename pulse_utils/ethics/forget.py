@@ -42,7 +42,7 @@ def forget(folder: str | Path, participant: str) -> str:
             raise PulseError(f"{folder} has no participant {participant!r}. {suggest(participant, sorted(people))}")
         texts = {WITHDRAWN: "".join(f"{one}\n" for one in sorted({*withdrawn, participant}))}
         if counts:
-            texts |= with_versions(folder, digests_of(study_in(folder)))
+            texts |= with_versions(folder, config.name, digests_of(study_in(folder)))
         for file_name, text in texts.items():
             (draft / file_name).write_text(text, "utf-8")
 

@@ -14,17 +14,26 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError
 from pulse_utils.ethics.forget import digests_of, study_in
-from pulse_utils.runs.folder.manifest import Manifest
-from pulse_utils.runs.folder.writer import RunWriter
-from pulse_utils.runs.folder.written import WRITTEN, file_digest, written_in
-from pulse_utils.runs.parameters.design import folder_name
+from pulse_utils.provenance import WRITTEN, file_digest, written_in
+from pulse_utils.runs.folder import Manifest, RunWriter
+from pulse_utils.runs.inputs import folder_name
 from pulse_utils.study import Study
 from pulse_utils.study.folder import read_config, withdrawn_from
 from pulse_utils.study.saving import earlier_versions
 from pulse_utils.study.study import SURVEY
 
 POOLED = "made from everyone's data"
-RESULTS = ("baselines", "cache", "dry_run", "earlier", "figures", "notebooks", "tables", "index.html")
+RESULTS = (
+    "baselines",
+    "cache",
+    "dry_run",
+    "earlier",
+    "figures",
+    "notebooks",
+    "tables",
+    "index.html",
+    "parameters.yaml",
+)
 # The names that PULSE gives its files in a run's folder, in `baselines/` and in `cache/`. A `.draft` was being written.
 IN_A_RUN = (
     r"manifest\.json|predictions\.csv|\.lock|(manifest|predictions)\.\d+\.draft"
@@ -33,9 +42,10 @@ IN_A_RUN = (
 FINDINGS = r"findings-\d+-(?P<data>[0-9a-f]{16})/[0-9a-f]{24}\.(parquet|\d+\.draft)"
 FITS = (
     r"embeddings-[0-9a-f]{16}\.(parquet|\d+\.draft)|\.gitignore"
-    r"|joblib/(.+/)?(output\.pkl|metadata\.json|func_code\.py|\.gitignore)[^/]*"
+    r"|(.+/)?(cross_validate|fit_and_predict)/(func_code\.py|[0-9a-f]{32}/(output\.pkl|metadata\.json)[^/]*)"
 )
-LARGEST_PAGE_BYTES = 200_000_000
+LARGEST_PAGE_BYTES, TEXT_SEARCHED = 200_000_000, 2_000_000
+TEXTS = (".csv", ".tsv", ".txt", ".md", ".json", ".jsonl")
 
 
 @dataclass
@@ -72,9 +82,9 @@ class Search:
     """A study is known by its digests: now, before each import or withdrawal, and in runs that have its surveys."""
 
     def __init__(self, folder: Path, participant: str) -> None:
-        self.participant, self.config = participant, read_config(folder)
+        self.folder, self.participant, self.config = folder.resolve(), participant, read_config(folder)
         self.study, self.withdrawn = study_in(folder), withdrawn_from(folder)
-        self.digests = digests_of(self.study) | earlier_versions(folder)
+        self.digests = digests_of(self.study) | earlier_versions(folder, self.config.name)
         diaries = self.study.surveys_of(participant)["diary"] if self.study else []
         self.phrases = {letters[:30] for letters in map(_letters, diaries) if len(letters) >= 8}
         self.found = Traces()
@@ -134,9 +144,17 @@ class Search:
         sources |= {found["data"] for found in findings.values() if found}
         ours = {digest[:16] for digest in self.digests}
         if not sources & ours:
-            if (output.parent.name, output.name) == ("outputs", folder_name(self.config.name)):
+            notes = [
+                *output.glob("tables/*.csv"),
+                *output.glob("dry_run/*/about.json"),
+                *output.glob("notebooks/*.html"),
+            ]
+            is_default = (output.parent.name, output.name) == ("outputs", folder_name(self.config.name))
+            if is_default or any(map(self._sign_in, notes)):
                 there = [output / name for name in RESULTS if (output / name).exists()]
-                self.found.doubtful |= dict.fromkeys(there, "where this study's results go, but not known to be its")
+                self.found.doubtful |= dict.fromkeys(
+                    there, "it looks like this study's results, but that is not certain"
+                )
             return
 
         def was_written(path: Path) -> bool:
@@ -157,17 +175,19 @@ class Search:
 
     def _sign_in(self, path: Path) -> str | None:
         """Why a file that PULSE cannot vouch for may hold their data."""
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            if path.suffix.lower() == ".csv":
-                with path.open(encoding="utf-8", errors="replace") as file:
-                    return "a table of this study's results" if self.config.source in file.read(20_000) else None
-            if path.suffix.lower() in (".ipynb", ".html") and path.stat().st_size < LARGEST_PAGE_BYTES:
-                shown = _shown_in(path)
-                letters = _letters(shown)
-                if any(phrase in letters for phrase in self.phrases):
-                    return "it shows words from their diary"
-                if re.search(rf"(?<![\w.]){re.escape(self.participant)}(?!\w|\.\d)", shown):
-                    return "it shows their id"
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            is_page = path.suffix.lower() in (".ipynb", ".html") and path.stat().st_size < LARGEST_PAGE_BYTES
+            if not is_page and (path.suffix.lower() not in TEXTS or path.is_relative_to(self.folder)):
+                return None
+            with path.open(encoding="utf-8", errors="replace") as file:
+                text = _shown_in(path) if is_page else file.read(TEXT_SEARCHED)
+            letters, their_id = _letters(text), re.escape(self.participant)
+            if any(phrase in letters for phrase in self.phrases):
+                return "it shows words from their diary"
+            if re.search(rf"(?<![\w.]){their_id}(?!\w|\.\d)" if is_page else f'"participant_id":"{their_id}"', text):
+                return "it shows their id"
+            if self.config.source in text or json.dumps(self.config.source) in text:
+                return "it holds results of a study with this name"
         return None
 
 

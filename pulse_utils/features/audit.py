@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from pulse_utils.measures.clock import HOUR, instants
 from pulse_utils.study import Study
-from pulse_utils.tools.clock import HOUR, instants
 
 SHIFTS_H = np.arange(-14, 14.01, 0.25)
 IN_USE = ("screen", "screen_on")

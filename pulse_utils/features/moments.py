@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from pulse_utils.measures.clock import HOUR
+from pulse_utils.measures.location import HOME_RADIUS_KM, km_from_home
+from pulse_utils.measures.meter import Meter
+from pulse_utils.measures.windows import Windows
 from pulse_utils.study import Study
 from pulse_utils.study.labels import above
 from pulse_utils.tools import Past
-from pulse_utils.tools.clock import HOUR
-from pulse_utils.tools.features.location import HOME_RADIUS_KM, km_from_home
-from pulse_utils.tools.features.meter import Meter
-from pulse_utils.tools.features.windows import Windows
 from pulse_utils.workers import Workers
 
 

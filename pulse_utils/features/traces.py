@@ -52,12 +52,18 @@ def effort(records: Iterable[Record]) -> pd.DataFrame:
 def peer_leanings(record: Record) -> dict[str, float]:
     """For each binary target, the share of yes among the peer cases that the model looked up, less the base rate.
 
-    It is read from the text that the model was shown. Several searches are averaged.
+    Several searches are averaged.
     """
     leanings = defaultdict(list)
     for call in record.calls:
         if call.tool == "find_peer_cases" and call.result and not call.is_error:
-            summary = call.result.rpartition("\n")[2]  # The lines above it quote diaries, which may say anything.
-            for target, yes, n, rate in re.findall(r"(\w+) (\d+)/(\d+) \((\d+)%\)", summary):
-                leanings[target].append(int(yes) / int(n) - int(rate) / 100)
+            found = call.findings["leanings"] if call.findings else _leanings_of_the_first_release(call.result)
+            for target, leaning in found.items():
+                leanings[target].append(leaning)
     return {target: sum(own) / len(own) for target, own in leanings.items()}
+
+
+def _leanings_of_the_first_release(result: str) -> dict[str, float]:
+    """Its records kept no findings. Their last line is a stored format, which later wording does not change."""
+    counts = re.findall(r"(\w+) (\d+)/(\d+) \((\d+)%\)", result.rpartition("\n")[2])
+    return {target: int(yes) / int(n) - int(rate) / 100 for target, yes, n, rate in counts}

@@ -16,7 +16,7 @@ from pulse_utils.importers.table import import_table
 from pulse_utils.importers.table.draft import write_draft
 from pulse_utils.study.coverage import coverage
 from pulse_utils.study.folder import withdrawn_from
-from pulse_utils.study.saving import locked, tables_of, update_study, with_versions
+from pulse_utils.study.saving import VERSIONS, locked, tables_of, update_study, with_versions
 from pulse_utils.workers import Workers
 
 __all__ = ["import_study"]
@@ -69,7 +69,9 @@ def _add(kind: str, source: Path, folder: Path, given: Mapping, workers: Workers
         raise PulseError(f"{source}: no row could be used, so nothing was imported.\n{job.report.text()}")
     study = combined(job, settings, before)
     if before and before.digest != study.digest:
-        job.texts |= with_versions(folder, {before.digest})
+        job.texts |= with_versions(folder, before.config.name, {before.digest})
+    if not before and (folder / VERSIONS).exists():  # Its tables were removed, so this is a new study.
+        job.texts[VERSIONS] = ""
     moved = update_study(study, folder, tables_of(before) if before else {}, job.texts)
     job.report.notes += [f"{name} was written anew. What it was is kept in originals/." for name in moved]
     return "\n".join([job.report.text(), *coverage(study), f"Wrote {folder}. {study!r}"])

@@ -66,11 +66,10 @@ def _refuse_several_choices(table: Columns, name: str, item: ItemMapping, mappin
     is_list = text.str.fullmatch(r"\d+(, ?\d+)+")
     if item.bounds[1] >= 1000:  # Then 1,200 may be a thousand and two hundred, which `number` deals with.
         is_list &= ~text.str.fullmatch(r"\d{1,3}(,\d{3})+")
-    has_semicolons = table.frame.attrs.get("delimiter") == ";" and not text.str.fullmatch(r"-?\d+\.\d+").any()
-    # No list of choices has 1,05 in it, or 1,54 on a scale that ends at 5.
-    digits = text.str.extract(r"^-?\d+,(\d\d+)$")[0].dropna()
-    has_decimals = digits.str.startswith("0").any() or (digits.astype(float) > max(20, item.bounds[1])).any()
-    if mapping.decimal_mark == "." or (mapping.decimal_mark is None and not has_semicolons and not has_decimals):
+    if not is_list.any() or mapping.decimal_mark == ",":
+        return
+    has_points = any(table.frame[column].astype("str").str.fullmatch(r"-?\d+\.\d{1,2}").any() for column in table.frame)
+    if mapping.decimal_mark == "." or table.frame.attrs.get("delimiter") != ";" or has_points:
         table.refuse(
             is_list,
             lambda row: (

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from pulse_utils.errors import PulseError, listed
-from pulse_utils.importers.mapping import Mapping
+from pulse_utils.importers.mapping import Mapping, MappingError
 from pulse_utils.importers.report import Report
 from pulse_utils.importers.roster import Roster
 from pulse_utils.study.reading import Columns, File, read_pieces
@@ -87,9 +87,9 @@ class Job:
             try:
                 pieces = read_pieces(path, keys, dialect)
                 found += [read(job, Columns(str(path), piece, self.mapping, is_log=True)) for piece in pieces]
+            except MappingError:
+                raise
             except PulseError as error:
-                if not str(error).startswith(str(path)):  # The fault is the mapping's.
-                    raise
                 self.report.unreadable.append(str(error))
             else:
                 self.report.add(job.report)

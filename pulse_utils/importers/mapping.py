@@ -20,6 +20,10 @@ ColumnList = Annotated[Texts, AfterValidator(lambda names: tuple(map(column_name
 Platform = Annotated[Literal["android", "ios"], BeforeValidator(lambda name: str(name).lower())]
 
 
+class MappingError(PulseError):
+    """The mapping lacks something, so leaving a file out would not help."""
+
+
 class ItemMapping(Item):
     """An item, and the columns that it is the sum of. `range` is that of one column."""
 

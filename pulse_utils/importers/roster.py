@@ -5,7 +5,7 @@ from collections import defaultdict
 import pandas as pd
 
 from pulse_utils.errors import PulseError
-from pulse_utils.importers.mapping import Mapping
+from pulse_utils.importers.mapping import Mapping, MappingError
 from pulse_utils.importers.report import Report
 from pulse_utils.study.config import is_timezone
 from pulse_utils.study.reading import Columns, read_table
@@ -87,7 +87,7 @@ class Roster:
     def zones(self, people: pd.Series) -> pd.Series:
         zones = {person: self.facts.get(person, {}).get("timezone", self._zone) for person in people.unique()}
         if None in zones.values():
-            raise PulseError(
+            raise MappingError(
                 "timezone: the study has none yet, and days are local. Give a mapping (--mapping FILE) with a line "
                 "such as `timezone: America/New_York`."
             )

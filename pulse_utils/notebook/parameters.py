@@ -2,16 +2,20 @@
 
 import ast
 import errno
+from pathlib import Path
 from typing import Any
 
 import seaborn as sns
 from IPython import get_ipython
 
 from pulse_utils.agent import CONDITIONS
+from pulse_utils.agent.conditions import SWITCHES
 from pulse_utils.errors import RESUMES, PulseError, show_warnings_plainly, why_stopped
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.parameters.settings import Settings
+from pulse_utils.runs.settings import DEFAULTS, Settings
+from pulse_utils.study.reading import read_yaml
 
+PARAMETERS = "parameters.yaml"
 # Okabe and Ito's colours, which colour-blind readers can tell apart: light for structured, dark for agentic.
 PALETTE = dict(zip(CONDITIONS, ["#56B4E9", "#E69F00", "#0072B2", "#D55E00", "#777777"], strict=True))
 # Labels may hold users' text, in which a dollar sign starts no formula.
@@ -19,7 +23,10 @@ FIGURES = {"text.parse_math": False, "axes.formatter.use_mathtext": False, "figu
 
 
 def start(namespace: dict[str, Any]) -> Experiment:
-    """The experiment that a notebook's parameters describe. Pass `globals()`."""
+    """The experiment that a notebook's parameters describe. Pass `globals()`.
+
+    An analysis that is given `output_dir` and no `study` takes its other parameters from that folder.
+    """
     sns.set_theme(context="notebook", style="whitegrid", palette="colorblind", rc=FIGURES)
     if shell := get_ipython():
         shell.set_custom_exc((PulseError, KeyboardInterrupt, MemoryError, OSError), _without_traceback)
@@ -32,9 +39,24 @@ def start(namespace: dict[str, Any]) -> Experiment:
         for node in ast.walk(ast.parse(cell))
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
     }
-    return Experiment(
-        **{name: namespace[name] for name in sorted({*assigned, *Settings.model_fields} & set(namespace))}
-    )
+    own = set(Settings.model_fields) & set(namespace)
+    changed = {name for name in own if namespace[name] != getattr(DEFAULTS, name)}
+    given = {name: namespace[name] for name in sorted(changed | (assigned & set(namespace)))}
+    stored = {} if "study" in given or "condition" in own else _stored_parameters(given, own)
+    experiment = Experiment(**stored | given)
+    experiment.only_reads = "model" in stored.keys() - given.keys()
+    return experiment
+
+
+def _stored_parameters(given: dict[str, Any], own: set[str]) -> dict[str, Any]:
+    """Those that `pulse run` left in `output_dir`, as far as this analysis has them. None of them is ever run."""
+    path = Path(given.get("output_dir") or "").expanduser() / PARAMETERS
+    if not given.get("output_dir") or not path.is_file():
+        return {}
+    names = (own | set(SWITCHES) if "model" in own else own) - {"scheduler", "prompts", "extra_tools"}
+    if given.keys() & {"n_evaluated", "folds"}:
+        names -= {"n_evaluated", "folds"}
+    return {name: value for name, value in read_yaml(path).items() if name in names}
 
 
 def _without_traceback(shell: Any, kind: type, error: BaseException, traceback: Any, tb_offset: Any = None) -> None:

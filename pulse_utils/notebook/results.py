@@ -10,13 +10,11 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from pulse_utils.agent.offline import OFFLINE
 from pulse_utils.files import replace_file
-from pulse_utils.notebook.text import NO_MATHS, NO_MODEL
+from pulse_utils.notebook.text import NO_MATHS, NO_MODEL, about_model
+from pulse_utils.provenance import note_written
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.folder.baselines import baseline_names
-from pulse_utils.runs.folder.table import no_formula
-from pulse_utils.runs.folder.written import note_written
+from pulse_utils.runs.folder import baseline_names, no_formula
 
 
 def of_enough(
@@ -50,9 +48,9 @@ def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model
 
     A table that has a `model` column keeps it, and a baseline's row has no model.
     """
-    data, model = experiment.study.config.source, model or experiment.settings.model
+    data, model = experiment.study.config.source, model or experiment.backend.name
     if isinstance(result, Figure):
-        source = f"Data: {data}. Model: {model}{' (not a language model)' if model == OFFLINE else ''}."
+        source = f"Data: {data}. Model: {model}{' (not a language model)' if about_model(experiment, model) else ''}."
         result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
         result.savefig(picture := io.BytesIO(), format="png", dpi=150, bbox_inches="tight")
         _write(experiment, f"figures/{name}.png", picture.getvalue())

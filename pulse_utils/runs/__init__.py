@@ -1,8 +1,8 @@
 """Replaying surveys in order, and the run folder that keeps the results."""
 
+from pulse_utils.agent.agent import Record
 from pulse_utils.runs.experiment import Experiment
-from pulse_utils.runs.folder.records import Record
-from pulse_utils.runs.folder.run import Run
+from pulse_utils.runs.folder import Run
 from pulse_utils.runs.moment import Prediction, predict
 
 __all__ = ["Experiment", "Prediction", "Record", "Run", "predict"]

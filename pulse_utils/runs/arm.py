@@ -1,45 +1,79 @@
-"""One condition of an experiment: when it predicts, and the run that keeps its records."""
+"""One condition of an experiment: when it predicts, what describes its run, and what is left to do."""
 
 import sys
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from itertools import islice
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from functools import cached_property, reduce
+from importlib.metadata import version
+from itertools import accumulate, islice
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pulse_utils.agent import Condition, load_condition
-from pulse_utils.agent.offline import OFFLINE
+from pulse_utils.agent import Condition
+from pulse_utils.agent.agent import Moment, Record
+from pulse_utils.agent.conversation import Usage
+from pulse_utils.agent.memory import Memory
+from pulse_utils.agent.prompts import templates_digest
 from pulse_utils.errors import PulseError, warn
-from pulse_utils.runs.folder.manifest import IMPLIED, MAY_DIFFER_WHEN_READ, OF_THE_RELEASE, Manifest, describe_run
-from pulse_utils.runs.folder.records import Record
-from pulse_utils.runs.folder.run import Run
-from pulse_utils.runs.folder.table import predictions_table, write_predictions
-from pulse_utils.runs.folder.writer import RunWriter
-from pulse_utils.runs.parameters.design import Design
-from pulse_utils.runs.parameters.unused import check_file_is_obeyed
-from pulse_utils.runs.replay.backlog import backlog_of
-from pulse_utils.runs.replay.offline import replay_offline
-from pulse_utils.runs.replay.paid import replay_paid
-from pulse_utils.runs.replay.progress import Progress
-from pulse_utils.runs.replay.retry import plan_retry
+from pulse_utils.models.backend import RequestSettings
+from pulse_utils.runs.folder import (
+    FORMAT,
+    IMPLIED,
+    METHOD,
+    OF_THE_RELEASE,
+    OWN,
+    Manifest,
+    Run,
+    RunWriter,
+    digest_of,
+    made_from,
+    predictions_table,
+    write_predictions,
+)
+from pulse_utils.runs.settings import PrivacySettings
 from pulse_utils.study.sensing import spans_of
 from pulse_utils.study.study import SURVEY
+from pulse_utils.tools.toolbox import TOOLS
+
+if TYPE_CHECKING:
+    from pulse_utils.runs.experiment import Experiment
+
+PACKAGES = ("pulse-utils", "anthropic", "mcp", "numpy", "pandas", "scikit-learn")
+# A run that is only being read may come from an earlier release, or have been made under other limits.
+MAY_DIFFER_WHEN_READ = (*OF_THE_RELEASE, "max_turns", *RequestSettings.model_fields, *PrivacySettings.model_fields)
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """One person's moments that have no record yet, and the memory and the failures before the first of them.
+
+    In a retry, an `old` record is used again if memory is as it was then.
+    """
+
+    participant: str
+    moments: list[Moment]
+    memory: Memory
+    n_failed: int
+    old: dict[datetime, tuple[Memory, Record]]
 
 
 class Arm:
     """`run_name` and `retry_failed` are for the arm that was asked for, and not for one that `is_followed` by it."""
 
-    def __init__(self, design: Design, condition: Condition, is_followed: bool = False) -> None:
-        self.design, self._shared_design = design.under(condition.name), design
-        self.condition, self._is_followed = condition, is_followed
-        self.run = RunWriter(design.run_folder(condition.name, None if is_followed else design.settings.run_name))
+    def __init__(self, experiment: "Experiment", condition: Condition, is_followed: bool = False) -> None:
+        self.experiment, self.condition = experiment.under(condition.name), condition
+        self.settings, self._is_followed = self.experiment.settings, is_followed
+        self.run = RunWriter(experiment.run_folder(condition.name, None if is_followed else self.settings.run_name))
+        self._n_standing: dict[str, int] = {}  # in a retry, how many of a person's records stand
 
     @cached_property
     def moments(self) -> pd.DataFrame:
         """When it predicts. Skipped moments stop at the first survey that `max_surveys` leaves out."""
-        study, surveys = self.design.study, self.design.surveys
+        study, surveys = self.experiment.study, self.experiment.surveys
         if self.condition.moments == "answered":
-            return self.design.shown.surveys.loc[surveys.index]
+            return self.experiment.shown.surveys.loc[surveys.index]
         skipped = study.skipped_labels[SURVEY].assign(diary="")
         until = study.surveys.drop(surveys.index).groupby("participant_id")["time"].min()
         is_late = skipped["time"] > until.reindex(skipped["participant_id"]).set_axis(skipped.index)
@@ -48,15 +82,47 @@ class Arm:
     def is_finished(self) -> bool:
         return all(self.run.n_records(person) >= n for person, n in self._n_moments.items())
 
-    def check(self) -> None:
-        """That what the run holds can be read as this experiment's."""
-        if self.run.has_records():
-            self.run.check(self._manifest, ignoring=MAY_DIFFER_WHEN_READ)
-            self._warn_if_outdated()
+    @cached_property
+    def manifest(self) -> Manifest:
+        """What its run must have been made with."""
+        experiment, settings, backend = self.experiment, self.settings, self.experiment.backend
+        deciding = self.condition.model_dump(mode="json", by_alias=True, exclude={"without_tools"})
+        deciding |= settings.model_dump(include={"seed", "min_surveys", "folds", "max_turns"})
+        # As a number, so that naming the default size changes nothing.
+        deciding["n_evaluated"] = None if settings.folds else len(experiment.split[0].evaluated)
+        deciding |= {"model": backend.name, "method": METHOD}
+        if backend.is_remote:
+            deciding |= settings.model_dump(include={*RequestSettings.model_fields, "mask", "peer_diaries"})
+        if backend.is_remote and settings.mask_terms:  # The terms are names, so only their hash is kept.
+            deciding["mask_terms"] = digest_of(sorted(settings.terms()))[:16]
+        if experiment.has_stray_fixes:  # This is no new METHOD, so that earlier runs of other studies can be finished.
+            deciding["stray_fixes"] = "dropped"
+        hashes = made_from(experiment.study, experiment.split)
+        hashes["prompts"] = digest_of([templates_digest(), [tool.description for tool in TOOLS.values()]])
+        return Manifest(
+            format=FORMAT,
+            study=experiment.study.config.name,
+            synthetic=experiment.study.config.synthetic,
+            model=backend.name,
+            settings=deciding,
+            hashes=hashes | ({} if experiment.only_reads else experiment.own_hashes(self.condition)),
+            split=[asdict(fold) for fold in experiment.split],
+            versions={package: version(package) for package in PACKAGES},
+            prices={name: price for name, price in settings if name.startswith("price_") and price is not None},
+        )
 
-    def _warn_if_outdated(self) -> None:
-        others = tuple({*self._manifest.settings, *self._manifest.hashes, *IMPLIED} - set(OF_THE_RELEASE))
-        if changes := self.run.manifest.differences(self._manifest, ignoring=others):
+    def check(self) -> None:
+        """That what the run holds can be read as this experiment's. A reader need not name the user's own files."""
+        if self.run.has_records():
+            names_own_files = any(name.startswith(OWN) for name in self.manifest.hashes)
+            unnamed = [name for name in self.run.manifest.hashes if name.startswith(OWN) and not names_own_files]
+            self.run.check(self.manifest, ignoring=[*MAY_DIFFER_WHEN_READ, *unnamed])
+            self.warn_if_outdated()
+
+    def warn_if_outdated(self) -> None:
+        others = {*self.manifest.settings, *self.manifest.hashes, *self.run.manifest.hashes, *IMPLIED}
+        changes = self.run.manifest.differences(self.manifest, ignoring=others - set(OF_THE_RELEASE))
+        if changes:
             warn(
                 f"{self.run.folder.name} shows its stored results, which a new run may not repeat. Since it was made, "
                 f"{'; '.join(changes)}. For new results, choose another output_dir or run_name."
@@ -71,67 +137,75 @@ class Arm:
     def table(self, records: Iterable[Record]) -> pd.DataFrame:
         return predictions_table(self.condition.name, records, self._labels)
 
-    def retry(self) -> dict[str, int]:
-        """With `retry_failed`, say what it will cost, and return how many records stand of those who failed."""
-        if not self.design.settings.retry_failed or self._is_followed:
-            return {}
-        retry = plan_retry(self.run, self._n_moments.items(), self.condition, self.design.settings)
-        print(retry.text, file=sys.stderr, flush=True)
-        return retry.n_standing
-
-    def catch_up(self, progress: bool) -> Run:
-        """Predict the moments that have no record yet, and write the table of all that have one."""
-        design, run = self.design, self.run
-        if design.settings.dry_run:
-            raise PulseError("dry_run is set, so nothing is run. Call dry_run(), or leave the parameter out.")
-        with run.locked():
-            n_standing = self.retry()
-            has_work = bool(n_standing) or not self.is_finished()
-            if has_work:
-                check_file_is_obeyed(self.condition.name, design.settings)
-            followed = self._followed(progress) if has_work and self.condition.follows_the_agent else None
-            run.begin(self._manifest, has_work)
-            self._warn_if_outdated()
-            try:
-                if has_work:
-                    self._replay(n_standing, followed, progress)
-            finally:
-                kept = (record for person in self._in_the_table() for record in self._records_of(person))
-                write_predictions(run.folder, self.table(kept))
-        return Run(run.folder)
-
-    def _in_the_table(self) -> list[str]:
+    def write_table(self) -> None:
         """A peer who was once run by name keeps their records, but is no part of the split's own results."""
-        if self.design.settings.participants:
-            return sorted(self._spans)
-        return sorted(person for fold in self.design.split for person in fold.evaluated)
+        people = (
+            self._spans
+            if self.settings.participants
+            else [one for fold in self.experiment.split for one in fold.evaluated]
+        )
+        write_predictions(
+            self.run.folder, self.table(record for one in sorted(people) for record in self._records_of(one))
+        )
 
-    def _replay(self, n_standing: dict[str, int], followed: Run | None, progress: bool) -> None:
-        backlogs = {
-            person: backlog_of(
-                self.run, self._records_of(person), n_standing.get(person), own, self.condition, followed
+    def plan_retry(self) -> bool:
+        """With `retry_failed`, say what it will cost. With memory, all that followed a failure is done again."""
+        if not self.settings.retry_failed or self._is_followed:
+            return False
+        again, n_failed, answered = list[Record](), 0, list[Usage]()
+        for person, n in self._n_moments.items():
+            records = list(self.run.records(person))
+            failed = [number for number, record in enumerate(records[:n]) if record.status != "ok"]
+            answered += [record.usage for record in records if record.status == "ok"]
+            if failed and len(records) > n:
+                raise PulseError(
+                    f"retry_failed: {person} has {len(records)} records, and max_surveys would stop their retry at "
+                    f"{n}. Raise it, or leave it out."
+                )
+            if failed:
+                self._n_standing[person], n_failed = failed[0], n_failed + len(failed)
+                again += records[failed[0] :] if self.condition.memory else [records[number] for number in failed]
+        text = "No survey has failed, so there is none to try again."
+        if again:
+            guide = answered or [record.usage for record in again]  # A failure may have ended early.
+            expected = Usage(**{name: round(count * len(again) / len(guide)) for name, count in sum(guide, Usage())})
+            why = ", since memory carries over" if len(again) > n_failed else ""
+            text = (
+                f"Trying {n_failed:,} failed surveys again takes {len(again):,} surveys of {len(self._n_standing)} "
+                f"people{why}: about {self.settings.spending(expected)}. Their old records move to superseded/."
             )
-            for person, own in self.moments.groupby("participant_id")
-        }
-        waiting = {
-            fold: own
-            for fold in self.design.folds
-            if (own := [backlogs[one] for one in fold.evaluated if one in backlogs and backlogs[one].moments])
-        }
-        replay = replay_offline if self.design.settings.model == OFFLINE else replay_paid
-        with Progress(self.run, self.condition.name, len(self.moments), backlogs.values(), progress) as shown:
-            replay(self.design, self.condition, waiting, shown)
+        print(text, file=sys.stderr, flush=True)
+        return bool(again)
 
-    def _followed(self, progress: bool) -> Run:
-        """The agent's run that a control takes its number of votes, or its memory, from."""
-        name = self.condition.twin(agentic=True)
-        agent = Arm(self._shared_design, load_condition(name, **self.condition.shared_switches), is_followed=True)
-        if self.design.settings.model == OFFLINE:
-            return agent.catch_up(progress)
-        if not agent.is_finished():
-            raise PulseError(f"{self.condition.name} follows {name}, which has not done these surveys. Run it first.")
-        agent.check()
-        return agent.run
+    def set_aside(self, participant: str) -> None:
+        """A retry moves old records only once it has something new, so one that cannot begin changes nothing."""
+        if participant in self._n_standing:
+            self.run.supersede(participant, self._n_standing[participant])
+            del self._n_standing[participant]
+
+    def keep(self, record: Record) -> None:
+        self.set_aside(record.participant_id)
+        self.run.append(record)
+
+    def backlogs(self, followed: Run | None) -> dict[str, Backlog]:
+        """`followed` is the agent's run that a control takes its number of votes, or its memory, from."""
+        return {person: self._backlog(person, own, followed) for person, own in self.moments.groupby("participant_id")}
+
+    def _backlog(self, person: str, rows: pd.DataFrame, followed: Run | None) -> Backlog:
+        records, blank = list(self._records_of(person)), Memory(self.experiment.prompts)
+        done = records[: self._n_standing.get(person)]
+        memories = list(accumulate((record.reflection for record in records), Memory.after, initial=blank))
+        old = list(zip(memories, records, strict=False))[len(done) :]
+        if not self.condition.memory:  # Then no survey depends on another, and what was set aside earlier will do too.
+            old = [*((blank, record) for record in self.run.superseded(person)), *old]
+
+        agents, moments = {record.time: record for record in followed.records(person)} if followed else {}, []
+        for at, diary in rows[["time", "diary"]][len(done) :].itertuples(index=False):
+            votes = len(agents[at].steps) if self.condition.votes == "agent" else None
+            memory = memory_at(at, agents.values(), blank) if self.condition.moments == "skipped" else None
+            moments.append(Moment(person, at, diary, votes, memory))
+        reusable = {record.time: (memory, record) for memory, record in old if record.status == "ok"}
+        return Backlog(person, moments, memories[len(done)], sum(record.status != "ok" for record in done), reusable)
 
     def _records_of(self, person: str) -> Iterator[Record]:
         times = iter(self._labels["time"].iloc[self._spans.get(person, slice(0))])
@@ -145,17 +219,20 @@ class Arm:
 
     @property
     def _labels(self) -> pd.DataFrame:
-        return self.design.study.labels if self.condition.moments == "answered" else self.design.study.skipped_labels
+        return (
+            self.experiment.study.labels
+            if self.condition.moments == "answered"
+            else self.experiment.study.skipped_labels
+        )
 
     @cached_property
     def _spans(self) -> dict[str, slice]:
         return spans_of(self._labels["participant_id"])
 
     @cached_property
-    def _manifest(self) -> Manifest:
-        design = self.design
-        return describe_run(design.study, design.split, self.condition, design.settings, design.has_stray_fixes)
-
-    @cached_property
     def _n_moments(self) -> pd.Series:
         return self.moments.groupby("participant_id").size()
+
+
+def memory_at(at: datetime, records: Iterable[Record], blank: Memory) -> Memory:
+    return reduce(Memory.after, (record.reflection for record in records if record.time < at), blank)

@@ -1,60 +1,98 @@
 """A study, a split and a model: what every notebook starts from."""
 
 from collections.abc import Iterable
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from pulse_utils.agent import CONDITIONS, load_condition
-from pulse_utils.agent.conditions import choose_controls, control_files
-from pulse_utils.agent.offline import OFFLINE
-from pulse_utils.errors import PulseError
+from pulse_utils.agent.agent import Record
+from pulse_utils.agent.conditions import SWITCHES, choose_controls, control_files
+from pulse_utils.errors import PulseError, suggest
+from pulse_utils.measures.index import has_stray_fixes
 from pulse_utils.runs.arm import Arm
-from pulse_utils.runs.dry_run import dry_run_files, write_dry_run
-from pulse_utils.runs.folder.baselines import read_baselines, write_baselines
-from pulse_utils.runs.folder.manifest import check_alike, made_from
-from pulse_utils.runs.folder.records import Record
-from pulse_utils.runs.folder.run import Run
-from pulse_utils.runs.folder.table import predictions_table
-from pulse_utils.runs.folder.writer import RunWriter
-from pulse_utils.runs.folder.written import note_written
-from pulse_utils.runs.parameters.design import Design
-from pulse_utils.runs.parameters.unused import DECIDING, check_file_is_obeyed, parameters_in_file
+from pulse_utils.runs.dry_run import dry_run_survey, write_dry_run
+from pulse_utils.runs.folder import OWN, Run, RunWriter, made_from, predictions_table, read_baselines, write_baselines
+from pulse_utils.runs.inputs import Inputs, folder_name
+from pulse_utils.runs.replay import replay
+from pulse_utils.runs.settings import DECIDING, check_file_is_obeyed, parameters_in_file
+from pulse_utils.study import Study, split_participants
+from pulse_utils.study.splits import restrict
 from pulse_utils.study.study import SURVEY
 
+SMALLEST_SHARED_GROUP = 5
 
-class Experiment(Design):
+
+class Experiment(Inputs):
     """Takes the notebook parameters by name. `study` may also be a `Study` that is already loaded."""
 
-    @property
-    def conditions(self) -> list[str]:
-        """The paper's five. Without diaries, those that read one would repeat the others, so they must be named."""
-        if (self.study.surveys["diary"] != "").any():
-            return list(CONDITIONS)
-        return [
-            name
-            for name in CONDITIONS
-            if not load_condition(name).diary or RunWriter(self.run_folder(name)).has_records()
-        ]
+    only_reads = False  # Its parameters came from a folder, so it may call no language model and run no user's code.
 
-    @property
-    def controls(self) -> list[str]:
-        """Those that the `controls` parameter asks for, and any other that has been run with this model."""
-        begun = {name for name in control_files() if RunWriter(self.run_folder(name)).has_records()}
-        return sorted({*choose_controls(self.settings.controls), *begun})
+    def __init__(self, study: str | Path | Study = "demo", **parameters: Any) -> None:
+        super().__init__(study, **parameters)
+        settings = self.settings
+        self.split = split_participants(
+            self.study, **settings.model_dump(include={"min_surveys", "n_evaluated", "folds", "seed"})
+        )
+        named = [self._participant(given, "participants") for given in settings.participants or ()]
+        self.folds = restrict(self.split, list(dict.fromkeys(named))) if named else self.split
+        self.smallest_group = SMALLEST_SHARED_GROUP if settings.shareable else 1
+        if settings.shareable:
+            self._check_shareable()
+        self._check_analyses()
 
     def run(self, condition: str | None = None, *, progress: bool = True) -> Run:
         """Predict every survey that has no record yet. This is the only call that reaches a language model."""
-        return self._arm(condition).catch_up(progress)
+        return self._run(self._arm(condition), progress)
+
+    def _run(self, arm: Arm, progress: bool) -> Run:
+        if self.settings.dry_run:
+            raise PulseError("dry_run is set, so nothing is run. Call dry_run(), or leave the parameter out.")
+        if self.only_reads and not self.backend.runs_unasked:
+            raise PulseError(f"model: {self.backend.name} was only read from parameters.yaml. To run it, name it.")
+        with arm.run.locked():
+            has_work = arm.plan_retry() or not arm.is_finished()
+            followed = self._followed_by(arm, progress) if has_work and arm.condition.follows_the_agent else None
+            arm.run.begin(arm.manifest, has_work)
+            arm.warn_if_outdated()
+            try:
+                if has_work:
+                    self.check_before_running(arm)
+                    replay(arm, followed, progress)
+            finally:
+                arm.write_table()
+        return Run(arm.run.folder)
+
+    def check_before_running(self, arm: Arm) -> None:
+        """A dry run of one survey finds most mistakes in the user's own files before any money is spent."""
+        check_file_is_obeyed(arm.condition.name, arm.settings)
+        if self.backend.code:
+            self.backend.code.load()
+        if (self.extra_tools or self.prompts.own) and self.backend.is_remote:
+            dry_run_survey(arm, arm.moments.iloc[len(arm.moments) // 2], n_earlier=1)
+
+    def _followed_by(self, control: Arm, progress: bool) -> Run:
+        name, switches = control.condition.twin(agentic=True), control.condition.shared_switches
+        extra = [code.name for code in self.tool_files]
+        agent = Arm(self, load_condition(name, extra_tools=extra, **switches), is_followed=True)
+        if self.backend.runs_unasked:
+            return self._run(agent, progress)
+        if not agent.is_finished():
+            raise PulseError(
+                f"{control.condition.name} follows {name}, which has not done these surveys. Run it first."
+            )
+        agent.check()
+        return agent.run
 
     def dry_run(self, condition: str | None = None) -> pd.DataFrame:
         """Write what a few surveys would send into `OUTPUT_DIR/dry_run`, and estimate the tokens and cost."""
         arm = self._arm(condition)
-        check_file_is_obeyed(arm.condition.name, arm.design.settings)
-        arm.retry()
-        folder = self.output_dir / "dry_run" / arm.run.folder.name
-        estimate = write_dry_run(folder, self.shown, arm.condition, arm.design.settings, self.folds, arm.moments)
-        note_written(self.output_dir, dry_run_files(folder), self.study.digest)
-        return estimate
+        check_file_is_obeyed(arm.condition.name, arm.settings)
+        arm.plan_retry()
+        return write_dry_run(arm)
 
     def predictions(self, conditions: Iterable[str] | None = None, *, progress: bool = True) -> pd.DataFrame:
         """The conditions' predictions for these surveys, as far as they exist. Missing offline ones are computed."""
@@ -65,12 +103,25 @@ class Experiment(Design):
             )
         tables, manifests = [predictions_table("", [], self.study.labels)], {}
         for arm in map(self._arm, conditions):
-            if self.settings.model == OFFLINE and not arm.is_finished():
-                arm.catch_up(progress)
+            if self.backend.runs_unasked and not arm.is_finished():
+                self._run(arm, progress)
             if arm.run.has_records():
                 tables.append(arm.table(arm.records()))
                 manifests[arm.run.folder.name] = arm.run.manifest
-        check_alike(manifests, {name for one in conditions for name in parameters_in_file(one) if name in DECIDING})
+
+        # Conditions can be compared only if nothing differs between their runs but what their files set.
+        theirs = {"condition", *SWITCHES} | {
+            name for one in conditions for name in parameters_in_file(one) if name in DECIDING
+        }
+        for (first, one), (second, other) in pairwise(manifests.items()):
+            unshared = {name for name in one.hashes.keys() ^ other.hashes.keys() if name.startswith(OWN)}
+            unshared -= {name for name in unshared if name.endswith(".jinja") and self.backend.is_remote}
+            differences = one.differences(other, ignoring=theirs | unshared)
+            if differences:
+                raise PulseError(
+                    f"The runs {first} and {second} cannot be compared. From the one to the other, "
+                    f"{'; '.join(differences)}. Move one away, and run it again."
+                )
         return pd.concat(tables, ignore_index=True)
 
     def records(self, condition: str | None = None) -> list[Record]:
@@ -94,5 +145,78 @@ class Experiment(Design):
             return predictions_table("", [], self.study.labels)
         return stored.merge(labels[SURVEY])
 
+    @property
+    def conditions(self) -> list[str]:
+        """The paper's five. Without diaries, those that read one would repeat the others, so they must be named."""
+        if (self.study.surveys["diary"] != "").any():
+            return list(CONDITIONS)
+        return [
+            name
+            for name in CONDITIONS
+            if not load_condition(name).diary or RunWriter(self.run_folder(name)).has_records()
+        ]
+
+    @property
+    def controls(self) -> list[str]:
+        """Those that the `controls` parameter asks for, and any other that has been run with this model."""
+        begun = {name for name in control_files() if RunWriter(self.run_folder(name)).has_records()}
+        return sorted({*choose_controls(self.settings.controls), *begun})
+
+    @cached_property
+    def surveys(self) -> pd.DataFrame:
+        """The surveys to predict."""
+        people = sorted(person for fold in self.folds for person in fold.evaluated)
+        return pd.concat(self.study.surveys_of(person)[: self.settings.max_surveys] for person in people)
+
+    @cached_property
+    def has_stray_fixes(self) -> bool:
+        return has_stray_fixes(self.study)
+
+    def run_folder(self, condition: str, run_name: str | None = None) -> Path:
+        repeat = f"-repeat_{self.settings.repeat}" if self.settings.repeat > 1 else ""
+        return self.output_dir / "runs" / (run_name or folder_name(f"{condition}-{self.backend.short_name}{repeat}"))
+
     def _arm(self, condition: str | None) -> Arm:
         return Arm(self, self.condition(condition))
+
+    def _participant(self, given: int | str, parameter: str) -> str:
+        if isinstance(given, int) and self.study.participants["participant_id"].str.fullmatch(r"0\d+").any():
+            raise PulseError(
+                f"{parameter}: {given} was read as a number, and ids here have leading zeros. "
+                "Put ids in quotes in YAML, or pass them to papermill with -r."
+            )
+        self.study.person(str(given))
+        return str(given)
+
+    def _check_shareable(self) -> None:
+        for name in ("participants", "case_participant"):
+            if getattr(self.settings, name) is not None:
+                raise PulseError(f"shareable is set, and {name} would put ids in the notebooks. Leave one of them out.")
+        if isinstance(self.settings.mask_terms, tuple):
+            raise PulseError(
+                "shareable is set, and a list of mask_terms would show in the notebooks. Put them in a file."
+            )
+        n = sum(len(fold.evaluated) for fold in self.folds)
+        if n < SMALLEST_SHARED_GROUP:
+            raise PulseError(
+                f"shareable needs at least {SMALLEST_SHARED_GROUP} evaluated people, and there are {n}. "
+                "Raise n_evaluated, or use folds."
+            )
+
+    def _check_analyses(self) -> None:
+        """So that a mistake in a late notebook's parameter shows before the first one runs."""
+        choose_controls(self.settings.controls)
+        if self.settings.group_by not in (None, *self.study.config.profile):
+            raise PulseError(
+                f"group_by: {self.settings.group_by} is not in the study's profile. "
+                f"{suggest(self.settings.group_by, self.study.config.profile)}"
+            )
+        given, number = self.settings.case_participant, self.settings.case_survey
+        if given is None and number is not None:
+            raise PulseError("case_survey counts one person's surveys. Name them in case_participant.")
+        if given is not None:
+            person = self._participant(given, "case_participant")
+            restrict(self.split, [person], "case_participant")  # Raises for someone who cannot be predicted.
+            n = len(self.study.surveys_of(person))
+            if (number or 1) > n:
+                raise PulseError(f"case_survey is {number}, but {person} has {n} surveys. Choose 1 to {n}.")

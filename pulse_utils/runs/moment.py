@@ -1,4 +1,4 @@
-"""One prediction at any moment, with advice on whether to act."""
+"""One person at any moment: a prediction with advice on whether to act, or the tools for a client to use."""
 
 import math
 from datetime import datetime
@@ -9,39 +9,38 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from pulse_utils.agent import CONDITIONS, Condition, load_condition
-from pulse_utils.agent.agent import Agent, Investigation
-from pulse_utils.agent.answer import SUBMIT, Answer
+from pulse_utils.agent.agent import Moment, Record
+from pulse_utils.agent.answer import Answer
 from pulse_utils.agent.conditions import SWITCHES, condition_files
 from pulse_utils.agent.conversation import Model, Usage
 from pulse_utils.agent.loop import Status
-from pulse_utils.agent.offline import OFFLINE
+from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError
-from pulse_utils.runs.folder.records import memory_after
-from pulse_utils.runs.folder.run import Run
-from pulse_utils.runs.models import connected, language_model, peers_of, trainer_for
-from pulse_utils.runs.parameters.checks import opportunity_targets
-from pulse_utils.runs.parameters.design import open_study
-from pulse_utils.runs.parameters.settings import Settings
-from pulse_utils.runs.parameters.unused import (
-    BUDGET,
-    CONNECTION,
-    DECIDING,
+from pulse_utils.measures.clock import HOUR
+from pulse_utils.models.backend import ModelSettings
+from pulse_utils.models.language import LanguageModel, connect
+from pulse_utils.runs.arm import memory_at
+from pulse_utils.runs.budget import Budget
+from pulse_utils.runs.folder import Run
+from pulse_utils.runs.inputs import Inputs
+from pulse_utils.runs.settings import (
+    BudgetSettings,
+    DataSettings,
+    PrivacySettings,
+    Settings,
     check_file_is_obeyed,
     say_unused,
-    settings_under,
 )
-from pulse_utils.runs.replay.budget import Budget
-from pulse_utils.runs.replay.waiting import run_async
 from pulse_utils.study import Study
 from pulse_utils.study.splits import eligible_participants
-from pulse_utils.tools import Past
-from pulse_utils.tools.clock import EPOCH, HOUR, MICROSECOND
+from pulse_utils.tools import Past, Toolbox
+from pulse_utils.workers import run_async
 
 STALE_AFTER_H = 48
-USED = (
-    *("study", "output_dir", "seed", "signal", "state_rule", "condition", *SWITCHES, "model", "workers", "scheduler"),
-    *("mask", "mask_terms", *DECIDING, *CONNECTION, *BUDGET, "opportunity", "act_above"),
-)
+USED_BY_BOTH = (*DataSettings.model_fields, *PrivacySettings.model_fields, "condition", "extra_tools")
+USED_TO_PREDICT = (*USED_BY_BOTH, *SWITCHES, *ModelSettings.model_fields, *BudgetSettings.model_fields, "max_turns")
+USED_TO_PREDICT += ("prompts", "workers", "scheduler", "opportunity", "act_above")
+SERVED_SWITCHES = set(SWITCHES) - {"memory", "votes", "moments"}
 
 
 class Prediction(BaseModel):
@@ -81,55 +80,71 @@ def predict(
 
     A `run` lends its switches, its peers, and its memory as that stood then. `parameters` are the notebooks'.
     """
-    loaded, settings, output_dir = open_study(study, parameters)
-    past, diary = Past(loaded, participant, at), (diary or "").strip()
-    moment, heard = EPOCH + past.now * MICROSECOND, [*map(past.last_record, past.available), *past.answers.time[-1:]]
+    inputs, diary = Inputs(study, **parameters), (diary or "").strip()
+    past = Past(inputs.study, participant, at)
+    heard = [*map(past.last_record, past.available), *past.answers.time[-1:]]
     if not heard and not diary:
         raise PulseError(f"at: nothing of {participant} was recorded before {at}. Check the date, or give a diary.")
     quiet_h = round(float(past.now - max(heard)) / HOUR, 2) if heard else None
-    if settings.dry_run:
+    if inputs.settings.dry_run:
         raise PulseError("dry_run is set, and a prediction needs the model's answer. Use `pulse run` for a dry run.")
-    if mask := settings.masker():
-        loaded, diary = mask.study(loaded), mask(diary)
-    lender = _checked(run if isinstance(run, Run) else Run(Path(run).expanduser()), loaded) if run else None
-    condition, targets = _condition(settings, lender, diary), opportunity_targets(loaded, settings)
-    settings = settings_under(condition.name, settings)
+    lender = _checked(run if isinstance(run, Run) else Run(Path(run).expanduser()), inputs.study) if run else None
+    condition = _condition(inputs, lender, diary)
+    inputs = inputs.under(condition.name)
+    settings = inputs.settings
     check_file_is_obeyed(condition.name, settings)
-    say_unused("predict", settings, USED if lender else (*USED, "min_surveys"))
-    earlier = [record for record in lender.records(participant) if record.time < moment] if lender else []
-    peers = peers_of(loaded, _peers(loaded, participant, settings, lender), condition, settings)
-    if not len(peers) and settings.model == OFFLINE:
-        raise PulseError(
-            f"{loaded.config.name}: the offline model has no other participant to learn from. Lower min_surveys."
-        )
+    say_unused("predict", settings, USED_TO_PREDICT if lender else (*USED_TO_PREDICT, "min_surveys"))
 
-    async def ask(model: Model) -> Investigation:
-        agent = Agent(loaded, condition, peers, model, settings.max_turns)
-        return await agent.predict(participant, moment, diary, memory_after(earlier))
+    moment = Moment(participant, past.at.tz_convert("UTC"), inputs.mask(diary) if inputs.mask else diary)
+    earlier = [record for record in lender.records(participant) if record.time < moment.at] if lender else []
+    memory = memory_at(moment.at, earlier, Memory(inputs.prompts))
+    peers = inputs.peers(condition, _peers(inputs.study, participant, settings, lender))
 
-    async def ask_remotely() -> Investigation:
-        async with connected(settings) as send:
-            budget = Budget(settings, Usage(), when_spent="There is no prediction. Raise it, and ask again.")
-            return await ask(language_model(partial(budget.pay_for, send), settings))
+    async def ask(model: Model) -> Record:
+        return await inputs.agent(condition, peers, model).predict(moment, memory, reflect=False)
 
-    if settings.model == OFFLINE:
-        done = run_async(ask, trainer_for(loaded, condition, settings, output_dir).fit(peers, progress))
+    async def ask_a_server() -> Record:
+        budget = Budget(settings, Usage(), when_spent="There is no prediction. Raise it, and ask again.")
+        async with connect(settings) as connection:
+            return await ask(LanguageModel(settings, partial(budget.pay_for, connection.send)))
+
+    if inputs.backend.is_remote:
+        done = run_async(ask_a_server)
+    elif len(peers):
+        done = run_async(ask, inputs.fit(condition, peers, progress))
     else:
-        done = run_async(ask_remotely)
+        raise PulseError(
+            f"{inputs.study.config.name}: the model has no other participant to learn from. Lower min_surveys."
+        )
     return Prediction(
         participant_id=participant,
-        time=moment,
-        data=loaded.config.source,
-        model=settings.model,
+        time=done.time,
+        data=inputs.study.config.source,
+        model=inputs.backend.name,
         condition=condition.name,
         switches=_unlike_its_file(condition),
         status=done.status,
-        calls=[call.tool for step in done.conversation.steps for call in step.calls if call.tool != SUBMIT],
+        calls=[call.tool for call in done.calls],
         surveys_remembered=sum(record.reflection is not None for record in earlier) if condition.memory else 0,
         **({"prediction": done.answer.binary} | done.answer.model_dump(exclude={"binary"}) if done.answer else {}),
         hours_since_data=quiet_h,
-        **_advice(done.answer, targets, settings.act_above, 0 if diary else quiet_h or 0),
+        **_advice(done.answer, inputs.opportunity, settings.act_above, 0 if diary else quiet_h or 0),
     )
+
+
+def toolbox_to_serve(study: str, participant: str, at: str, parameters: dict[str, Any]) -> Toolbox:
+    """What an agent would have under the same parameters. Nothing is labelled, so any switch may be changed."""
+    inputs = Inputs(**parameters | {"study": study})
+    inputs = inputs.under(inputs.settings.condition)
+    settings, inputs.sends_text = inputs.settings, True  # The client may be a remote model.
+    check_file_is_obeyed(settings.condition, settings)
+    say_unused("pulse serve", settings, (*USED_BY_BOTH, *SERVED_SWITCHES, "min_surveys"))
+    named = load_condition(settings.condition) if settings.condition in condition_files() else inputs.condition()
+    condition = named.model_copy(update=settings.model_dump(include=SERVED_SWITCHES, exclude_none=True))
+    condition = condition.resolved([tool.name for tool in inputs.extra_tools])
+    min_surveys = settings.min_surveys if "min_surveys" in settings.model_fields_set else 1
+    peers = inputs.peers(condition, set(eligible_participants(inputs.study, min_surveys)) - {participant})
+    return condition.toolbox(Past(inputs.shown, participant, at, condition.access), peers, "", inputs.extra_tools)
 
 
 def _checked(run: Run, study: Study) -> Run:
@@ -141,12 +156,15 @@ def _checked(run: Run, study: Study) -> Run:
     return run
 
 
-def _condition(settings: Settings, run: Run | None, diary: str) -> Condition:
+def _condition(inputs: Inputs, run: Run | None, diary: str) -> Condition:
+    settings = inputs.settings
     switches = settings.model_dump(include=set(SWITCHES), exclude_none=True)
     if run and "condition" not in settings.model_fields_set:
-        condition = run.manifest.condition.model_copy(update=switches)
+        condition = run.manifest.condition.model_copy(update=switches).resolved(
+            [code.name for code in inputs.tool_files]
+        )
     else:
-        condition = load_condition(settings.condition, **switches)
+        condition = inputs.condition()
     if diary and not condition.diary and (not run or {"condition", "diary"} & settings.model_fields_set):
         raise PulseError(f"condition: {condition.name} would not read the diary. Leave out one of the two.")
     if condition.votes == "agent":

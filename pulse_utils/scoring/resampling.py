@@ -55,7 +55,7 @@ def contrast(
     It is paired, on the `n` surveys of `n_people` that both answered. `n_failed` more were tried by both and failed
     in either. `low` and `high` bound a 95% interval. The test is one-sided: of B resamples, b show no advantage, and
     p = (b + 1) / (B + 1) (Phipson and Smyth, 2010). A resample that lacks one of the two classes is not counted.
-    It warns if the two share under half of either's surveys.
+    It warns if `n` is under half of either's surveys.
     """
     key = ["participant_id", "time", "target"]
     pair = predictions[predictions["system"].isin([system, against])]
@@ -84,10 +84,11 @@ def contrast(
 def _warn_of_little_overlap(pair: pd.DataFrame, system: str, against: str) -> None:
     surveys = pair[["system", *UNITS["entry"]]].drop_duplicates()
     n, n_against = ((surveys["system"] == name).sum() for name in (system, against))
-    n_shared = surveys.duplicated(UNITS["entry"]).sum()
+    answered = pair.loc[pair["status"] == "ok", surveys.columns].drop_duplicates()
+    n_shared = answered.duplicated(UNITS["entry"]).sum()
     if n_shared == 0 or n_shared < max(n, n_against) / 2:
         warn(
-            f"{system} has {n:,} surveys and {against} has {n_against:,}, but they share "
+            f"{system} has {n:,} surveys and {against} has {n_against:,}, but both answered "
             + (
                 f"only {n_shared:,}. The contrast speaks for those alone."
                 if n_shared

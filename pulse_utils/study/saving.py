@@ -1,5 +1,6 @@
 """Writing a study folder: whole or not at all, and one writer at a time."""
 
+import json
 import re
 import shutil
 import sys
@@ -75,14 +76,20 @@ def _clear_drafts(folder: Path) -> None:
         shutil.rmtree(scratch)
 
 
-def earlier_versions(folder: Path) -> set[str]:
-    """The digests that the study had before each change, by which results made from it are still known."""
-    return set(read_text(folder / VERSIONS).split()) if (folder / VERSIONS).is_file() else set()
+def earlier_versions(folder: Path, name: str) -> set[str]:
+    """The digests that the study had before each change, by which results made from it are still known.
+
+    A copy of the folder under another name may be another study, so each is kept with the name.
+    """
+    lines = read_text(folder / VERSIONS).splitlines() if (folder / VERSIONS).is_file() else []
+    return {line.partition(" ")[0] for line in lines if line.partition(" ")[2] == json.dumps(name)}
 
 
-def with_versions(folder: Path, digests: set[str]) -> dict[str, str]:
+def with_versions(folder: Path, name: str, digests: set[str]) -> dict[str, str]:
     """The file that lists them, by its name."""
-    return {VERSIONS: "".join(f"{digest}\n" for digest in sorted(earlier_versions(folder) | digests))}
+    return {
+        VERSIONS: "".join(f"{one} {json.dumps(name)}\n" for one in sorted(earlier_versions(folder, name) | digests))
+    }
 
 
 def tables_of(study: Study) -> dict[str, pd.DataFrame]:

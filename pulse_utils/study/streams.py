@@ -47,6 +47,14 @@ class Stream(BaseModel):
             raise ValueError("label, known_after and rest apply to episodes only. Remove them, or change the shape.")
         return self
 
+    def column_types(self, name: str) -> dict[str, str]:
+        """The columns that a model may see of a stream of this name."""
+        times = ["time"] if self.shape == "samples" else ["start", "end"]
+        texts = [*filter(None, [self.label]), *(["app"] if name == "apps" else [])]
+        numbers = [*self.values, *(["accuracy_m"] if name == "gps" else [])]
+        types = {"participant_id": "str"} | dict.fromkeys(times, "datetime64[us, UTC]")
+        return types | dict.fromkeys(texts, "str") | dict.fromkeys(numbers, "float64")
+
 
 BUILT_IN = {
     "screen": Stream(shape="episodes"),

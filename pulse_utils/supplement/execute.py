@@ -12,6 +12,7 @@ from typing import Any
 
 import nbformat
 import papermill
+import yaml
 import zmq
 from nbclient.exceptions import DeadKernelError
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
@@ -21,22 +22,22 @@ from traitlets.config import Config
 
 from pulse_utils.agent import CONDITIONS
 from pulse_utils.agent.conditions import CONTROLLING, DEFINING, SWITCHES, choose_controls, control_files
-from pulse_utils.agent.offline import OFFLINE
-from pulse_utils.errors import RESUMES, PulseError
+from pulse_utils.errors import RESUMES, PulseError, warn
 from pulse_utils.files import replace_file
 from pulse_utils.notebook import banner
+from pulse_utils.notebook.parameters import PARAMETERS
 from pulse_utils.project import project_files
+from pulse_utils.provenance import file_digest, note_written, written_in
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.arm import Arm
-from pulse_utils.runs.folder.written import file_digest, note_written, written_in
-from pulse_utils.runs.parameters.settings import ANALYSIS_SETTINGS, parse_settings
-from pulse_utils.runs.parameters.unused import FOR_ONE_RUN, check_file_is_obeyed, say_unused
+from pulse_utils.runs.settings import FOR_ONE_RUN, AnalysisSettings, check_file_is_obeyed, parse_settings, say_unused
 from pulse_utils.study.reading import read_yaml
+from pulse_utils.study.synthetic import SIZES
 from pulse_utils.supplement.pages import write_pages
 
-AGENT_RUNS = "03_agent_runs"
+AGENT_RUNS, COMPARISON = "03_agent_runs", "09_comparison"
 ONE_RUN_ONLY = {"condition", "run_name", *DEFINING, *CONTROLLING}
-PLACES = ("study", "output_dir", "mask_terms", "embeddings", "base_url", "scheduler")
+PLACES = ("study", "output_dir", "mask_terms", "embeddings", "prompts", "extra_tools", "model", "base_url", "scheduler")
 PUBLISHED = ("index.html", "notebooks/**/*", "tables/**/*", "figures/**/*")
 
 
@@ -55,7 +56,7 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
     own = ONE_RUN_ONLY | set(read_yaml(control) if control else ()) & {*SWITCHES, *FOR_ONE_RUN}
     shared = {name: value for name, value in parameters.items() if name not in own}
     # All of them, since an older copy of the notebook must not send what dry_run or a budget forbids.
-    for_runs = {name: value for name, value in parameters.items() if name not in ANALYSIS_SETTINGS}
+    for_runs = {name: value for name, value in parameters.items() if name not in AnalysisSettings.model_fields}
     repeat = f"_repeat_{parameters['repeat']}" if parameters.get("repeat", 1) > 1 else ""
     planned = []
     for name, notebook in notebooks.items():
@@ -63,11 +64,16 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
             for condition in conditions:
                 copy = into / "notebooks" / f"{name}_{parameters.get('run_name', condition + repeat)}.ipynb"
                 planned.append((notebook, copy, for_runs | {"condition": condition}))
-        elif "run_name" not in parameters and not is_dry:  # The others know runs by their default names only.
-            takes = papermill.inspect_notebook(_unformatted(notebook))
+        # The other analyses know runs by their default names only.
+        elif not is_dry and ("run_name" not in parameters or name == COMPARISON):
+            takes = set(papermill.inspect_notebook(_unformatted(notebook)))
+            takes |= set(SWITCHES) if "own_history" in takes else set()
             given = {name: shared[name] for name in shared if name in takes}
+            given |= {"study": "demo"} if "study" in takes - set(given) else {}  # or it would look in parameters.yaml
             planned.append((notebook, into / "notebooks" / notebook.name, given))
     say_unused("pulse run", parse_settings(parameters), {name for *_, given in planned for name in given})
+    if not is_dry and not ("run_name" in parameters and (output_dir / PARAMETERS).exists()):
+        _keep_parameters(output_dir / PARAMETERS, shared, digest)
     for notebook, copy, given in planned:
         try:
             _execute(notebook, copy, given)
@@ -98,10 +104,26 @@ def _checked(parameters: dict[str, Any]) -> tuple[Path, str, str, list[str]]:
         if not experiment.settings.dry_run:
             arm.check()
         if not arm.is_finished():
-            check_file_is_obeyed(condition, arm.design.settings)
-    for control in choose_controls(experiment.settings.controls) if experiment.settings.model == OFFLINE else ():
+            experiment.check_before_running(arm)
+    for control in choose_controls(experiment.settings.controls) if experiment.backend.runs_unasked else ():
         check_file_is_obeyed(control, experiment.under(control).settings)
     return experiment.output_dir, experiment.study.digest, str(banner(experiment).data), conditions
+
+
+def _keep_parameters(path: Path, parameters: dict[str, Any], digest: str) -> None:
+    """For the analyses. A notebook starts in another folder than the command did, so paths are made absolute."""
+    names = {name for name, _ in written_in(path.parent)}
+    if path.exists() and path.name not in names and read_yaml(path) != parameters:
+        warn(f"{path} is not PULSE's, so it is left as it is. Notebooks that are given only output_dir will read it.")
+    if path.exists() and path.name not in names:
+        return
+    kept = dict(parameters)
+    for name in ("study", "output_dir", "prompts", "embeddings", "mask_terms"):
+        is_a_cohort = name == "study" and kept.get(name) in SIZES
+        if isinstance(kept.get(name), str) and Path(kept[name]).expanduser().exists() and not is_a_cohort:
+            kept[name] = str(Path(kept[name]).expanduser().absolute())
+    replace_file(path, yaml.safe_dump(kept, allow_unicode=True))
+    note_written(path.parent, [path], digest)
 
 
 def _prepare_to_share(output_dir: Path, notebooks: list[Path]) -> None:
@@ -180,8 +202,10 @@ def _tidy(copy: Path, parameters: dict[str, Any]) -> None:
     replace_file(copy, nbformat.writes(executed))
 
 
-def _last_part(name: str, place: str) -> str:
+def _last_part(name: str, place: Any) -> Any:
+    if isinstance(place, list):
+        return [_last_part(name, one) for one in place]
     if name in ("base_url", "scheduler"):
         return "(left out)"
-    is_on_a_hub = name == "embeddings" and not Path(place).expanduser().exists() and place.count("/") == 1
-    return place if is_on_a_hub else Path(place).name
+    is_a_name = name in ("embeddings", "model") and ".py:" not in place and not Path(place).expanduser().exists()
+    return place if is_a_name and place.count("/") < 2 else Path(place).name

@@ -8,14 +8,22 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
 
+from pulse_utils.measures.clock import Floats, instants
+from pulse_utils.measures.fingerprints import Reference, best, survey_fingerprints
+from pulse_utils.measures.past import Access, Past
 from pulse_utils.study import Study
-from pulse_utils.tools.access import Access
-from pulse_utils.tools.clock import Floats, instants
-from pulse_utils.tools.features.fingerprints import Reference, best, survey_fingerprints
-from pulse_utils.tools.features.tfidf import Vocabulary, fit_tfidf
-from pulse_utils.tools.past import Past
 from pulse_utils.workers import Workers
+
+
+def fit_tfidf(texts: Collection[str], min_df: int = 1) -> tuple[TfidfVectorizer, Any] | None:
+    """A vocabulary of words and word pairs, and the texts' vectors. None if they hold too few words."""
+    vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=min_df)
+    try:
+        return vectorizer, vectorizer.fit_transform(texts)
+    except ValueError:
+        return None
 
 
 class PeerPool:
@@ -69,9 +77,8 @@ class PeerPool:
         """The rows whose diaries are most like the query, with their similarity."""
         if self._text is None:
             return {}
-        vocabulary, by_term = self._text
-        terms, weights = vocabulary.vector(query)
-        similarity = (by_term[terms].T @ weights).round(9)
+        vectorizer, by_term = self._text
+        similarity = (vectorizer.transform([query]) @ by_term).toarray()[0].round(9)
         return self._best(np.where(similarity > 0, similarity, np.nan), top_k, asking)
 
     def by_sensing(self, fingerprint: dict[str, float], top_k: int, asking: str) -> dict[int, float]:
@@ -83,7 +90,7 @@ class PeerPool:
         return {row: float(similarity[row]) for row in best(similarity, top_k)}
 
     @cached_property
-    def _text(self) -> tuple[Vocabulary, Any] | None:
+    def _text(self) -> tuple[TfidfVectorizer, Any] | None:
         fitted = fit_tfidf(self._diaries)
         return fitted and (fitted[0], fitted[1].T.tocsr())
 

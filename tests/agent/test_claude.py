@@ -3,7 +3,8 @@ import json
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.agent.connection import connect
+from pulse_utils.models.backend import ModelSettings
+from pulse_utils.models.connection import api_key
 from tests.support.messages_server import SUBMIT, error
 
 CACHE = {"type": "ephemeral"}
@@ -57,7 +58,7 @@ def test_the_key_comes_from_the_named_variable_and_is_stored_nowhere(ask, server
 
 def test_without_base_url_a_missing_key_is_an_error_before_anything_is_sent():
     with pytest.raises(PulseError, match="ANTHROPIC_API_KEY is not set"):
-        connect(None, None, 1)
+        api_key(ModelSettings(), "ANTHROPIC_API_KEY")
 
 
 def test_a_key_or_an_address_never_selects_a_language_model(ask, server, monkeypatch):

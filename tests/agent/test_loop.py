@@ -112,7 +112,7 @@ def test_a_structured_condition_makes_one_call_and_cannot_use_a_tool(ask, server
 
 
 def test_a_bug_in_a_tool_stops_the_run_and_never_reaches_the_model(ask, server, monkeypatch):
-    monkeypatch.setattr("pulse_utils.tools.queries.days.night_before", lambda *_: 1 / 0)
+    monkeypatch.setattr("pulse_utils.tools.get_daily_summary.night_before", lambda *_: 1 / 0)
     with pytest.raises(Exception) as raised:
         ask()
     assert isinstance(raised.value.__cause__, ZeroDivisionError)

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.agent.masking import Masker
+from pulse_utils.models.masking import Masker
 from pulse_utils.runs import Experiment, predict
 from tests.support.studies import changed
 
@@ -39,6 +39,10 @@ DIARY = "Rang Dr Okafor on (434) 555-0134 or o.k@clinic.org, see www.clinic.org/
             "At 14.30 555 123 4567 rang, and (03) 5000-1200, and +34 12 345 - 12 345",
             "At [phone] rang, and [phone], and [phone]",
         ),
+        ("john@例え.jp 和 张三@例子.中国 和 www.例子.com", "[email] 和 [email] 和 [url]"),
+        ("看https://example.com/用户/john.smith?id=42。https://例子.中国/wiki/张三", "看[url]。[url]"),
+        ("call 2300-4500, call 91 234-56 789", "call [phone], call [phone]"),
+        ("100 000 - 120 000, 70.5 - 71.25 kg, 6.5.24 - 8.5.24, 120/80 - 130/85, IMG_20240506.jpg", None),
         ("Away 2024-03-05 - 2024-03-09, back 10.03.2024 14.30", None),
         ("On 2024-03-05 at 10:30 I walked 12,000 steps. Pain 7/10. Tired.So be it", None),
     ],

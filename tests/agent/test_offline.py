@@ -4,10 +4,12 @@ import pandas as pd
 import pytest
 
 from pulse_utils.agent import CONDITIONS, load_condition
-from pulse_utils.agent.agent import Agent
+from pulse_utils.agent.agent import Agent, Moment
 from pulse_utils.agent.memory import Memory
-from pulse_utils.agent.offline import Trainer, model, training
+from pulse_utils.agent.prompts import Prompts
 from pulse_utils.ethics.futures import with_another_future
+from pulse_utils.models.backend import Training
+from pulse_utils.models.offline import model, training
 from pulse_utils.runs import Experiment
 from pulse_utils.scoring import scoreboard
 from pulse_utils.study.tables import build_study
@@ -88,7 +90,7 @@ def test_findings_kept_by_other_conditions_or_damaged_change_no_answer(
 
 def test_the_next_call_depends_on_what_has_been_found(planted):
     condition, peers = load_condition("auto_sense"), PeerPool(planted, PEOPLE[1:])
-    fitted = Trainer(planted, condition, seed=0).fit(peers)
+    fitted = training.fit_offline(Training(planted, condition, peers))
     at = planted.surveys["time"][20]
 
     def calls_when_screen_time_is(minutes):
@@ -98,8 +100,10 @@ def test_the_next_call_depends_on_what_has_been_found(planted):
         study = build_study(
             planted.config.model_dump(), planted.participants, planted.surveys, planted.sensing | {"screen": screen}
         )
-        done = anyio.run(Agent(study, condition, peers, fitted).predict, "p0", at, "", Memory())
-        return [(call.tool, call.arguments.get("metric")) for step in done.conversation.steps for call in step.calls]
+        done = anyio.run(
+            Agent(study, condition, peers, fitted, Prompts(study.config)).predict, Moment("p0", at, ""), Memory()
+        )
+        return [(call.tool, call.arguments.get("metric")) for step in done.steps for call in step.calls]
 
     # This person's habit is 20 minutes, and nothing but today's screen time differs between the three.
     decisive, unclear, silent = (calls_when_screen_time_is(minutes)[:-1] for minutes in (1, 22, None))

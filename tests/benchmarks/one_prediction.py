@@ -7,13 +7,13 @@ import anyio
 from mcp import Client, StdioServerParameters
 
 from pulse_utils.agent import load_condition
-from pulse_utils.agent.agent import Agent
-from pulse_utils.agent.claude import ClaudeModel
+from pulse_utils.agent.agent import Agent, Moment
 from pulse_utils.agent.conversation import Call, Step
 from pulse_utils.agent.memory import Memory
+from pulse_utils.agent.prompts import Prompts
+from pulse_utils.models.backend import ModelSettings
+from pulse_utils.models.language import LanguageModel
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.replay.backlog import Moment
-from pulse_utils.runs.replay.survey import predict_survey
 from pulse_utils.study import save_study, simulate
 from pulse_utils.tools import PeerPool
 from tests.benchmarks.measure import median_ms
@@ -59,11 +59,17 @@ def own_time(scratch):
     study, person = cohort()
     save_study(study, scratch / "study")
     peers = PeerPool(study, set(study.participants["participant_id"]) - {person})
-    agent = Agent(study, load_condition("auto_multi"), peers, ClaudeModel(scripted, "scripted", 1000, False, None))
+    agent = Agent(
+        study,
+        load_condition("auto_multi"),
+        peers,
+        LanguageModel(ModelSettings(model="scripted"), scripted),
+        Prompts(study.config),
+    )
     surveys = list(study.surveys_of(person).itertuples())
 
     def predict(survey):
-        return anyio.run(predict_survey, agent, Moment(person, survey.time, survey.diary), Memory())
+        return anyio.run(agent.predict, Moment(person, survey.time, survey.diary), Memory())
 
     calls = [predict(survey) for survey in surveys[:65]][-1].calls
     ours = median_ms(predict, surveys[65:75])

@@ -6,7 +6,7 @@ import pandas as pd
 from pulse_utils.scoring import contrast
 from pulse_utils.study import simulate
 from pulse_utils.tools import Past, PeerPool, Toolbox
-from pulse_utils.tools.queries import TOOLS
+from pulse_utils.tools.toolbox import TOOLS
 from tests.benchmarks.measure import timed_ms
 from tests.support.messages_server import NEEDED_ARGUMENTS
 

@@ -1,7 +1,7 @@
 import pandas as pd
 
 from pulse_utils.ethics import check_study
-from pulse_utils.tools.index import StreamIndex
+from pulse_utils.measures.index import StreamIndex
 from tests.support.studies import changed, tiny_study
 
 

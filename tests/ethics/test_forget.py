@@ -14,7 +14,7 @@ from pulse_utils.cli import main
 from pulse_utils.importers import import_study
 from pulse_utils.notebook import as_text, save
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.folder.writer import RunWriter
+from pulse_utils.runs.folder import RunWriter
 from pulse_utils.study import load_study, save_study
 from tests.support.studies import changed
 
@@ -96,7 +96,6 @@ def test_only_what_pulse_wrote_is_deleted_and_the_rest_is_named(forget, output_d
     shutil.copy(f"{output_dir}/tables/scoreboard.csv", "paper/tables")
     for name in own:
         write(f"{output_dir}/{name}")
-    write(f"{output_dir}/cache/joblib/main/fit/abc/output.pkl")
     write(f"{output_dir}/cache/embeddings-0123456789abcdef.parquet")
     study = {f"study/{name}" for name in {*files_in("study"), "withdrawn.txt", "versions.txt"}}
 
@@ -220,3 +219,23 @@ def test_an_import_under_way_does_not_bring_a_forgotten_person_back(forget, monk
     import_study("aware", light("P001"), "study")
     forgetting.join()
     assert "P001" not in set(load_study("study").participants["participant_id"])
+
+
+def test_a_dry_run_of_the_first_release_and_a_copied_record_are_named(forget):
+    experiment = results()
+    shutil.copytree("out/dry_run", "preview/dry_run")
+    shutil.copytree(experiment.runs()[0].folder / "records", "backup")
+    write("odd.ipynb", '{"cells": [1]}')
+    person = experiment.split[0].evaluated[0]
+    doubtful = forget(person, "--yes").output.partition("will not be deleted")[2]
+    assert "preview/dry_run" in doubtful
+    assert f"backup/{person}-" in doubtful
+
+
+def test_a_study_made_from_a_copy_of_the_folder_does_not_own_its_runs(forget, cohort):
+    results()
+    import_study("aware", light("P002"), "study")
+    shutil.copytree("study", "second", ignore=shutil.ignore_patterns("*.parquet"))
+    write("second/study.yaml", "{format: 1, name: demo, timezone: UTC, items: {}}")
+    import_study("aware", light("P001"), "second")
+    assert ethics.traces_of("second", "P001") == {}

@@ -6,8 +6,6 @@ import pandas as pd
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.agent.handout import handed_calls
-from pulse_utils.ethics.check import EVERYTHING
 from pulse_utils.study.reading import sheets
 from pulse_utils.tools import Past, Toolbox
 
@@ -190,12 +188,7 @@ def test_an_export_cut_off_at_a_moment_gives_the_same_tool_output_there(bring, p
         for study in (whole, bring("aware", export(**earlier), platform=platform).study):
             past = Past(study, "p", MIDNIGHT + pd.Timedelta(milliseconds=round(1000 * cut)))
             toolbox = Toolbox(past)
-            results.append(
-                [
-                    toolbox.call(call.tool, **call.arguments)
-                    for call in handed_calls(EVERYTHING, toolbox.names, past, "")
-                ]
-            )
+            results.append([toolbox.call(tool, **arguments) for tool, arguments in toolbox.every_call()])
         assert results[0] == results[1]
 
 

@@ -274,7 +274,8 @@ def test_a_guess_at_windows_1252_is_shown_and_another_encoding_can_be_named(brin
     ("delimiter", "answers", "settings", "read"),
     [
         (";", ["1,3", "2"], {}, [1.3, 2]),
-        (",", ["1,3", "1,54"], {}, [1.3, 1.54]),
+        (",", ["1,3", "2,99"], {}, None),
+        (",", ["1,3", "1,54"], {"decimal_mark": ","}, [1.3, 1.54]),
         (",", ["1,3", "2"], {"items": {"pa": {"range": [1, 5], "labels": {"1,3": 5}}}}, [5, 2]),
         (";", ["1,3", "2.5"], {}, None),
         (";", ["1,3", "2"], {"preset": "mpath", "offset_s": "Zero"}, None),
@@ -303,3 +304,14 @@ def test_an_answered_survey_needs_its_duration_and_a_missed_one_does_not(bring):
     submitted = bring("table", {"a.csv": export}, **PLAIN | {"time_means": "submitted"}, **MOOD)
     with pytest.raises(PulseError, match="it was imported with another `duration`"):
         bring("table", {"a.csv": export}, into=submitted.folder, **mapping, time_means="submitted")
+
+
+def test_a_question_whose_name_ends_in_complete_ends_no_form(bring):
+    export = "Who,When,co___1,tasks_complete,context_complete\n1,2024-03-14 09:00,0,0,2\n"
+    items = {"available": {"column": "co___1", "binary": True}}
+    assert bring("table", {"a.csv": export}, **PLAIN, items=items).study.surveys["available"].tolist() == [0]
+
+
+def test_a_file_that_is_not_read_in_the_named_encoding_is_pointed_out(bring):
+    export = "Who,When,pa,Notes\n1,2024-03-14 09:00,4,学习\n".encode("gbk")  # These bytes are valid UTF-8 too.
+    assert "a.csv was read as utf-8" in bring("table", {"a.csv": export}, **PLAIN, **MOOD, encoding="gbk").report

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.runs.folder import manifest
+from pulse_utils.runs.folder import IMPLIED, METHOD
 from tests.support.messages_server import call, reply, submit
 from tests.support.studies import changed
 
@@ -68,10 +68,10 @@ def test_another_state_rule_changes_the_prompt_and_the_truth(experiment):
 def test_an_earlier_releases_run_is_kept_if_finished_and_never_added_to(experiment):
     path = experiment().run("callm").folder / "manifest.json"
     stored = json.loads(path.read_text())
-    stored["settings"] = {name: value for name, value in stored["settings"].items() if name not in manifest.IMPLIED}
+    stored["settings"] = {name: value for name, value in stored["settings"].items() if name not in IMPLIED}
     path.write_text(json.dumps(stored | {"settings": stored["settings"] | {"method": 1}}))
     assert len(list(experiment().run("callm").records())) == 2
     with pytest.raises(
-        PulseError, match=f"settings: mask was False and is now True; method was 1 and is now {manifest.METHOD}\\. "
+        PulseError, match=f"settings: mask was False and is now True; method was 1 and is now {METHOD}\\. "
     ):
         experiment(max_surveys=3).run("callm")

@@ -12,7 +12,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 from pulse_utils import PulseError
-from pulse_utils.agent import connection
+from pulse_utils.models import connection
 from pulse_utils.study import save_study
 from tests.support.messages_server import broken, error, investigate, reply, thinking
 from tests.support.runs import contents

@@ -1,12 +1,13 @@
+import re
+
 """A parameter is obeyed, refused, or said to be unused."""
 
 import pytest
 
 from pulse_utils import PulseError
 from pulse_utils.agent import prompts
-from pulse_utils.runs import Experiment, predict
-from pulse_utils.runs.folder import manifest
-from pulse_utils.runs.serving import toolbox_to_serve
+from pulse_utils.runs import Experiment, arm, predict
+from pulse_utils.runs.moment import toolbox_to_serve
 from pulse_utils.study import save_study
 from tests.support.studies import changed
 
@@ -56,6 +57,7 @@ def test_a_controls_own_parameters_hold_for_its_run_and_it_can_still_be_compared
     [
         ("state_rule: median", {}, "mine.yaml: it sets state_rule to median, but this run has None"),
         ("max_turns: 1", {"max_turns": 5}, "it sets max_turns to 1, but this run has 5"),
+        ("max_turns: 1", {"max_turns": 16}, "it sets max_turns to 1, but this run has 16"),
         ("max_turn: 1", {}, "mine.yaml: .* Did you mean max_turns"),
         ("max_tokens_total: 1", {}, "would pass max_tokens_total"),
     ],
@@ -87,7 +89,7 @@ def test_an_address_with_no_model_is_pointed_out(cohort, server, tmp_path):
 
 def test_a_finished_run_opens_with_a_warning_once_a_prompt_is_edited(experiment, server, monkeypatch):
     before, n_requests = experiment().run().predictions(), len(server.requests)
-    monkeypatch.setattr(manifest, "templates_digest", lambda: prompts.templates_digest() + "edited")
+    monkeypatch.setattr(arm, "templates_digest", lambda: prompts.templates_digest() + "edited")
     for read in (lambda: experiment().run().predictions(), lambda: experiment().predictions(["callm"])):
         with pytest.warns(UserWarning, match="shows its stored results.* the prompts changed"):
             assert read().equals(before)
@@ -98,7 +100,7 @@ def test_a_run_that_kept_stray_fixes_is_read_and_never_added_to(experiment, coho
     fixes = cohort.sensing["gps"]
     study = changed(cohort, sensing={"gps": fixes.assign(latitude=fixes["latitude"] + (fixes.index == 9))})
     path = experiment(study, max_surveys=1).run().folder / "manifest.json"
-    path.write_text(path.read_text().replace('"stray_fixes": "dropped",', ""))
+    path.write_text(re.sub(r',\s*"stray_fixes": "dropped"', "", path.read_text()))
     with pytest.warns(UserWarning, match="stray_fixes was kept and is now dropped"):
         experiment(study, max_surveys=1).run()
     with pytest.raises(PulseError, match="stray_fixes was kept"):

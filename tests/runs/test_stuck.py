@@ -73,10 +73,28 @@ def test_an_outage_that_ends_just_then_fails_no_survey(experiment, server, tmp_p
     assert sum(record.usage.requests for record in records) == len(server.requests) - n_requests - 1
 
 
-def test_a_rejected_note_leaves_the_answer_standing(experiment, server):
-    server.policy = lambda request: investigate(request) if "tools" in request else error(400, "Filtered")
-    records = experiment(max_surveys=2).run().records()
-    assert {(record.status, record.reflection.text) for record in records} == {("ok", "")}
+def test_a_rejected_note_leaves_the_answer_standing(experiment, cohort, server):
+    objects = objecting(error(400, "Filtered"))
+    server.policy = lambda request: investigate(request) if "tools" in request else objects(request)
+    first, second, *_ = experiment(poisoned(experiment, cohort, 0)).run().records()
+    assert (first.status, first.reflection.text, second.reflection.text[:4]) == ("ok", "", "Note")
+
+
+@pytest.mark.parametrize(
+    "is_broken", [lambda request: len(request["messages"]) > 1, lambda request: "tools" not in request]
+)
+def test_a_fault_in_every_second_turn_or_every_note_is_an_outage(experiment, server, is_broken):
+    server.policy = lambda request: error(500, "Bad template") if is_broken(request) else investigate(request)
+    run = experiment(condition="auto_multi", max_retries=0)
+    with pytest.raises(PulseError, match="Bad template"):
+        run.run()
+    assert run.records() == []
+
+
+def test_several_rejected_surveys_at_the_start_do_not_stop_a_run(experiment, cohort, server):
+    study, server.policy = poisoned(experiment, cohort, 0, 1, 2), objecting(error(400, "Filtered"))
+    run = experiment(study, participants=experiment().surveys.iloc[0, 0], max_surveys=5).run()
+    assert [record.status for record in run.records()] == ["rejected"] * 3 + ["ok"] * 2
 
 
 def test_when_a_run_must_stop_the_replies_under_way_are_still_kept(experiment, server):

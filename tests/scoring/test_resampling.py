@@ -98,7 +98,7 @@ def test_what_is_undefined_is_missing():
     assert contrast(rows, "a", "b", by="person").loc[0, ["low", "high", "p"]].isna().all()
     assert contrast(rows.assign(truth=1), "a", "b", by="entry").loc[0, ["difference", "low", "p"]].isna().all()
     assert contrast(rows.assign(status="refusal"), "a", "b", by="entry").loc[0, ["difference", "p"]].isna().all()
-    with pytest.warns(UserWarning, match="not run has 0, but they share none"):
+    with pytest.warns(UserWarning, match="not run has 0, but both answered none"):
         assert contrast(rows, "a", "not run", by="entry").empty
     assert intervals(rows[:0], by="person").empty
 
@@ -124,9 +124,14 @@ def test_equal_accuracies_differ_by_exactly_nothing():
     assert found.loc[0, ["difference", "low", "high", "p"]].tolist() == [0, 0, 0, 1]
 
 
-@pytest.mark.parametrize(("first", "said"), [(77, "share only 3"), (80, "share none")])
+@pytest.mark.parametrize(("first", "said"), [(77, "answered only 3"), (80, "answered none")])
 def test_a_contrast_warns_when_the_systems_share_few_surveys(first, said):
     rows = simulated(np.random.default_rng(0), people=2)
     rows = rows[(rows["time"] < 80).where(rows["system"] == "a", rows["time"] >= first)]
     with pytest.warns(UserWarning, match=said):
         contrast(rows, "a", "b", by="entry", n_resamples=9)
+    failing = rows.query("system == 'a'").assign(system="b", status=["ok"] * 3 + ["refusal"] * 77)
+    with pytest.warns(UserWarning, match="answered only 3"):
+        contrast(
+            pd.concat([rows.query("system == 'a'"), failing], ignore_index=True), "a", "b", by="entry", n_resamples=9
+        )

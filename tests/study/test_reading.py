@@ -130,14 +130,23 @@ def test_text_that_a_statistical_guess_gets_wrong_is_read_right(tmp_path, text, 
     assert read_table(tmp_path / "a.csv", ["id"])["diary"].tolist() == [text]
 
 
-@pytest.mark.parametrize("diary", ["今日は疲れた".encode("cp932"), "café très bon, caf".encode() + b"\xc3"])
+@pytest.mark.parametrize(
+    "diary",
+    [
+        "今日は疲れた".encode("cp932"),
+        "café très bon, caf".encode() + b"\xc3",
+        "in the café. ".encode() * 4 + b"\xe2\x80",
+    ],
+)
 def test_text_that_cannot_be_read_is_refused_with_the_setting_that_helps(tmp_path, diary):
     (tmp_path / "a.csv").write_bytes(b"id;diary\n1;" + diary)
     with pytest.raises(PulseError, match=r"a\.csv: this is not text in .* `encoding`"):
         read_table(tmp_path / "a.csv", ["id"])
 
 
-@pytest.mark.parametrize("title", ["[2024] Mood study", "<b>Mood study", "{draft}", ",,Mood study"])
+@pytest.mark.parametrize(
+    "title", ["[2024] Mood study", "<b>Mood study", '<span style="x">Mood</span>', "{draft}", ",,Mood study"]
+)
 def test_an_odd_title_is_neither_json_nor_part_of_the_header(tmp_path, title):
     (tmp_path / "a.csv").write_text(f"{title}\nid,time,pa\n1,2024-05-06 09:00,3\n")
     assert list(read_table(tmp_path / "a.csv", ["id"])) == ["id", "time", "pa"]

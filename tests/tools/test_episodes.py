@@ -2,7 +2,7 @@
 
 import pytest
 
-from pulse_utils.tools.scope import ToolError
+from pulse_utils.tools.tool import ToolError
 from tests.support.studies import every, tiny_study, today, tools_at
 
 LIGHT = every("30min", "1 00:00", "12 00:00", 100)

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from pulse_utils.ethics.futures import WAYS, with_another_future
+from pulse_utils.measures.meter import LAST_NIGHT, metric_names
 from pulse_utils.study.streams import KINDS
 from pulse_utils.study.tables import build_study
 from pulse_utils.tools import Past, PeerPool, Toolbox
-from pulse_utils.tools.features.metrics import LAST_NIGHT, metric_names
-from pulse_utils.tools.queries import TOOLS
+from pulse_utils.tools.toolbox import TOOLS
 from tests.support.studies import ITEMS, ZONE
 
 DECLARED = {

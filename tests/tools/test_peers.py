@@ -1,13 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.feature_extraction.text import TfidfVectorizer
 
+from pulse_utils.measures.fingerprints import Reference, best
 from pulse_utils.study.tables import build_study
 from pulse_utils.tools import Access, Past, PeerPool, Toolbox
-from pulse_utils.tools.features.fingerprints import Reference, best
-from pulse_utils.tools.features.tfidf import fit_tfidf
-from pulse_utils.tools.scope import ToolError
+from pulse_utils.tools.tool import ToolError
 
 # Person, day, diary, pa, and that morning's screen minutes and heart rate.
 ROWS = [
@@ -79,16 +77,6 @@ def test_a_missing_feature_is_masked_and_not_filled():
     # Scaled, the rows are (-1, -1, -1), (1, 1, ?), (-1, 1, 1) and (1, -1, ?). The query is (1, 1, 1).
     assert reference.similarity({"a": 3, "b": 3, "c": 3}) == pytest.approx([-1, 1, 1 / 3, 0])
     assert np.isnan(reference.similarity({"a": 3})).all()
-
-
-@pytest.mark.parametrize("text", ["Funeral, funeral of a FRIEND in the rain", "walk", "zebra", ""])
-@pytest.mark.parametrize("min_df", [1, 2])
-def test_a_text_gets_the_vector_that_scikit_learn_gives_it(text, min_df):
-    diaries = [row[2] for row in ROWS]
-    expected = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=min_df).fit(diaries).transform([text])
-    terms, weights = fit_tfidf(diaries, min_df)[0].vector(text)
-    assert terms.tolist() == expected.indices.tolist()
-    assert weights == pytest.approx(expected.data, rel=1e-14)
 
 
 def test_the_best_are_those_that_a_plain_sort_puts_first():

@@ -39,7 +39,9 @@ def test_until_the_next_fix_a_stray_is_a_real_arrival(when):
     assert told(when, moved(fixes, 2)) == told(when, moved(fixes, *range(2, 12))) != told(when, fixes)
 
 
-def test_a_lone_fix_with_half_a_day_to_either_side_may_be_a_visit():
-    fixes = [("4 01:00", 40.0, -77, 9), ("4 12:00", FAR, -77, 9), ("4 23:00", 40.0, -77, 9)]
+@pytest.mark.parametrize("second", ["4 01:20", "4 12:00"])
+def test_a_stray_fix_is_dropped_across_long_gaps_too(second):
+    fixes = [("4 01:00", 40.0, -77, 9), (second, FAR, -77, 9), ("4 23:00", 40.0, -77, 9)]
     events = tools_at("4 23:30", tiny_study(gps=fixes)).call("query_raw_events", modality="gps", hours_before=24)
-    assert len(events.findings.events) == 3
+    assert len(events.findings.events) == 2
+    assert len({event.kind for event in events.findings.events}) == 1

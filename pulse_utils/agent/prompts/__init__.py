@@ -1,22 +1,76 @@
 """The prompts, as templates. Whatever a participant or a model wrote goes in through `quote`."""
 
 import hashlib
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined, meta, nodes
 
+from pulse_utils.errors import PulseError, suggest
+from pulse_utils.own_code import blaming
+from pulse_utils.study.config import StudyConfig
+from pulse_utils.study.reading import read_text
 from pulse_utils.tools.wording import quote
 
 FOLDER = Path(__file__).parent
-_TEMPLATES = Environment(
-    loader=FileSystemLoader(FOLDER), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, auto_reload=False
-)
-_TEMPLATES.filters["quote"] = quote
+# What each template is given, beside `config`.
+VARIABLES = {
+    "system": ("condition", "tools", "peers", "feedback", "max_turns"),
+    "targets": ("condition", "tools", "peers", "feedback", "max_turns"),
+    "survey": ("briefing", "investigates"),
+    "reminder": ("last_turn",),
+    "cut_off": (),
+    "no_such_tool": ("offered",),
+    "reflection": ("briefing", "answer", "held"),
+    "note": ("reflection",),
+    "memory": ("memory",),
+    "summary": ("summary", "notes"),
+}
 
 
-def render(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(f"{template}.md.jinja").render(values).strip()
+class Prompts:
+    """The built-in templates, with those of the user's `folder` in their place."""
+
+    def __init__(self, config: StudyConfig | None = None, folder: str | None = None) -> None:
+        self._config = config
+        paths = sorted(Path(folder).expanduser().absolute().glob("*.md*")) if folder else []
+        self.own = tuple((path, read_text(path)) for path in paths if path.name.lower() != "readme.md")
+        if folder and not self.own:
+            raise PulseError(f"prompts: {folder} holds no template, such as system.md.jinja. `pulse init` copies them.")
+        for path, text in self.own:
+            self._check(path, text)
+
+    def render(self, template: str, **values: Any) -> str:
+        with blaming(*(path for path, _ in self.own)):
+            found = _environment(self.own).get_template(f"{template}.md.jinja")
+            return found.render(values, config=self._config).strip()
+
+    def _check(self, path: Path, text: str) -> None:
+        """Some templates are seldom used, so a mistake in one must not wait for that."""
+        name = path.name.removesuffix(".md.jinja")
+        is_included = any(path.name in other for _, other in self.own)
+        if name not in VARIABLES and not is_included:
+            names = [f"{name}.md.jinja" for name in VARIABLES]
+            raise PulseError(f"{path}: no template has this name, so it would not be used. {suggest(path.name, names)}")
+        with blaming(path, line=1):
+            tree = _environment(self.own).parse(text, filename=str(path))
+            unknown = meta.find_undeclared_variables(tree) if name in VARIABLES else set()
+        known = ["config", *VARIABLES.get(name, ())]
+        assigned = {node.name for node in tree.find_all(nodes.Name) if node.ctx == "store"}
+        for node in tree.find_all(nodes.Name):
+            if node.name in unknown - assigned - set(known):
+                raise PulseError(f"{path}, line {node.lineno}: {node.name} is undefined. {suggest(node.name, known)}")
+
+
+@cache
+def _environment(own: tuple[tuple[Path, str], ...]) -> Environment:
+    built_in = [(path, path.read_text("utf-8")) for path in FOLDER.glob("*.jinja")]
+    sources = {path.name: (text, str(path), None) for path, text in [*built_in, *own]}
+    loader = FunctionLoader(sources.get)
+    environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["quote"] = quote
+    return environment
 
 
 def templates_digest() -> str:

@@ -16,7 +16,7 @@ TABLES = {
     "devices": "awaredevice",
     "ios_activity": "iosactivity",
     "activity": "activityrecognition|activity",
-    "apps": "applications?foreground|awareapplication(?!s?(notification|crash|history))",
+    "apps": "applications?foreground|awareapplications?(\\d|raw|data|export|csv|tsv|txt|parquet)",
     "keyboard": "keyboard",
     "screen": "screen(?!text|shot)",
     "locations": "location(?!s?visit)",

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from itertools import pairwise
 
 import pandas as pd
 
@@ -47,8 +48,10 @@ def _without_unopened_forms(frame: pd.DataFrame, mapping: Mapping) -> pd.DataFra
         return frame[name].astype("str").fillna("").str.strip().str.lower().isin(["", "na", *values])
 
     fields: list[str] = []
-    for name in frame.columns[1:]:  # The first is the record's id.
-        if name.endswith("_complete"):
+    for name, following in pairwise([*frame.columns[1:], ""]):  # The first column is the record's id.
+        # A question's name may end so too. Every form has a field, so of two such in a row, the first is one.
+        is_a_question = following.endswith("_complete") or name in wanted_columns(mapping)
+        if name.endswith("_complete") and not is_a_question:
             boxes = [field for field in fields if "___" in field]
             is_blank = is_one_of(name, "0", "0.0", "incomplete")
             for field in set(fields) - {name.removesuffix("complete") + "timestamp"}:

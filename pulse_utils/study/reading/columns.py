@@ -81,7 +81,7 @@ class Columns:
     def encoding_note(self) -> list[str]:
         """Text in the wrong encoding is no error, and only a reader can tell."""
         encoding = self.frame.attrs.get("encoding", "utf-8")
-        if encoding.lower().startswith("utf"):
+        if encoding.lower().startswith("utf") and self.spelling.encoding in (None, encoding):
             return []
         cells = chain(self.frame.to_numpy().flat, self.frame.columns)
         for cell in cells:

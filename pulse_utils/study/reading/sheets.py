@@ -19,7 +19,7 @@ HEADER_WITHIN_ROWS = 20
 ROWS_AT_ONCE = 100_000
 A_MOMENT = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ T]\d\d?:[\d:.+ APMZ-]+|\d{10,13}"
 NOT_TABLES = {
-    "XML or HTML": r"<(\?xml|!|[A-Za-z][\w:.-]*(\s[^<>]*=|>\s*<))",
+    "XML or HTML": r"<(\?xml|!|html|[A-Za-z][\w:.-]*(\s[^<>]*)?>\s*<)",
     "JSON": r'[\[\s]*\{\s*["}]|\[\s*([\["]|-?[\d.]+\s*,|\]\s*$)',
 }
 
@@ -123,7 +123,8 @@ def _table_rows(path: File, sheet: Sheet, is_excel: bool) -> Iterator[tuple[int,
                     f"{path}, row {number}: a quote is left open, so one cell holds what look like further rows. "
                     'Close it, and write a quote inside text twice (""). If it is all one text, put it on one line.'
                 )
-            if whole.strip() and row[:width] != sheet.header:  # Joined files repeat their header.
+            # Joined files repeat their header, and text that was pasted may end in a fence.
+            if whole.strip() not in ("", "```") and row[:width] != sheet.header:
                 yield number, row[:width] + [""] * (width - len(row))
     except csv.Error as error:
         raise _unparsed(path, number + 1, error) from None

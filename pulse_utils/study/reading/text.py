@@ -58,9 +58,12 @@ def encoding_of(path: File, otherwise: str | None = None) -> str:
     with suppress(UnicodeError):  # The library is not asked about these: it takes a UTF-8 "€5" for Windows-1252.
         content.decode(unicode := json.detect_encoding(content))
         return unicode
-    # Its limit on mess tells damaged UTF-8 from Windows-1252. On other files it would refuse a tenth of short tables.
-    limit = math.inf if content.decode("utf-8", "ignore").isascii() else 0.2
-    if not otherwise and not charset_normalizer.from_bytes(content, threshold=limit, cp_isolation=[WINDOWS]):
+    text = content.decode("utf-8", "replace")
+    is_damaged = len(text) - len(text.encode("ascii", "ignore")) > 2 * text.count("\ufffd")  # Most of it is UTF-8.
+    # With its usual limit on mess, the library refuses a tenth of short tables that are in Windows-1252.
+    if not otherwise and (
+        is_damaged or not charset_normalizer.from_bytes(content, threshold=math.inf, cp_isolation=[WINDOWS])
+    ):
         raise _not_text(path, "UTF-8, UTF-16 or Windows-1252")
     return otherwise or WINDOWS
 

@@ -1,0 +1,75 @@
+"""Fingerprints of a day so far, and how alike two are."""
+
+import numpy as np
+
+from pulse_utils.measures.clock import Floats
+from pulse_utils.measures.meter import LAST_NIGHT, Meter
+from pulse_utils.measures.nights import night_before
+from pulse_utils.measures.norms import comparable, days_so_far
+from pulse_utils.measures.past import Past
+
+CLOCK_FEATURES = ("clock_sine", "clock_cosine")
+NO_SPREAD = 1e-9
+CLIP_SD = 3  # so that one wild feature cannot make two days alike
+
+
+def fingerprints(meter: Meter, night_minutes: Floats) -> dict[str, Floats]:
+    """A feature for each metric, with a value for each window. Totals become daily rates, and roots tame tails."""
+    days = np.maximum(meter.windows.minutes, 1) / (24 * 60)
+    features = {LAST_NIGHT: night_minutes}
+    for stream in meter.past.available:
+        is_mean = stream != "gps" and meter.past.streams[stream].shape == "samples"
+        for name, values in comparable(meter, stream).items():
+            if name != "located_minutes":
+                level = values if is_mean or name == "location_variance" else values / days
+                features[name] = np.sign(level) * np.sqrt(np.abs(level))
+    return features
+
+
+def survey_fingerprints(past: Past, moments: list[int]) -> dict[str, Floats]:
+    """Fingerprints of the days up to some moments, with the hour, since peers answered at all hours."""
+    hours = np.array([past.clock.hour(moment) for moment in moments])
+    nights = [night_before(past, past.clock.local(moment).date()).comparable_minutes for moment in moments]
+    features = fingerprints(Meter(past, days_so_far(past, moments)), np.array(nights))
+    sensed = ~np.isnan(list(features.values())).all(axis=0)
+    for name, wave in zip(CLOCK_FEATURES, (np.sin, np.cos), strict=True):
+        features[name] = np.where(sensed, wave(hours * np.pi / 12), np.nan)
+    return features
+
+
+class Reference:
+    """Fingerprints to search, scaled by their own mean and SD. A missing feature is masked, never filled."""
+
+    def __init__(self, features: dict[str, Floats]) -> None:
+        names = sorted(features)
+        matrix = np.column_stack([features[name] for name in names])
+        known = ~np.isnan(matrix)
+        counts = np.maximum(known.sum(axis=0), 1)
+        mean = np.where(known, matrix, 0).sum(axis=0) / counts
+        centred = np.where(known, matrix - mean, 0)
+        sd = np.sqrt((centred**2).sum(axis=0) / counts)
+        varies = sd > NO_SPREAD
+        self.names = [name for name, keep in zip(names, varies, strict=True) if keep]
+        self._mean, self._sd = mean[varies], sd[varies]
+        self._scaled = (centred[:, varies] / self._sd).clip(-CLIP_SD, CLIP_SD)
+        self._known, self._squared = known[:, varies].astype(float), self._scaled**2
+
+    def scale(self, features: dict[str, float]) -> Floats:
+        return (np.array([features.get(name, np.nan) for name in self.names]) - self._mean) / self._sd
+
+    def similarity(self, features: dict[str, float]) -> Floats:
+        """The cosine with each fingerprint, over the features that both have. NaN if they share too few."""
+        query = self.scale(features)
+        known = ~np.isnan(query)
+        query = np.where(known, query, 0).clip(-CLIP_SD, CLIP_SD)
+        length = np.sqrt((self._squared @ known) * (self._known @ query**2))
+        # Over a single feature every cosine is 1 or -1, so that will do only where there is no other.
+        enough = (self._known @ known >= max(known.sum() / 2, min(2, len(known)))) & (length > 0)
+        # Rounded, so that the last bit of a sum never decides an order.
+        return np.round(self._scaled @ query / np.where(enough, length, np.nan), 9)
+
+
+def best(similarity: Floats, top_k: int) -> list[int]:
+    """The positions of the most similar, best first. Ties go to the earlier position."""
+    rows = np.flatnonzero(~np.isnan(similarity))
+    return rows[np.argsort(-similarity[rows], kind="stable")][:top_k].tolist()

@@ -1,0 +1,144 @@
+"""A person's earlier answers: their level, their trend, and which way those that bear on the present lean."""
+
+import math
+import re
+from collections import Counter
+from functools import lru_cache
+
+import numpy as np
+from pydantic import BaseModel
+
+from pulse_utils.measures.clock import DAY, HOUR, PARTS_OF_DAY, Floats
+from pulse_utils.measures.past import Past
+from pulse_utils.study.labels import above
+
+LATEST_SHOWN = 5
+TREND_NEEDS = 4
+HALF_LIVES_H = {"in the last hours": 3, "in the last day": 24, "in the last week": 168}
+HOURS_SD = 2
+# How much weight it takes to move a lean halfway from nothing. Mood carries over more surely than it keeps hours.
+DOUBT = {"recency": 1, "hour": 5, "words": 0.05}
+DIARIES_COMPARED = 100  # the latest, so that a call costs the same however long the history
+
+
+class Lean(BaseModel):
+    """A weighted mean of earlier answers: `z` SDs from their own mean, with `share_above` that mean.
+
+    Little weight shrinks the first towards 0, and the second towards a half.
+    """
+
+    z: float
+    share_above: float
+
+
+class Tally(BaseModel):
+    """Some answers. `n_above` of the `n_judged` were above the mean of those before them, or were yes."""
+
+    n: int
+    mean: float
+    n_judged: int
+    n_above: int
+
+
+class ItemHistory(BaseModel):
+    """`usual`, `last` and a focus item's `leans` cover every earlier answer.
+
+    The rest covers the lookback, and `latest` runs oldest first.
+    """
+
+    usual: Tally
+    sd: float | None
+    last: float
+    last_state: bool | None
+    last_hours_ago: float
+    leans: dict[str, Lean] = {}
+    recent: Tally | None = None
+    latest: list[float] = []
+    trend_per_day: float | None = None
+    by_part_of_day: dict[str, Tally] = {}
+
+
+def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | None:
+    """None if they have never answered it."""
+    answers = past.answers
+    answered = ~np.isnan(answers.values[item])
+    if not answered.any():
+        return None
+    values, states = answers.values[item][answered], answers.states[item][answered]
+    time, part_of_day = answers.time[answered], answers.hour[answered] // 6
+    found = ItemHistory(
+        usual=_tally(values, states, mean=values.sum() / len(values)),
+        sd=values.std(ddof=1) if len(values) > 1 else None,
+        last=values[-1],
+        last_state=None if np.isnan(states[-1]) else bool(states[-1]),
+        last_hours_ago=(past.now - time[-1]) / HOUR,
+    )
+    is_recent = time >= past.now - lookback_days * DAY
+    if is_recent.any():
+        found.recent = _tally(values[is_recent], states[is_recent])
+        found.latest = values[is_recent][-LATEST_SHOWN:].tolist()
+    if is_recent.sum() >= TREND_NEEDS and np.ptp(time[is_recent]) >= DAY:
+        days = (time[is_recent] - past.now) / DAY
+        days -= days.mean()
+        found.trend_per_day = float((days * values[is_recent]).sum() / (days**2).sum())
+    for part, name in enumerate(PARTS_OF_DAY):
+        own = is_recent & (part_of_day == part)
+        if own.any():
+            found.by_part_of_day[name] = _tally(values[own], states[own])
+    return found
+
+
+def _tally(values: Floats, states: Floats, mean: float | None = None) -> Tally:
+    mean = math.fsum(values) / len(values) if mean is None else mean
+    return Tally(
+        n=len(values), mean=mean, n_judged=np.count_nonzero(states >= 0), n_above=np.count_nonzero(states == 1)
+    )
+
+
+def focus_items(past: Past) -> list[str]:
+    """The items that get told in full: all of a short survey's, and the focus of a long one's."""
+    config = past.config
+    return list(config.items) if len(config.items) <= 4 else [config.targets[name] for name in config.focus_targets]
+
+
+def relevance(past: Past, diary: str) -> dict[str, Floats]:
+    """Ways to weigh the earlier surveys, in units of the doubt that each has to overcome."""
+    hours_ago = (past.now - past.answers.time) / HOUR
+    hours_apart = (past.answers.hour - past.clock.hour(past.now) + 12) % 24 - 12
+    weights = {name: 0.5 ** (hours_ago / hours) / DOUBT["recency"] for name, hours in HALF_LIVES_H.items()}
+    weights["around this hour"] = np.exp(-((hours_apart / HOURS_SD) ** 2) / 2) / DOUBT["hour"]
+    if diary and (alike := likeness(diary, past.answers.diary)).any():
+        weights["with a diary like this one"] = alike**2 / DOUBT["words"]
+    return weights
+
+
+def leans(answers: Floats, bounds: tuple[float, float], weights: dict[str, Floats]) -> dict[str, Lean]:
+    """One item's leans. Unanswered surveys are NaN, and at least one was answered."""
+    answered = ~np.isnan(answers)
+    own, matrix = answers[answered], np.array(list(weights.values()))[:, answered]
+    gaps = own - own.sum() / len(own)
+    # Two answers a quarter of the scale from the mean steady the SD of a short history.
+    sd = math.sqrt((gaps @ gaps + 2 * ((bounds[1] - bounds[0]) / 4) ** 2) / (len(own) + 1))
+    shrunk = matrix / (matrix.sum(axis=1, keepdims=True) + 1)
+    found = np.array([shrunk @ gaps / sd, shrunk @ (above(gaps, 0) - 0.5) + 0.5]).round(6).tolist()
+    return {name: Lean(z=z, share_above=share) for name, z, share in zip(weights, *found, strict=True)}
+
+
+def likeness(diary: str, earlier: list[str]) -> Floats:
+    """The cosine of a diary with each earlier one. A word counts for less the more of these diaries it is in."""
+    now, compared = _words(diary), [_words(text) for text in earlier[-DIARIES_COMPARED:]]
+    counts = Counter(word for words in (now, *compared) for word in words)
+    n = 1 + sum(map(bool, compared))
+    weight = {word: math.log((n + 1) / count) ** 2 for word, count in counts.items()}
+
+    def total(words: frozenset[str]) -> float:
+        return math.fsum(map(weight.__getitem__, words))  # exact, so that a set's order changes nothing
+
+    length = total(now)
+    cosines = [total(now & words) / math.sqrt(length * total(words)) if now & words else 0 for words in compared]
+    return np.array([0.0] * (len(earlier) - len(compared)) + cosines)
+
+
+@lru_cache(4096)
+def _words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w\w+", text.casefold()))

@@ -1,0 +1,190 @@
+"""The metrics of each stream, and measuring them over windows. A name ends in its unit. Missing is NaN, never zero."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pulse_utils.measures.clock import MICROSECOND, Bools, Floats
+from pulse_utils.measures.index import SAMPLE_STANDS, Events
+from pulse_utils.measures.location import location_metrics
+from pulse_utils.measures.past import Past
+from pulse_utils.measures.windows import Pieces, Windows, clip, merge
+from pulse_utils.study.streams import KINDS, Stream
+
+# These record round the clock while the phone is on, so their gaps show when it was off.
+CONTINUOUS = ("gps", "light", "motion")
+
+
+NOUNS = {"screen": "unlock", "apps": "session", "keyboard": "session"}
+GPS_METRICS = ("distance_km", "home_minutes", "located_minutes", "location_variance")
+LAST_NIGHT = "last_night_sleep_minutes"
+# Every activity recogniser reports these, so their absence is a zero. Any other kind counts once it has been recorded.
+ALWAYS_REPORTED = {"motion": ("stationary", "walking", "running")}
+
+
+def noun(stream: str) -> str:
+    return NOUNS.get(stream, "episode")
+
+
+def kind_metrics(stream: str, kind: str) -> dict[str, str]:
+    """The metrics of one kind of episode, each with what it measures: `minutes` or `count`."""
+    if stream not in KINDS:
+        return {f"{stream}_{kind}_minutes": "minutes"}
+    measures = ["count"] if kind == "message" else ["minutes", "count"] if stream == "social" else ["minutes"]
+    return {f"{kind}_{measure}": measure for measure in measures}
+
+
+def metric_names(stream: str, spec: Stream) -> list[str]:
+    """A stream's metrics, its main one first. Kinds that only the data can name are left out."""
+    if stream == "gps":
+        return list(GPS_METRICS)
+    values = [f"{stream}_{column}" for column in spec.values]
+    if spec.shape == "samples":
+        return values
+    kinds = [name for kind in KINDS.get(stream, ()) for name in kind_metrics(stream, kind)]
+    if stream == "motion":
+        return sorted(kinds, key=lambda name: name != "walking_minutes")
+    return [f"{stream}_minutes", f"{stream}_{noun(stream)}s", *values, *kinds]
+
+
+def stream_of(metric: str, streams: dict[str, Stream]) -> str | None:
+    named = [name for name, spec in streams.items() if metric in metric_names(name, spec)]
+    labelled = [
+        name
+        for name, spec in streams.items()
+        if spec.label and name not in KINDS and metric.startswith(f"{name}_") and metric.endswith("_minutes")
+    ]
+    return next(iter(named + labelled), None)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One stream's metrics, with a value for each window. They are NaN where it was not `recorded`."""
+
+    recorded: Bools
+    metrics: dict[str, Floats]
+
+
+class Meter:
+    """Reads the available streams over one set of windows, each stream at most once."""
+
+    def __init__(self, past: Past, windows: Windows) -> None:
+        self.past, self.windows = past, windows
+        self._clipped: dict[str, tuple[Events, Pieces]] = {}
+        self._readings: dict[str, Reading] = {}
+
+    def clipped(self, stream: str) -> tuple[Events, Pieces]:
+        if stream not in self._clipped:
+            spec, windows = self.past.streams[stream], self.windows
+            # Episodes reach back far enough to tell a quiet stream from a silent one.
+            margin = spec.silent_after // MICROSECOND if spec.shape == "episodes" else 0
+            events = self.past.events(stream, int(windows.start.min()) - margin)
+            pieces = clip(events.start, events.end, windows)
+            if windows.as_then and spec.shape == "episodes":
+                pieces = pieces.where(events.known_from[pieces.row] < windows.end[pieces.window])
+            self._clipped[stream] = events, pieces
+        return self._clipped[stream]
+
+    def read(self, stream: str) -> Reading:
+        if stream not in self._readings:
+            recorded = self._recorded(stream)
+            metrics = {name: np.where(recorded, values, np.nan) for name, values in self._metrics(stream).items()}
+            self._readings[stream] = Reading(recorded, metrics)
+        return self._readings[stream]
+
+    def covered(self, stream: str) -> Floats:
+        """The share of each window that a stream covers."""
+        return self.clipped(stream)[1].minutes() / np.maximum(self.windows.minutes, 1e-9)
+
+    @cached_property
+    def coverage(self) -> Floats | None:
+        """The share of each window with a record of any stream, or within an hour after an episode.
+
+        None without a continuous stream, since the quiet of the others may be the person's and not the phone's.
+        """
+        shares = [self.covered(stream) for stream in CONTINUOUS if stream in self.past.available]
+        if not shares:
+            return None
+        coverage = np.max(shares, axis=0)
+        if (coverage < 1).any():
+            signs = [self._signs_of_life(stream, coverage < 1) for stream in self.past.available]
+            coverage = np.maximum(coverage, merge(signs).minutes() / np.maximum(self.windows.minutes, 1e-9))
+        return coverage
+
+    def _signs_of_life(self, stream: str, in_windows: Bools) -> Pieces:
+        pieces = self.clipped(stream)[1]
+        pieces = pieces.where(in_windows[pieces.window])
+        if self.past.streams[stream].shape == "samples":
+            return pieces
+        return replace(pieces, end=np.minimum(pieces.end + SAMPLE_STANDS, self.windows.end[pieces.window]))
+
+    def inside(self, stream: str) -> Pieces:
+        """The episodes that touch each window, or the samples taken in it, without one that stands from before."""
+        events, pieces = self.clipped(stream)
+        is_samples = self.past.streams[stream].shape == "samples"
+        return pieces.where(events.start[pieces.row] == pieces.start) if is_samples else pieces
+
+    def _has_events(self, stream: str) -> Bools:
+        return self.inside(stream).count() > 0
+
+    @cached_property
+    def _alive(self) -> Bools:
+        alive = np.zeros(len(self.windows), bool)
+        for stream in self.past.available:
+            if not alive.all():
+                alive |= self._has_events(stream)
+        return alive
+
+    def _recorded(self, stream: str) -> Bools:
+        """An empty window is a zero only if the stream recorded lately and the phone was alive."""
+        spec, found = self.past.streams[stream], self._has_events(stream)
+        if spec.shape == "samples" or found.all():
+            return found
+        events, _ = self.clipped(stream)
+        if stream == "motion" and "stationary" in events.kinds.values():
+            return found  # A logger that records keeping still has no true zero.
+        reach = np.maximum.accumulate(np.append(0, events.end))
+        last_record = reach[events.start.searchsorted(self.windows.start)]
+        return found | ((self.windows.end - last_record <= spec.silent_after // MICROSECOND) & self._alive)
+
+    def _metrics(self, stream: str) -> dict[str, Floats]:
+        events, pieces = self.clipped(stream)
+        if stream == "gps":
+            return location_metrics(self.past, events, pieces, self.windows)
+        if self.past.streams[stream].shape == "samples":
+            inside = self.inside(stream)
+            return {f"{stream}_{column}": _mean(inside, values) for column, values in events.values.items()}
+
+        metrics = {}
+        if stream != "motion":
+            metrics = {f"{stream}_minutes": pieces.minutes(), f"{stream}_{noun(stream)}s": pieces.count()}
+        for column, values in events.values.items():
+            metrics[f"{stream}_{column}"] = self._amount(events, pieces, values)
+        if self.past.streams[stream].label:
+            metrics |= self._by_kind(stream, events, pieces)
+        return metrics
+
+    def _by_kind(self, stream: str, events: Events, pieces: Pieces) -> dict[str, Floats]:
+        codes = dict.fromkeys(ALWAYS_REPORTED.get(stream, ()), -1) | {kind: code for code, kind in events.kinds.items()}
+        metrics = {}
+        for kind, code in codes.items():
+            own = pieces.where(events.kind[pieces.row] == code)
+            for name, measure in kind_metrics(stream, kind).items():
+                metrics[name] = own.minutes() if measure == "minutes" else own.count()
+        return metrics
+
+    def _amount(self, events: Events, pieces: Pieces, values: Floats) -> Floats:
+        """Amounts of finished episodes, shared among windows by time. NaN where none of a window's is known."""
+        length = (events.end - events.start)[pieces.row]
+        amount = values[pieces.row] * np.where(length > 0, (pieces.end - pieces.start) / np.maximum(length, 1), 1)
+        known = ~np.isnan(amount)
+        if self.windows.as_then:
+            known &= events.end[pieces.row] < self.windows.end[pieces.window]
+        finished = pieces.where(known)
+        return np.where((finished.count() == 0) & (pieces.count() > 0), np.nan, finished.total(amount[known]))
+
+
+def _mean(samples: Pieces, values: Floats) -> Floats:
+    known = ~np.isnan(values[samples.row])
+    return samples.mean(np.where(known, values[samples.row], 0), known)

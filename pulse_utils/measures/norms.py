@@ -1,0 +1,53 @@
+"""A window that ends now, beside the same clock window on earlier days."""
+
+import math
+from datetime import timedelta
+from functools import cached_property
+
+import numpy as np
+
+from pulse_utils.measures.clock import HOUR, Floats
+from pulse_utils.measures.meter import CONTINUOUS, Meter
+from pulse_utils.measures.nights import night_before
+from pulse_utils.measures.past import HORIZON_DAYS, Past
+from pulse_utils.measures.windows import Windows
+
+MIN_EARLIER_DAYS = 3
+USUALLY_COVERED, PATCHY_BELOW = 0.8, 0.5
+
+
+def days_so_far(past: Past, moments: list[int]) -> Windows:
+    """From local midnight up to each moment."""
+    return Windows.of(((past.clock.at(past.clock.local(end).date()), end) for end in moments), as_then=True)
+
+
+class Norms:
+    """Metrics with today's value first and the earlier days' after it. The window is today so far, or some hours."""
+
+    def __init__(self, past: Past, hours_before: float | None = None) -> None:
+        self.past = past
+        nearest = math.ceil((hours_before or 1) / 24)  # so that no earlier window overlaps the present one
+        self.days_ago = [0, *range(nearest, min(HORIZON_DAYS + 1, past.clock.day_number(past.today)))]
+        ends = [past.clock.days_earlier(past.now, days) for days in self.days_ago]
+        if hours_before is None:
+            self.meter = Meter(past, days_so_far(past, ends))
+        else:
+            self.meter = Meter(
+                past, Windows.of(((end - round(hours_before * HOUR), end) for end in ends), as_then=True)
+            )
+
+    @cached_property
+    def night_minutes(self) -> Floats:
+        """Estimates and recorded sleep are never compared with each other."""
+        nights = [night_before(self.past, self.past.today - timedelta(days=days)) for days in self.days_ago]
+        return np.array([night.comparable_minutes if night.source == nights[0].source else np.nan for night in nights])
+
+
+def comparable(meter: Meter, stream: str) -> dict[str, Floats]:
+    """A stream's metrics, with NaN in the windows that a gap makes unlike the others."""
+    coverage = meter.covered(stream) if stream in CONTINUOUS else meter.coverage
+    metrics = meter.read(stream).metrics
+    # Low coverage means a gap only on a phone that usually records round the clock.
+    if coverage is None or not coverage.any() or np.median(coverage[coverage > 0]) < USUALLY_COVERED:
+        return metrics
+    return {name: np.where(coverage < PATCHY_BELOW, np.nan, values) for name, values in metrics.items()}

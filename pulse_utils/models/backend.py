@@ -1,0 +1,97 @@
+"""The one seam between runs and models: the settings of a model, and all that a run may ask about it."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, Field, field_validator
+
+from pulse_utils.agent import Condition
+from pulse_utils.agent.conversation import Model, Step
+from pulse_utils.errors import suggest
+from pulse_utils.own_code import OwnCode
+from pulse_utils.study import Study
+from pulse_utils.tools import PeerPool
+from pulse_utils.workers import Workers
+
+OFFLINE = "offline"
+# Each provider's file in this folder. It is imported when first used, since an SDK takes seconds to load.
+PROVIDERS = {
+    "anthropic": "messages_api",
+}
+Send = Callable[[dict[str, Any]], Awaitable[Step]]
+
+
+class RequestSettings(BaseModel):
+    """These shape a request to a language model, and so its results."""
+
+    provider: str = "anthropic"
+    max_tokens: int = Field(8000, ge=1)
+    force_tool: bool = False
+    tool_hint: str | None = None
+
+    @field_validator("provider")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in PROVIDERS:
+            raise ValueError(f"there is none named {name}. {suggest(name, PROVIDERS)}")
+        return name
+
+
+class ConnectionSettings(BaseModel):
+    base_url: str | None = None
+    api_key_env: str | None = None
+    timeout_s: float = Field(600, gt=0)
+    max_retries: int = Field(10, ge=0)
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_an_address(cls, url: str | None) -> str | None:
+        if url is not None and not (urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname):
+            raise ValueError("this is not a server's address. Write it as http://127.0.0.1:8089.")
+        if url is not None and (urlsplit(url).username or urlsplit(url).password or urlsplit(url).query):
+            raise ValueError("it may hold a secret, which a notebook would show. Pass the key through api_key_env.")
+        return url
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_not_the_key(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Za-z_]\w*", name):
+            raise ValueError("give the name of the environment variable that holds the key, never the key itself.")
+        return name
+
+
+class ModelSettings(RequestSettings, ConnectionSettings):
+    model: str = Field(OFFLINE, min_length=1)
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a model may learn from: one fold's peers, as the condition shows them. `cache` is for this study alone."""
+
+    study: Study
+    condition: Condition
+    peers: PeerPool
+    seed: int = 0
+    cache: Path | None = None
+    workers: Workers = field(default_factory=Workers)
+    progress: bool = False
+
+
+class Backend:
+    """A kind of model."""
+
+    about = ""  # what a reader of its results must know
+    is_remote = False  # It is sent text, so diaries are masked, and its replies are paid for.
+    runs_unasked = False  # An analysis may make a run that it lacks.
+    uses_tools = True
+    code: OwnCode | None = None
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings, self.name, self.short_name = settings, settings.model, settings.model
+
+    def fit(self, training: Training) -> Model:
+        raise NotImplementedError

@@ -1,0 +1,119 @@
+"""Fitting the offline model on one fold's training participants."""
+
+import hashlib
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from pulse_utils.agent.agent import brief
+from pulse_utils.files import read_cache, write_cache
+from pulse_utils.measures.clock import instants
+from pulse_utils.models.backend import Training
+from pulse_utils.models.offline.model import Effect, OfflineModel, from_clock, from_profile
+from pulse_utils.models.offline.weights import PROFILE, Weights, Words
+from pulse_utils.study import Study
+from pulse_utils.tools import Access, Past, PeerPool, Toolbox
+from pulse_utils.tools.tool import Evidence, Probe
+from pulse_utils.tools.toolbox import TOOLS
+
+MAX_TRAINING_SURVEYS = 5000
+PEOPLE_AT_ONCE = 8
+
+
+def fit_offline(training: Training) -> OfflineModel:
+    study, condition, sample = training.study, training.condition, _sample(training)
+    unsensed, briefings = replace(study, sensing={}), []  # The clock and the profile need no index of events.
+    for person, times in sample.groupby("participant_id")["time"]:
+        own = unsensed.of([person])
+        pasts = [Past(own, person, time, condition.access) for time in times]
+        briefings += [brief(past, "") for past in pasts]
+    found = _evidence(training, _probes(training, condition.toolbox(pasts[0], training.peers, "")), sample.index)
+
+    words = Words(sample if condition.diary else sample[:0], list(study.config.items))
+    sources = [
+        ("clock", pd.DataFrame(map(from_clock, briefings), sample.index)),
+        (PROFILE, pd.DataFrame(map(from_profile, briefings), sample.index)),
+        ("words", words.held_out.reindex(sample.index)),
+        *((probe.tool, table) for probe, table in found.items()),
+    ]
+    evidence = pd.concat([table for _, table in sources], axis="columns").astype(float)
+    evidence.columns = pd.MultiIndex.from_tuples([(source, name) for source, table in sources for name in table])
+    weights = Weights(study.config, evidence, study.labels.loc[sample.index])
+    effects = {}
+    for probe, table in found.items():
+        added = weights.added_by(table.dropna(how="all"))
+        if condition.agentic and len(added):
+            effects[probe] = Effect(added.mean(axis=0), added.std(axis=0))
+    return OfflineModel(study.config, words, weights, effects)
+
+
+def _sample(training: Training) -> pd.DataFrame:
+    """Each survey's place in the draw is its own hash, so nobody else's data can change it, and folds overlap."""
+    surveys = training.peers.surveys
+    draw = [
+        hashlib.sha256(f"{training.seed}:{person}:{1000 * time}".encode()).digest()
+        for person, time in zip(surveys["participant_id"], instants(surveys["time"]).tolist(), strict=True)
+    ]
+    return surveys.iloc[np.sort(np.argsort(draw)[:MAX_TRAINING_SURVEYS])]
+
+
+def _probes(training: Training, toolbox: Toolbox) -> list[Probe]:
+    """A structured condition has only the calls that its prompt holds."""
+    study, condition = training.study, training.condition
+    visible = condition.access.visible_streams(study.config)
+    streams = {name: visible[name] for name in visible if training.peers.participants & set(study.people_with(name))}
+    probes = []
+    for name, tool in toolbox.tools.items():
+        own = tool.probes(streams, condition.access)
+        if not condition.agentic and condition.evidence == "summary":
+            own = [probe for probe in own if not probe.arguments] or [Probe()]
+        probes += [replace(probe, tool=name) for probe in own]
+    return probes
+
+
+def _evidence(training: Training, probes: list[Probe], rows: pd.Index) -> dict[Probe, pd.DataFrame]:
+    """A table for each call, with a row for each survey. The cache shares them among folds and conditions."""
+    paths = {probe: training.cache and training.cache / f"{_key(training, probe)}.parquet" for probe in probes}
+    cached = {probe: read_cache(path) if path else None for probe, path in paths.items()}
+    tables = {probe: [pd.DataFrame(index=rows[:0]) if table is None else table] for probe, table in cached.items()}
+    lacking = {probe: set(rows.difference(tables[probe][0].index)) for probe in probes}
+
+    owners = training.study.surveys.loc[sorted(set().union(*lacking.values())), "participant_id"]
+    batches = [own for _, own in owners.groupby(pd.factorize(owners)[0] // PEOPLE_AT_ONCE)]
+    needs_peers = any(TOOLS[probe.tool].needs_peers and lacking[probe] for probe in probes)
+    peers = training.peers.prepared(training.workers) if needs_peers else None
+    find = partial(_find, training.condition.access, peers, lacking)
+    results = training.workers.map(find, (training.study.of(set(own)) for own in batches)) if batches else []
+    label, is_hidden = f"{training.condition.name}: fitting", not (training.progress and batches)
+    for found in tqdm(results, label, len(batches), leave=False, disable=is_hidden, mininterval=1):
+        for probe, table in found.items():
+            tables[probe].append(table)
+
+    joined = {probe: pd.concat(own) for probe, own in tables.items()}
+    for probe, path in paths.items():
+        if path and lacking[probe]:
+            write_cache(path, joined[probe])
+    return {probe: table.loc[rows].sort_index(axis="columns") for probe, table in joined.items()}
+
+
+def _key(training: Training, probe: Probe) -> str:
+    """All that a call's findings depend on, the study aside."""
+    seen = {name: getattr(training.condition.access, name) for name in ("streams", *probe.reads)}
+    pool = sorted(training.peers.participants) if TOOLS[probe.tool].needs_peers else None
+    return hashlib.sha256(repr((probe.tool, probe.arguments, seen, pool)).encode()).hexdigest()[:24]
+
+
+def _find(
+    access: Access, peers: PeerPool | None, wanted: dict[Probe, set[int]], study: Study
+) -> dict[Probe, pd.DataFrame]:
+    found: dict[Probe, dict[int, Evidence]] = {probe: {} for probe in wanted}
+    for row, person, time, diary in study.surveys[["participant_id", "time", "diary"]].itertuples():
+        probes = [probe for probe, rows in wanted.items() if row in rows]
+        if probes:
+            toolbox = Toolbox(Past(study, person, time, access), peers, diary)
+            for probe in probes:
+                found[probe][row] = TOOLS[probe.tool].evidence(toolbox.call(probe.tool, **probe.arguments).findings)
+    return {probe: pd.DataFrame(list(own.values()), list(own), dtype=float) for probe, own in found.items() if own}

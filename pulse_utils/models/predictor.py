@@ -1,0 +1,101 @@
+"""A user's own class as a model. It is handed `past` and the diary, and gives probabilities."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from pulse_utils.agent.answer import Answer
+from pulse_utils.agent.conversation import Conversation, Step
+from pulse_utils.errors import suggest
+from pulse_utils.models.backend import Backend, ModelSettings, Training
+from pulse_utils.own_code import OwnCode, blaming
+from pulse_utils.study.config import StudyConfig
+from pulse_utils.tools import Past
+
+
+class PredictorBackend(Backend):
+    about = "which is a predictor of the researcher's own, and uses neither the tools nor the prompts"
+    uses_tools = False
+    code: OwnCode
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings)
+        self.code = OwnCode("model", settings.model)
+        self.name, self.short_name = self.code.label, self.code.name
+
+    def fit(self, training: Training) -> "Predictor":
+        kind = self.code.load()
+        if not isinstance(kind, type) or not hasattr(kind, "predict"):
+            raise self.code.mistake(f"{self.code.name} must be a class with a method `predict(self, past, diary)`.")
+        with blaming(self.code.path, line=self.code.line):
+            instance = kind()
+            if hasattr(instance, "fit"):
+                instance.fit(_cases(training))
+        return Predictor(self.code, instance, training.peers.base_rates)
+
+
+def _cases(training: Training) -> Iterator[tuple[Past, str, dict[str, float]]]:
+    """The truth has the targets and scores that were answered."""
+    study, access = training.study, training.condition.access
+    for person, surveys in training.peers.surveys.groupby("participant_id"):
+        own, truths = study.of([person]), study.labels.loc[surveys.index].drop(columns=["participant_id", "time"])
+        for row, time, diary in surveys[["time", "diary"]].itertuples():
+            yield Past(own, person, time, access), diary if access.diary else "", truths.loc[row].dropna().to_dict()
+
+
+@dataclass(frozen=True)
+class Predictor:
+    code: OwnCode
+    instance: Any
+    base_rates: dict[str, float]
+
+    async def reply(self, conversation: Conversation) -> Step:
+        config = conversation.past.config
+        with blaming(self.code.path, line=self.code.line):
+            given = self.instance.predict(conversation.past, conversation.briefing.diary or "")
+        numbers = self._checked({} if given is None else given, config)
+        lacking = [target for target in config.targets if target not in numbers]
+        if lacking:
+            return Step(stop="invalid_answer", text=f"It gave no probability for {', '.join(lacking)}.")
+        probabilities = {target: numbers[target] for target in config.targets}
+        binary = {target: chance > self.base_rates.get(target, 0.5) for target, chance in probabilities.items()}
+        answer = Answer(
+            binary=binary,
+            scores={item: numbers[item] for item in config.scores if item in numbers},
+            probabilities=probabilities,
+            reasoning=f"From {self.code.label}, which is not a language model.",
+            confidence=fmean(numbers[name] if binary[name] else 1 - numbers[name] for name in config.focus_targets),
+        )
+        return Step(answer=answer)
+
+    def _checked(self, given: Any, config: StudyConfig) -> dict[str, float]:
+        """None and NaN are no answer. Anything else that is not a number in its range is a mistake."""
+        if not isinstance(given, Mapping):
+            raise self.code.mistake(
+                f"predict returned {given!r:.60}. Return a dict with a probability for each target."
+            )
+        bounds = dict.fromkeys(config.targets, (0.0, 1.0)) | {item: config.items[item].bounds for item in config.scores}
+        numbers = {}
+        for name, value in given.items():
+            if name not in bounds:
+                raise self.code.mistake(f"predict returned {name!r}, which is no target. {suggest(name, bounds)}")
+            if value is None or (isinstance(value, Real) and math.isnan(value)):
+                continue
+            low, high = bounds[name]
+            if not isinstance(value, Real | np.bool_) or not low <= float(value) <= high:
+                raise self.code.mistake(
+                    f"predict gave {value!r:.60} for {name}. Give a number from {low:g} to {high:g}."
+                )
+            numbers[name] = float(value)
+        return numbers
+
+    async def reflect(self, prompt: str, answer: Answer) -> Step:
+        return Step()
+
+    async def summarise(self, prompt: str) -> Step:
+        return Step()

@@ -1,0 +1,279 @@
+"""What is stored under `OUTPUT_DIR`: each run's manifest, records and table. `docs/runs.md` gives the format."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
+
+from pulse_utils.agent.agent import Record
+from pulse_utils.agent.conditions import SWITCHES, Condition
+from pulse_utils.errors import PulseError
+from pulse_utils.files import append_line, drop_half_line, replace_file, whole_lines
+from pulse_utils.study import Fold, Study
+from pulse_utils.study.reading import UTC
+from pulse_utils.study.study import SURVEY
+
+FORMAT = 1
+# Raise this when a change to the tools, the loop or the offline model would change a run's results.
+METHOD = 2
+# Settings that earlier manifests lack, with the values that their runs had.
+IMPLIED = {name: field.default for name, field in Condition.model_fields.items() if not field.is_required()}
+IMPLIED |= {"mask": False, "mask_terms": None, "peer_diaries": True, "stray_fixes": "kept", "provider": "anthropic"}
+OF_THE_RELEASE = ("prompts", "method", "stray_fixes")  # The user has no say in these.
+OWN = "text of "  # begins the name of each hash of a user's own file
+
+COLUMNS = ["system", *SURVEY, "target", "prediction", "probability", "truth", "confidence", "status"]
+NUMBERS = ["prediction", "probability", "truth", "confidence"]
+CSV_TYPES = dict.fromkeys(COLUMNS, "str") | dict.fromkeys(NUMBERS, "float")
+USERS_TEXT = ("system", "participant_id")
+# A spreadsheet would run text that starts like this. An apostrophe in front makes it show the text.
+FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
+
+
+class Manifest(BaseModel):
+    """`settings` and `hashes` decide the results. The rest only describes them."""
+
+    format: int
+    study: str
+    synthetic: bool
+    model: str
+    settings: dict[str, Any]
+    hashes: dict[str, str]
+    split: list[dict[str, list[str]]]
+    versions: dict[str, str]
+    prices: dict[str, float] = {}
+
+    @property
+    def condition(self) -> Condition:
+        return Condition(**{name: value for name, value in self.settings.items() if name in ("condition", *SWITCHES)})
+
+    def differences(self, wanted: "Manifest", ignoring: Collection[str] = ()) -> list[str]:
+        own = IMPLIED | self.settings
+        changed = [
+            f"{name} was {own.get(name)} and is now {value}"
+            for name, value in (IMPLIED | wanted.settings).items()
+            if name not in ignoring and own.get(name) != value
+        ]
+        hashes = [name for name in wanted.hashes | self.hashes if self.hashes.get(name) != wanted.hashes.get(name)]
+        return changed + [f"the {name} changed" for name in hashes if name not in ignoring]
+
+
+def made_from(study: Study, split: list[Fold]) -> dict[str, str]:
+    return {"data": study.digest, "split": digest_of([asdict(fold) for fold in split])}
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+class Run:
+    """One condition's results under one model, at `OUTPUT_DIR/runs/RUN_NAME`."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self._manifest = self.folder / "manifest.json"
+
+    def __repr__(self) -> str:
+        return f"Run({self.folder.name})"
+
+    @property
+    def manifest(self) -> Manifest:
+        try:
+            stored = json.loads(self._manifest.read_bytes())
+            if stored["format"] == FORMAT:
+                return Manifest.model_validate(stored)
+        except (OSError, ValueError, KeyError, TypeError):
+            raise PulseError(f"{self._manifest}: missing or damaged. Restore it, or use another run_name.") from None
+        raise PulseError(f"{self._manifest}: this PULSE reads format {FORMAT}, not {stored['format']}. Upgrade PULSE.")
+
+    def records(self, participant: str | None = None) -> Iterator[Record]:
+        """One participant's records in order, or everyone's."""
+        return self._read("records", participant)
+
+    def _read(self, folder: str, participant: str | None) -> Iterator[Record]:
+        paths = self.folder.glob(f"{folder}/*.jsonl") if participant is None else [self._path_of(participant, folder)]
+        for path in sorted(paths):
+            for number, line in enumerate(whole_lines(path), start=1):
+                try:
+                    yield Record.model_validate_json(line)
+                except ValidationError:
+                    raise PulseError(
+                        f"{path}, line {number}: not a valid record. Delete it and the lines after it, and run again."
+                    ) from None
+
+    def predictions(self) -> pd.DataFrame:
+        return read_predictions(self.folder)
+
+    def _path_of(self, participant: str, folder: str = "records") -> Path:
+        """Any id makes a safe file name, and one of its own even where letter case is ignored."""
+        readable = re.sub(r"[^A-Za-z0-9_]", "_", participant)[:40]
+        return self.folder / folder / f"{readable}-{hashlib.sha256(participant.encode()).hexdigest()[:8]}.jsonl"
+
+
+class RunWriter(Run):
+    """The side of a run that only an experiment uses."""
+
+    def has_records(self) -> bool:
+        return any(self.folder.glob("records/*.jsonl"))
+
+    def n_records(self, participant: str) -> int:
+        path = self._path_of(participant)
+        return path.read_bytes().count(b"\n") if path.is_file() else 0
+
+    def check(self, wanted: Manifest, ignoring: Collection[str] = ()) -> None:
+        if differences := self.manifest.differences(wanted, ignoring):
+            raise PulseError(
+                f"{self.folder} holds a run with other settings: {'; '.join(differences)}. "
+                "Restore them, or choose a new run_name or output_dir."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the folder for one process."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.folder / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise PulseError(f"{self.folder}: another process is running this. Wait for it, or stop it.") from None
+        with lock:
+            yield
+
+    def is_in_use(self) -> bool:
+        if not (self.folder / ".lock").exists():
+            return False
+        try:
+            with self.locked():
+                return False
+        except PulseError:
+            return True
+
+    def begin(self, wanted: Manifest, has_work: bool) -> None:
+        """The run must be new, or have the same settings. One that needs no work may be an earlier release's."""
+        if self.has_records():
+            # Masking is on by default, and a run from before it could not ask for it.
+            excused = OF_THE_RELEASE if "mask" in self.manifest.settings else (*OF_THE_RELEASE, "mask")
+            self.check(wanted, () if has_work else excused)
+        else:  # Nothing can be mixed with a run that never got to its first record.
+            replace_file(self._manifest, wanted.model_dump_json(indent=2))
+        for path in self.folder.glob("*/*.jsonl"):
+            drop_half_line(path)
+
+    def append(self, record: Record) -> None:
+        append_line(self._path_of(record.participant_id), record.model_dump_json())
+        path = self._path_of(record.participant_id, "pending")
+        # A survey that is tried again comes before one that was under way.
+        if later := [json.dumps(one) + "\n" for one in _entries(path) if _time_of(one) > record.time]:
+            replace_file(path, "".join(later))
+        else:
+            path.unlink(missing_ok=True)
+
+    def add_pending(self, participant: str, time: datetime, entry: dict[str, Any]) -> None:
+        append_line(self._path_of(participant, "pending"), json.dumps({"time": time.isoformat()} | entry))
+
+    def pending(self, participant: str, time: datetime) -> list[dict[str, Any]]:
+        return [entry for entry in _entries(self._path_of(participant, "pending")) if _time_of(entry) == time]
+
+    def unrecorded(self, last_recorded: dict[str, datetime]) -> Iterator[dict[str, Any]]:
+        """Everyone's pending replies, but for those whose survey got its record just before the run stopped."""
+        last = {self._path_of(person, "pending"): time for person, time in last_recorded.items()}
+        for path in self.folder.glob("pending/*.jsonl"):
+            yield from (entry for entry in _entries(path) if path not in last or _time_of(entry) > last[path])
+
+    def supersede(self, participant: str, n_standing: int) -> None:
+        """Set aside a participant's records after their first `n_standing`. They were paid for, so none is deleted."""
+        lines = [line + b"\n" for line in whole_lines(self._path_of(participant))]
+        aside = self._path_of(participant, "superseded")
+        replace_file(aside, b"".join([*(line + b"\n" for line in whole_lines(aside)), *lines[n_standing:]]))
+        replace_file(self._path_of(participant), b"".join(lines[:n_standing]))
+
+    def superseded(self, participant: str | None = None) -> Iterator[Record]:
+        return self._read("superseded", participant)
+
+
+def _entries(path: Path) -> list[dict[str, Any]]:
+    found = []
+    with suppress(ValueError):  # What is damaged is asked for again.
+        for line in whole_lines(path):
+            found.append(json.loads(line))
+    return found
+
+
+def _time_of(entry: dict[str, Any]) -> datetime:
+    return datetime.fromisoformat(entry["time"])
+
+
+def predictions_table(system: str, records: Iterable[Record], labels: pd.DataFrame) -> pd.DataFrame:
+    """A row for each answered target of each record. A failure keeps its rows, with no prediction."""
+    surveys, predicted, chances = [], [], []
+    for record in records:
+        answer = record.answer
+        surveys.append((system, record.participant_id, record.time, answer and answer.confidence, record.status))
+        predicted.append(answer.binary | answer.scores if answer else {})
+        chances.append(answer.probabilities if answer else {})
+    table = pd.DataFrame(surveys, columns=["system", *SURVEY, "confidence", "status"]).astype({"time": UTC})
+    truths = labels.set_index(SURVEY).reindex(pd.MultiIndex.from_frame(table[SURVEY]))
+    row, column = np.nonzero(truths.notna().to_numpy())
+    numbers = {
+        name: pd.DataFrame(own, columns=truths.columns).to_numpy(float)[row, column]
+        for name, own in {"prediction": predicted, "probability": chances, "truth": truths}.items()
+    }
+    table = table.iloc[row].assign(target=truths.columns[column], **numbers)[COLUMNS]
+    table = table[(table["status"] != "ok") | table["prediction"].notna()]  # A predictor need give no scores.
+    return table.astype(CSV_TYPES | {"time": UTC}).sort_values(SURVEY, kind="stable", ignore_index=True)
+
+
+def write_predictions(folder: Path, table: pd.DataFrame) -> None:
+    iso = {time: time.isoformat().replace("+00:00", "Z") for time in table["time"].unique()}
+    table = table.assign(time=table["time"].map(iso), **{name: _each(table[name], no_formula) for name in USERS_TEXT})
+    replace_file(folder / "predictions.csv", table.to_csv(index=False, float_format="%.12g", lineterminator="\n"))
+
+
+def read_predictions(folder: Path) -> pd.DataFrame:
+    empty = dict.fromkeys(NUMBERS, "")
+    table = pd.read_csv(folder / "predictions.csv", dtype=CSV_TYPES, keep_default_na=False, na_values=empty)
+    table = table.assign(**{name: _each(table[name], _as_written) for name in USERS_TEXT})
+    return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True).astype(UTC))
+
+
+def no_formula(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
+
+
+def _as_written(text: str) -> str:
+    return text[1:] if re.match(f"'{FORMULA}", text) else text
+
+
+def _each(column: pd.Series, change: Callable[[str], object]) -> pd.Series:
+    return column.map({text: change(text) for text in column.unique()}).astype("str")
+
+
+def write_baselines(folder: Path, predictions: pd.DataFrame, made_from: dict[str, str]) -> None:
+    (folder / "manifest.json").unlink(missing_ok=True)  # so that it never vouches for another table
+    write_predictions(folder, predictions.reindex(columns=COLUMNS))
+    replace_file(folder / "manifest.json", json.dumps({"format": FORMAT, "hashes": made_from}, indent=2))
+
+
+def read_baselines(folder: Path, made_from: dict[str, str]) -> pd.DataFrame | None:
+    """None unless there are predictions for this very data and split."""
+    try:
+        manifest = json.loads((folder / "manifest.json").read_bytes())
+        return read_predictions(folder) if manifest == {"format": FORMAT, "hashes": made_from} else None
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError):
+        raise PulseError(f"{folder}: its files are damaged. Run 02_baselines again.") from None
+
+
+def baseline_names(folder: Path) -> set[str]:
+    path = folder / "predictions.csv"
+    return set(pd.read_csv(path, usecols=["system"])["system"].unique()) if path.is_file() else set()

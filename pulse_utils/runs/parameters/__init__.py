@@ -1,1 +1,0 @@
-"""The notebook parameters, and what they mean for one study."""

@@ -1,1 +1,0 @@
-"""Figures computed from a `Past`. `docs/tools.md` gives their definitions."""

@@ -1,0 +1,183 @@
+"""Other people's moments that resemble this one, and how those people answered."""
+
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from pulse_utils.measures.clock import WEEKDAYS, Clock
+from pulse_utils.measures.fingerprints import CLOCK_FEATURES, survey_fingerprints
+from pulse_utils.measures.past import Access, Past
+from pulse_utils.study.config import StudyConfig
+from pulse_utils.tools.peers import PeerPool
+from pulse_utils.tools.tool import Arguments, Evidence, Probe, Result, Scope, Streams, Tool, ToolError
+from pulse_utils.tools.wording import (
+    DIARY_SHOWN,
+    counted,
+    quote,
+)
+
+SearchMode = Literal["text", "sensing"]
+STANDS_OUT_Z, STANDS_OUT_SHOWN = 1, 4
+
+
+class PeerCase(BaseModel):
+    similarity: float
+    when: str
+    diary: str | None
+    outcomes: dict[str, float]
+
+
+class Outcome(BaseModel):
+    """The share of true among the cases that answered, or their mean score."""
+
+    n: int
+    mean: float
+
+
+class PeerCases(BaseModel):
+    """A binary target's `leaning` is its share among the cases, less its base rate."""
+
+    search_mode: SearchMode
+    cases: list[PeerCase]
+    n_people: int
+    summary: dict[str, Outcome]
+    base_rates: dict[str, float]
+    leanings: dict[str, float] = {}
+
+
+def find_peer_cases(
+    scope: Scope,
+    search_mode: Annotated[SearchMode | None, Field(description="by default text, if that finds any")] = None,
+    query: Annotated[str | None, Field(description="words to match; by default the current diary")] = None,
+    top_k: Annotated[int, Field(ge=1, le=30)] = 10,
+) -> Result[PeerCases]:
+    """Moments of other participants that resemble this one, how they answered, and the base rates of all peers."""
+    past, peers = scope.past, scope.peers
+    assert peers is not None, "the toolbox offers this tool only with peers"
+    text = (query or scope.diary).strip()
+    if not past.access.diary and (search_mode == "text" or (text and search_mode is None)):
+        raise ToolError("Diaries are not available here. Use search_mode sensing.")
+    if not past.streams and search_mode == "sensing":
+        raise ToolError("Sensing is not available here. Use search_mode text.")
+    matches = peers.by_text(text, top_k, past.participant) if text and search_mode != "sensing" else {}
+    can_sense = bool(past.available) or not past.access.diary
+    mode: SearchMode = search_mode or ("sensing" if can_sense and not matches else "text")
+
+    if mode == "text":
+        lead = "by the words of their diaries"
+        why_none = "no peer's diary shares a word with it" if text else "the diary is empty"
+    else:
+        today = past.as_it_stood(past.now, _fingerprint)
+        sensed = not np.isnan(list(today.values())).all()
+        matches = peers.by_sensing(today, top_k, past.participant) if sensed else {}
+        lead = "by the day's behaviour so far and the hour" + (_stands_out(peers, today) if matches else "")
+        why_none = "no peer has comparable sensing" if sensed else "no sensing was recorded today to match on"
+
+    found = _gather(peers, matches, mode)
+    binary = [name for name in found.summary if name in past.config.targets]
+    found.leanings = {name: round(found.summary[name].mean - found.base_rates[name], 4) for name in binary}
+    if not matches:
+        rates = ", ".join(f"{name} {_rate(past.config, name, rate)}" for name, rate in found.base_rates.items())
+        return Result(found, f"No peer cases by {mode}: {why_none}.\nAll peers: {rates or 'there are none'}.")
+    heading = f"{counted(len(matches), 'case')} from {counted(found.n_people, 'peer')}, matched {lead}."
+    return Result(found, "\n".join([heading, *_table(past.config, found), _summary(past.config, found)]))
+
+
+def _fingerprint(past: Past) -> dict[str, float]:
+    return {name: values[0] for name, values in survey_fingerprints(past, [past.now]).items()}
+
+
+def _gather(peers: PeerPool, matches: dict[int, float], mode: SearchMode) -> PeerCases:
+    cases, people = [], set()
+    for row, similarity in matches.items():
+        participant, moment, diary, outcomes = peers.case(row)
+        clock = Clock(ZoneInfo(peers.timezone(participant)), moment)
+        when = f"{WEEKDAYS[clock.local(moment).weekday()][:3]} {clock.hhmm(moment)}"
+        cases.append(
+            PeerCase(
+                similarity=similarity,
+                when=when,
+                diary=diary if mode == "text" and peers.quoted else None,
+                outcomes=outcomes,
+            )
+        )
+        people.add(participant)
+    answers = {name: [case.outcomes[name] for case in cases if name in case.outcomes] for name in peers.base_rates}
+    summary = {name: Outcome(n=len(own), mean=sum(own) / len(own)) for name, own in answers.items() if own}
+    return PeerCases(search_mode=mode, cases=cases, n_people=len(people), summary=summary, base_rates=peers.base_rates)
+
+
+def _stands_out(peers: PeerPool, today: dict[str, float]) -> str:
+    scaled = zip(peers.reference.names, peers.reference.scale(today), strict=True)
+    odd = {
+        name: z for name, z in scaled if abs(z) >= STANDS_OUT_Z and not name.endswith(("_episodes", *CLOCK_FEATURES))
+    }
+    names = sorted(odd, key=lambda name: -abs(odd[name]))[:STANDS_OUT_SHOWN]
+    traits = ", ".join(f"{'high' if odd[name] > 0 else 'low'} {name}" for name in names)
+    return f". Against peers, today has {traits}" if traits else ""
+
+
+def _rate(config: StudyConfig, name: str, mean: float) -> str:
+    return f"mean {mean:.1f}" if name in config.scores else f"{mean:.0%}"
+
+
+def _table(config: StudyConfig, found: PeerCases) -> list[str]:
+    def cell(name: str, value: float | None) -> str:
+        return "-" if value is None else f"{value:g}" if name in config.scores else "yes" if value else "no"
+
+    names = [*config.focus_targets, *config.scores]
+    rows = [["similarity", "when", *names, *(["diary"] if found.cases[0].diary is not None else [])]]
+    for case in found.cases:
+        diary = [] if case.diary is None else [quote(case.diary, DIARY_SHOWN)]
+        rows.append(
+            [f"{case.similarity:.2f}", case.when, *(cell(name, case.outcomes.get(name)) for name in names), *diary]
+        )
+    return [" | ".join(row) for row in rows]
+
+
+def _summary(config: StudyConfig, found: PeerCases) -> str:
+    def among_cases(name: str) -> str:
+        if (outcome := found.summary.get(name)) is None:
+            return "unanswered"
+        return f"mean {outcome.mean:.1f}" if name in config.scores else f"{outcome.mean * outcome.n:.0f}/{outcome.n}"
+
+    told = (f"{name} {among_cases(name)} ({_rate(config, name, rate)})" for name, rate in found.base_rates.items())
+    return f"Among these cases (and among all peers): {', '.join(told)}."
+
+
+def evidence(findings: PeerCases) -> Evidence:
+    return {
+        f"{name} of peers by {findings.search_mode}": (found.mean - findings.base_rates[name]) * found.n / (found.n + 3)
+        for name, found in findings.summary.items()
+    }
+
+
+def choices(past: Past) -> dict[str, Any]:
+    if not past.access.diary:
+        return {"search_mode": {"type": "string", "enum": ["sensing"]}, "query": None}
+    return {} if past.streams else {"search_mode": {"type": "string", "enum": ["text"]}}
+
+
+def every_call(scope: Scope) -> list[Arguments]:
+    can_match = {"sensing": scope.past.available, "text": scope.diary}
+    return [{"search_mode": mode} for mode in can_match if can_match[mode]]
+
+
+def probes(streams: Streams, access: Access) -> list[Probe]:
+    by_sensing = [Probe({"search_mode": "sensing"}, needs="sensing", reads=())] if streams else []
+    return by_sensing + ([Probe({"search_mode": "text"}, needs="diary")] if access.diary else [])
+
+
+TOOL = Tool(
+    find_peer_cases,
+    needs_sensing=False,
+    needs_peers=True,
+    is_handed_over=True,
+    every_call=every_call,
+    choices=choices,
+    recorded=("leanings",),
+    probes=probes,
+    evidence=evidence,
+)

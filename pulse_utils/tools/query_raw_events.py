@@ -1,0 +1,164 @@
+"""One stream's events, one by one."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from pulse_utils.measures.clock import MINUTE, Ints
+from pulse_utils.measures.geo import haversine_km
+from pulse_utils.measures.index import SAMPLE_STANDS, Events
+from pulse_utils.measures.location import HOME_RADIUS_KM, km_from_home
+from pulse_utils.measures.meter import Meter, noun
+from pulse_utils.measures.past import Access, Past
+from pulse_utils.measures.readings import Status, finding
+from pulse_utils.measures.windows import Windows
+from pulse_utils.study.streams import KINDS
+from pulse_utils.tools.query_sensing import (
+    HoursBefore,
+    HoursDuration,
+    any_modality,
+    modalities,
+    recent_window,
+    window_label,
+)
+from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Streams, Tool
+from pulse_utils.tools.wording import (
+    counted,
+    describe,
+    duration,
+    measurement,
+    number,
+    quote,
+    title,
+)
+
+
+class Event(BaseModel):
+    """An episode, a sample, or GPS fixes in one place. `minutes` of an ongoing episode are those so far."""
+
+    start: str
+    minutes_ago: float
+    minutes: float | None = None
+    ongoing: bool = False
+    kind: str | None = None
+    name: str | None = None
+    values: dict[str, float] = {}
+
+
+class RawEvents(BaseModel):
+    modality: str
+    status: Status
+    events: list[Event] = []
+    left_out: int = 0
+
+
+def query_raw_events(
+    scope: Scope,
+    modality: str,
+    hours_before: HoursBefore = 4,
+    hours_duration: HoursDuration = None,
+    max_events: Annotated[int, Field(ge=1, le=200, description="the latest are kept")] = 30,
+) -> Result[RawEvents]:
+    """One stream's single events with their times: unlocks, app sessions, activities, places. For questions that
+    totals cannot answer, such as what happened in the last minutes."""
+    past = scope.past
+    start, end = recent_window(past, modality, hours_before, hours_duration)
+    meter = Meter(past, Windows.of([(start, end)]))
+    heading, found = f"{title(past, modality)}, {window_label(past, start, end)}", finding(meter, modality, 0)
+    if found.status != "recorded":
+        missing = RawEvents(modality=modality, status=found.status)
+        return Result(missing, f"{heading}: {describe(past, modality, found, end)}.")
+
+    events, rows = meter.clipped(modality)[0], meter.inside(modality).row
+    is_episodes = past.streams[modality].shape == "episodes"
+    if modality == "gps":
+        everything = _stays(past, events, rows)
+        listed, n_events = everything[-max_events:], len(everything)
+    else:
+        listed, n_events = [_event(past, modality, events, row) for row in rows[-max_events:]], len(rows)
+    left_out = n_events - len(listed)
+    count = counted(n_events, "event") + (f"; the earliest {left_out} left out" if left_out else "")
+    lines, day = [f"{heading}: {count}."], past.clock.local(start).date()
+    for event in listed:
+        began = past.now - round(event.minutes_ago * MINUTE)
+        is_same_day, day = past.clock.local(began).date() == day, past.clock.local(began).date()
+        lines.append(f"{past.clock.hhmm(began) if is_same_day else event.start}: {_event_text(modality, event)}")
+    unseen = end - events.start[rows[-1]] if len(rows) else 0
+    if not is_episodes and unseen > SAMPLE_STANDS:
+        lines.append(f"Not recorded for the last {duration(unseen)} of the window.")
+    return Result(RawEvents(modality=modality, status="recorded", events=listed, left_out=left_out), "\n".join(lines))
+
+
+def _event(past: Past, stream: str, events: Events, row: int) -> Event:
+    spec, start = past.streams[stream], events.start[row]
+    return Event(
+        start=past.clock.label(start),
+        minutes_ago=(past.now - start) / MINUTE,
+        minutes=(events.end[row] - start) / MINUTE if spec.shape == "episodes" else None,
+        ongoing=bool(events.ongoing[row]),
+        kind=events.kinds[events.kind[row]] if spec.label else None,
+        name=None if events.names is None else events.names[row],
+        values={column: values[row] for column, values in events.values.items() if not math.isnan(values[row])},
+    )
+
+
+def _stays(past: Past, fixes: Events, rows: Ints) -> list[Event]:
+    """Runs of fixes in one place, told by their distance from home and never by their coordinates."""
+    latitude, longitude = fixes.values["latitude"][rows], fixes.values["longitude"][rows]
+    after_gap = np.diff(fixes.start[rows], prepend=0) > SAMPLE_STANDS
+    away_km = km_from_home(past, fixes)
+    moved: dict[str, float] = {}
+    stays, first = [], 0
+    while first < len(rows):
+        # Measured from the stay's first fix, since between frequent fixes even a walk moves little.
+        km = haversine_km(latitude[first + 1 :], longitude[first + 1 :], latitude[first], longitude[first])
+        n_more = int(np.append((km > HOME_RADIUS_KM) | after_gap[first + 1 :], True).argmax())
+        run, values, kind = rows[first : first + 1 + n_more], moved, "home not yet known"
+        first, moved = first + 1 + n_more, {"km_from_previous": km[n_more]} if n_more < len(km) else {}
+        if away_km is not None:
+            values["km_from_home"] = np.median(away_km[run])
+            kind = "at home" if values["km_from_home"] <= HOME_RADIUS_KM else "away from home"
+        start, last = fixes.start[run[0]], fixes.start[run[-1]]
+        timing = {"minutes_ago": (past.now - start) / MINUTE, "minutes": (last - start) / MINUTE}
+        stays.append(Event(start=past.clock.label(start), kind=kind, values=values, **timing))
+    return stays
+
+
+def _event_text(stream: str, event: Event) -> str:
+    if stream == "gps":
+        place = f"{number(event.values['km_from_home'])} km from home" if event.kind == "away from home" else event.kind
+        moved = event.values.get("km_from_previous")
+        stayed = f"seen there for {duration(event.minutes * MINUTE)}" if event.minutes else "one fix"
+        return f"{place}, {stayed}" + (f", {number(moved)} km from the place before" if moved else "")
+    values = [f"{measurement(value)} {column}" for column, value in event.values.items()]
+    if event.minutes is None:
+        return ", ".join(values)
+    what = noun(stream) if event.kind is None else event.kind if stream in KINDS else quote(event.kind)
+    length = f"{number(event.minutes)} min{' so far, ongoing' if event.ongoing else ''}" if event.minutes else ""
+    return ", ".join(filter(None, [event.name and quote(event.name, 60), what, length, *values]))
+
+
+def probes(streams: Streams, _access: Access) -> list[Probe]:
+    return [Probe({"modality": name, "max_events": 1}, needs=name, reads=()) for name in streams if name in KINDS]
+
+
+def evidence(findings: RawEvents) -> Evidence:
+    if not findings.events:
+        return {}
+    last, name = findings.events[-1], findings.modality
+    return {
+        f"time since the last {name} event began": math.log1p(last.minutes_ago),
+        f"last {name} event {last.kind}": 1,
+    }
+
+
+TOOL = Tool(
+    query_raw_events,
+    default_call=any_modality,
+    every_call=lambda scope: [{"modality": stream} for stream in scope.past.available],
+    choices=modalities,
+    probes=probes,
+    evidence=evidence,
+)

@@ -1,0 +1,98 @@
+"""One stream's totals over a window."""
+
+from datetime import timedelta
+from itertools import pairwise
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from pulse_utils.errors import suggest
+from pulse_utils.measures.clock import HOUR
+from pulse_utils.measures.meter import Meter
+from pulse_utils.measures.past import Access, Past
+from pulse_utils.measures.readings import StreamFinding, finding
+from pulse_utils.measures.windows import Windows
+from pulse_utils.study.streams import BUILT_IN
+from pulse_utils.tools.tool import Arguments, Probe, Result, Scope, Streams, Tool, ToolError
+from pulse_utils.tools.wording import (
+    describe,
+    title,
+)
+
+HoursBefore = Annotated[float, Field(ge=1, le=48, description="the window starts this long before the survey")]
+HoursDuration = Annotated[float | None, Field(ge=1, le=24, description="its length; by default up to the survey")]
+MOMENTARY = ("screen", "motion", "social", "gps")  # These show what someone is doing at this moment.
+
+
+class Bin(StreamFinding):
+    start: str
+
+
+class SensingWindow(BaseModel):
+    modality: str
+    total: StreamFinding
+    bins: list[Bin] = []
+
+
+def query_sensing(
+    scope: Scope,
+    modality: str,
+    hours_before: HoursBefore = 4,
+    hours_duration: HoursDuration = None,
+    granularity: Literal["hourly", "daily"] = "hourly",
+) -> Result[SensingWindow]:
+    """One stream over a window in the last two days: its total, then hour by hour or day by day."""
+    past, clock = scope.past, scope.past.clock
+    start, end = recent_window(past, modality, hours_before, hours_duration)
+    midnights = [clock.at(clock.local(start).date() + timedelta(days=days)) for days in (1, 2, 3)]
+    inner = range(start + HOUR, end, HOUR) if granularity == "hourly" else [edge for edge in midnights if edge < end]
+    spans = list(pairwise([start, *inner, end]))
+    meter = Meter(past, Windows.of([(start, end), *spans]))
+    total = finding(meter, modality, 0)
+    bins = [
+        Bin(**finding(meter, modality, window).model_dump(exclude={"current"}), start=clock.label(opens))
+        for window, (opens, _) in enumerate(spans, start=1)
+    ]
+    lines = [f"{title(past, modality)}, {window_label(past, start, end)}: {describe(past, modality, total, end)}."]
+    if total.status == "recorded" and len(bins) > 1:
+        for (opens, closes), found in zip(spans, bins, strict=True):
+            names_day = granularity == "daily" or clock.local(opens).hour == 0
+            label = f"{clock.label(opens) if names_day else clock.hhmm(opens)}-{clock.hhmm(closes)}"
+            lines.append(f"{label}: {describe(past, modality, found, closes, brief=True)}")
+    return Result(SensingWindow(modality=modality, total=total, bins=bins), "\n".join(lines))
+
+
+def recent_window(past: Past, modality: str, hours_before: float, hours_duration: float | None) -> tuple[int, int]:
+    if modality not in past.streams:
+        raise ToolError(f"modality {modality!r} is not a stream. {suggest(modality, past.streams)}")
+    start = past.now - round(hours_before * HOUR)
+    return start, past.now if hours_duration is None else min(past.now, start + round(hours_duration * HOUR))
+
+
+def window_label(past: Past, start: int, end: int) -> str:
+    same_day = past.clock.local(start).date() == past.clock.local(end).date()
+    until = past.clock.hhmm(end) if same_day else past.clock.label(end)
+    return f"{past.clock.label(start)} to {until}{' (the survey)' if end == past.now else ''}"
+
+
+def modalities(past: Past) -> dict[str, Any]:
+    return {"modality": {"type": "string", "enum": list(past.streams)}}
+
+
+def any_modality(past: Past) -> Arguments:
+    return {"modality": [*past.available, *past.streams][0]}
+
+
+def probes(streams: Streams, _access: Access) -> list[Probe]:
+    telling = [name for name in streams if name in MOMENTARY or name not in BUILT_IN]
+    return [Probe({"modality": name, "hours_before": 1}, needs=name, reads=()) for name in telling]
+
+
+TOOL = Tool(
+    query_sensing,
+    default_call=any_modality,
+    every_call=lambda scope: [{"modality": stream, "hours_before": 24} for stream in scope.past.available],
+    choices=modalities,
+    probes=probes,
+    evidence=lambda findings: findings.bins[-1].rates("in the last hour") if findings.bins else {},
+)
