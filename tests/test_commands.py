@@ -16,9 +16,11 @@ from click.testing import CliRunner
 from pulse_utils import importers
 from pulse_utils.agent import CONDITIONS
 from pulse_utils.cli import main
-from pulse_utils.project import SHIPPED
+from pulse_utils.project import SHIPPED, copy_project
 from pulse_utils.runs import Experiment
 from pulse_utils.study import save_study
+from pulse_utils.supplement import execute
+from tests.support import notebooks
 from tests.support.notebooks import NOTEBOOKS
 from tests.support.studies import changed
 
@@ -37,13 +39,17 @@ def command(tmp_path, cohort):
     return run
 
 
-def only_notebooks(folder, *numbers):
-    """Empty copies take the place of the others, which is quicker."""
-    (folder / "notebooks").mkdir()
-    for path in (path for path in NOTEBOOKS if not path.name.startswith(numbers)):
-        cell = nbformat.v4.new_code_cell("shareable = False", metadata={"tags": ["parameters"]})
-        empty = nbformat.v4.new_notebook(cells=[cell], metadata=nbformat.read(path, 4).metadata)
-        nbformat.write(empty, folder / "notebooks" / path.name)
+@pytest.fixture
+def quickly(tmp_path, cohort, monkeypatch):
+    """A command in this process, which spares it the seconds that a new one takes to start."""
+    save_study(cohort, tmp_path / "study")
+    monkeypatch.chdir(tmp_path)
+    return lambda line, *more: CliRunner().invoke(main, [*line.split()[1:], *map(str, more)], catch_exceptions=False)
+
+
+def only_notebooks(monkeypatch, *numbers):
+    paths = {path.stem: path for path in NOTEBOOKS if path.name.startswith(numbers)}
+    monkeypatch.setattr(execute, "project_files", lambda *_: paths)
 
 
 def shown(path):
@@ -51,8 +57,9 @@ def shown(path):
     return " ".join(str(output) for cell in cells for output in cell.get("outputs", []))
 
 
-def test_pulse_run_scores_every_condition_in_an_empty_folder(command, tmp_path):
-    done = command("pulse run -f params/models/offline.yaml -p study study -p output_dir out -p max_surveys 4")
+def test_pulse_run_scores_every_condition_in_an_empty_folder(command, quickly, cohort, tmp_path):
+    save_study(changed(cohort, sensing={"screen": cohort.sensing["screen"]}), tmp_path / "small")
+    done = command("pulse run -f params/models/offline.yaml -p study small -p output_dir out -p max_surveys 4")
     assert done.returncode == 0, done.stderr
     assert "auto_multi: 100%" in done.stderr
     board = pd.read_csv(tmp_path / "out/tables/scoreboard.csv")
@@ -65,20 +72,24 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(command, tmp_path):
     assert set(board.loc[board["model"] == "offline", "system"]) == set(CONDITIONS)
     assert {"sensing_xgboost", "text_tfidf", "last_answer"} < set(board.loc[board["model"] == "none", "system"])
     assert board[["n", "n_failed", "data"]].drop_duplicates().to_numpy().tolist() == [[8, 0, "demo (synthetic)"]]
-    notebooks = list((tmp_path / "out/notebooks").glob("*.ipynb"))
-    assert len(notebooks) == len(NOTEBOOKS) + len(CONDITIONS) - 1
+    executed = list((tmp_path / "out/notebooks").glob("*.ipynb"))
+    assert len(executed) == len(NOTEBOOKS) + len(CONDITIONS) - 1
     links = re.findall(r'href="(.+?)"', (tmp_path / "out/index.html").read_text("utf-8"))
-    assert {f"notebooks/{path.stem}.html" for path in notebooks} | {"tables/table_7.csv"} < set(links)
+    assert {f"notebooks/{path.stem}.html" for path in executed} | {"tables/table_7.csv"} < set(links)
     assert [link for link in links if not (tmp_path / "out" / link).is_file()] == []
-    assert all("synthetic" in shown(path) and "not a language model" in shown(path) for path in notebooks)
+    assert all("synthetic" in shown(path) and "not a language model" in shown(path) for path in executed)
+
+    assert any(tmp_path.glob("out/cache/**/output.pkl"))
+    assert quickly("pulse forget small --participant P001 --yes").exit_code == 0
+    assert [path for path in (tmp_path / "out").rglob("*") if path.is_file()] == []
 
 
 def test_papermill_runs_a_condition_on_a_language_model_and_the_analysis_names_the_rest(command, server, tmp_path):
-    assert command("pulse init .").returncode == 0
+    copy_project(tmp_path)
     common = "-f params/models/claude.yaml -p study study -p max_surveys 2"
     analyse = f"papermill notebooks/04_factorial_analysis.ipynb 04.ipynb {common}"
-    assert command(analyse).returncode == 0
-    assert "Not run with this model: struct_sense, struct_multi, auto_sense, auto_multi" in shown(tmp_path / "04.ipynb")
+    before = notebooks.execute("04", study=tmp_path / "study", output_dir=tmp_path / "outputs/demo", **server.settings)
+    assert "Not run with this model: struct_sense, struct_multi, auto_sense, auto_multi" in before.text
 
     run = f"papermill notebooks/03_agent_runs.ipynb 03.ipynb -f params/conditions/auto_sense.yaml {common}"
     done = command(run, "-p", "base_url", server.url)
@@ -88,19 +99,19 @@ def test_papermill_runs_a_condition_on_a_language_model_and_the_analysis_names_t
     assert "Not run with this model: struct_sense, struct_multi, auto_multi, callm" in shown(tmp_path / "04.ipynb")
 
 
-def test_a_controls_switch_is_for_its_own_run_only(command, server, tmp_path):
-    only_notebooks(tmp_path, "03", "07")
+def test_a_controls_switch_is_for_its_own_run_only(quickly, monkeypatch, server, tmp_path):
+    only_notebooks(monkeypatch, "03", "07")
     common = "-f params/models/claude.yaml -p study study -p max_surveys 1"
-    done = command(f"pulse run -f params/controls/no_memory.yaml {common} -p base_url", server.url)
-    assert done.returncode == 0, done.stderr
+    done = quickly(f"pulse run -f params/controls/no_memory.yaml {common} -p base_url", server.url)
+    assert done.exit_code == 0, done.stderr
     (analysis,) = tmp_path.glob("outputs/*/notebooks/07_controls.ipynb")
     assert "The controls are: no_memory" in shown(analysis)
     assert "memory = False" not in analysis.read_text("utf-8")
 
 
-def test_another_study_of_the_same_name_is_refused_before_it_writes_over_a_supplement(command, cohort, tmp_path):
+def test_another_study_of_the_same_name_is_refused_before_it_writes_over_a_supplement(quickly, cohort, tmp_path):
     Experiment(changed(cohort, sensing={}), max_surveys=1, output_dir=tmp_path / "outputs/demo").run("callm")
-    assert "the data changed" in command("pulse run -p study study").stderr
+    assert "the data changed" in quickly("pulse run -p study study").stderr
     assert not (tmp_path / "outputs/demo/notebooks").exists()
 
 
@@ -127,26 +138,28 @@ def test_papermill_fails_on_a_misspelt_parameter(command):
         ("pulse serve study --participant P001 --at noon", "'noon' is not an ISO 8601"),
     ],
 )
-def test_a_mistake_is_one_sentence_and_no_traceback(command, line, message):
-    done = command(line)
-    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+def test_a_mistake_is_one_sentence_and_no_traceback(quickly, line, message):
+    done = quickly(line)
+    assert (done.exit_code, len(done.stderr.splitlines())) == (1, 1)
     assert message in done.stderr
 
 
-def test_init_never_overwrites_a_changed_file(command, tmp_path):
-    assert command("pulse init mine").returncode == 0
+def test_init_never_overwrites_a_changed_file(quickly, tmp_path):
+    assert quickly("pulse init mine").exit_code == 0
     (tmp_path / "mine/params/models/local.yaml").write_text("model: mine")
-    assert "exists and differs" in command("pulse init mine").stderr
+    assert "exists and differs" in quickly("pulse init mine").stderr
     assert (tmp_path / "mine/params/models/local.yaml").read_text() == "model: mine"
 
 
-def test_a_shareable_run_with_no_diaries_in_an_odd_folder_names_no_path_and_can_be_forgotten(command, cohort, tmp_path):
-    only_notebooks(tmp_path, "03")
+def test_a_shareable_run_with_no_diaries_in_an_odd_folder_names_no_path_and_can_be_forgotten(
+    quickly, monkeypatch, cohort, tmp_path
+):
+    only_notebooks(monkeypatch, "03")
     save_study(changed(cohort, surveys=cohort.surveys.assign(diary=""), sensing={}), tmp_path / "plain")
     out = tmp_path / "out {wave} {0} }"
     line = "pulse run -p shareable true -p min_surveys 1 -p n_evaluated 5 -p max_surveys 1 -p act_above 0.5 -p study"
-    done = command(line, tmp_path / "plain", "-p", "output_dir", out)
-    assert done.returncode == 0, done.stderr
+    done = quickly(line, tmp_path / "plain", "-p", "output_dir", out)
+    assert done.exit_code == 0, done.stderr
     assert "Skipping struct_multi, auto_multi, callm: they read diaries, and this study has none." in done.stderr
     assert "WARNING: pulse run does not use act_above." in done.stderr
     assert sorted(path.name for path in out.glob("runs/*")) == ["auto_sense-offline", "struct_sense-offline"]
@@ -154,7 +167,7 @@ def test_a_shareable_run_with_no_diaries_in_an_odd_folder_names_no_path_and_can_
         path for path in [*out.glob("notebooks/*"), out / "index.html"] if tmp_path.name in path.read_text("utf-8")
     ] == []
 
-    assert command("pulse forget plain --participant P001 --yes").returncode == 0
+    assert quickly("pulse forget plain --participant P001 --yes").exit_code == 0
     assert [path for path in out.rglob("*") if path.is_file()] == []
 
 
@@ -194,10 +207,10 @@ def test_a_command_that_cannot_go_on_says_what_was_kept(tmp_path, monkeypatch, f
     ],
 )
 def test_a_notebook_that_cannot_go_on_ends_in_a_sentence(command, tmp_path, code, said):
-    only_notebooks(tmp_path)
-    notebook = nbformat.read(path := tmp_path / "notebooks/00_start_here.ipynb", 4)
-    notebook.cells.append(nbformat.v4.new_code_cell(code))
-    nbformat.write(notebook, path)
+    notebook = nbformat.read(NOTEBOOKS[0], 4)
+    notebook.cells = [notebook.cells[1], nbformat.v4.new_code_cell(code)]
+    (tmp_path / "notebooks").mkdir()
+    nbformat.write(notebook, tmp_path / "notebooks" / NOTEBOOKS[0].name)
     ignoring = signal.signal(signal.SIGINT, signal.default_int_handler)  # A test runner's children may ignore Ctrl-C.
     done = command("pulse run -p study study")
     signal.signal(signal.SIGINT, ignoring)

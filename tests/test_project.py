@@ -31,7 +31,7 @@ MAY_IMPORT = {
     "scoring": set(),
     "features": {"study", "measures", "tools", "agent", "runs"},
     "ethics": {"study", "importers", "tools", "agent", "runs", "features"},
-    "notebook": {"study", "agent", "models", "runs"},
+    "notebook": {"study", "agent", "models", "runs", "scoring"},
     "supplement": {"study", "agent", "runs", "notebook"},
 }
 

@@ -1,21 +1,34 @@
-"""What every notebook shares: reading its parameters, saying what it found, and showing and saving results."""
+"""What the notebooks share: their parameters, sentences, figures, and showing and saving results."""
 
-from pulse_utils.notebook.parameters import PALETTE, start
-from pulse_utils.notebook.results import of_enough, save, show, too_few
-from pulse_utils.notebook.text import NO_MODEL, as_text, banner, given, say
+from pulse_utils.notebook.figures import DASHED, GREEN, PALETTE, draw_curve, draw_intervals, panels
+from pulse_utils.notebook.parameters import start
+from pulse_utils.notebook.results import accuracy_of, focus_of, metrics_for, of_enough, overall, save, show, too_few
+from pulse_utils.notebook.text import NO_MODEL, as_text, banner, given, say, say_missing, show_briefing, show_steps
 from pulse_utils.study.items import PAPER_NAMES
 
 __all__ = [
+    "DASHED",
+    "GREEN",
     "NO_MODEL",
     "PALETTE",
     "PAPER_NAMES",
+    "accuracy_of",
     "as_text",
     "banner",
+    "draw_curve",
+    "draw_intervals",
+    "focus_of",
     "given",
+    "metrics_for",
     "of_enough",
+    "overall",
+    "panels",
     "save",
     "say",
+    "say_missing",
     "show",
+    "show_briefing",
+    "show_steps",
     "start",
     "too_few",
 ]

@@ -8,7 +8,6 @@ from typing import Any
 import seaborn as sns
 from IPython import get_ipython
 
-from pulse_utils.agent import CONDITIONS
 from pulse_utils.agent.conditions import SWITCHES
 from pulse_utils.errors import RESUMES, PulseError, show_warnings_plainly, why_stopped
 from pulse_utils.runs import Experiment
@@ -16,8 +15,6 @@ from pulse_utils.runs.settings import DEFAULTS, Settings
 from pulse_utils.study.reading import read_yaml
 
 PARAMETERS = "parameters.yaml"
-# Okabe and Ito's colours, which colour-blind readers can tell apart: light for structured, dark for agentic.
-PALETTE = dict(zip(CONDITIONS, ["#56B4E9", "#E69F00", "#0072B2", "#D55E00", "#777777"], strict=True))
 # Labels may hold users' text, in which a dollar sign starts no formula.
 FIGURES = {"text.parse_math": False, "axes.formatter.use_mathtext": False, "figure.dpi": 90, "grid.color": "0.9"}
 

@@ -11,10 +11,38 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from pulse_utils.files import replace_file
-from pulse_utils.notebook.text import NO_MATHS, NO_MODEL, about_model
+from pulse_utils.notebook.text import NO_MATHS, NO_MODEL, Models, given, models_of
 from pulse_utils.provenance import note_written
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.folder import baseline_names, no_formula
+from pulse_utils.scoring import intervals, scoreboard
+from pulse_utils.scoring.resampling import Metric
+from pulse_utils.study.items import PAPER_NAMES
+
+
+def focus_of(experiment: Experiment, predictions: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the focus targets, under the paper's names for them."""
+    is_focus = predictions["target"].isin(experiment.study.config.focus_targets)
+    return predictions[is_focus].replace({"target": PAPER_NAMES})
+
+
+def accuracy_of(experiment: Experiment, predictions: pd.DataFrame) -> pd.DataFrame:
+    """The `scoreboard`, without any mean over too few people to be shown."""
+    board = scoreboard(predictions)
+    return board.assign(ba_per_person=board["ba_per_person"].where(board["n_people"] >= experiment.smallest_group))
+
+
+def metrics_for(experiment: Experiment, predictions: pd.DataFrame) -> dict[str, Metric]:
+    """Pooled and per person, by their labels. A shareable notebook drops the second if it is of too few people."""
+    if experiment.settings.shareable and accuracy_of(experiment, predictions)["ba_per_person"].isna().any():
+        return {"pooled": "pooled"}
+    return {"pooled": "pooled", "per person": "per_person"}
+
+
+def overall(predictions: pd.DataFrame, metric: Metric, seed: int = 0) -> pd.DataFrame:
+    """Each system's `ba` over all the targets, with its interval from resampling people."""
+    spans = intervals(predictions, by="person", metric=metric, seed=seed)
+    return spans.drop_duplicates("system", keep="last").set_index("system")[["ba", "low", "high"]]
 
 
 def of_enough(
@@ -43,21 +71,22 @@ def too_few(experiment: Experiment, count: Any, of: Any = None) -> Any:
     return is_small if of is None else is_small | too_few(experiment, of - count)
 
 
-def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: str | None = None) -> None:
+def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: Models = None) -> None:
     """Write `tables/NAME.csv` or `figures/NAME.png`. Both name their data and model, since files travel alone.
 
     A table that has a `model` column keeps it, and a baseline's row has no model.
     """
-    data, model = experiment.study.config.source, model or experiment.backend.name
+    data, about = experiment.study.config.source, models_of(experiment, model)
     if isinstance(result, Figure):
-        source = f"Data: {data}. Model: {model}{' (not a language model)' if about_model(experiment, model) else ''}."
+        names = ", ".join(f"{name} (not a language model)" if about[name] else name for name in about)
+        source = f"Data: {data}. Model: {names}."
         result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
         result.savefig(picture := io.BytesIO(), format="png", dpi=150, bbox_inches="tight")
         _write(experiment, f"figures/{name}.png", picture.getvalue())
         return
-    models = pd.Series(model, result.index, "str")
+    models = pd.Series(", ".join(about), result.index, "str")
     systems = [column for column in result if str(column).partition(",")[0] == "system"]
-    if systems and model != NO_MODEL:
+    if systems and NO_MODEL not in about:
         models = models.mask(result[systems[0]].isin(baseline_names(experiment.output_dir / "baselines")), NO_MODEL)
     table = _without_small_counts(experiment, result).drop(columns="model", errors="ignore")
     table = table.assign(data=data, model=result.get("model", models))
@@ -73,13 +102,23 @@ def _without_small_counts(experiment: Experiment, table: pd.DataFrame) -> pd.Dat
 
 
 def show(
-    experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: str | None = None, digits: int = 3
+    experiment: Experiment,
+    name: str,
+    result: pd.DataFrame | Figure,
+    model: Models = None,
+    digits: int = 3,
+    otherwise: str = "",
 ) -> None:
-    """Save a result and display it. A table keeps its index, is shown to `digits` places, and its p-values to four."""
+    """Save a result and display it. A table keeps its index, is shown to `digits` places, and its p-values to four.
+
+    An empty table is left out with the sentence `otherwise`, if there is one.
+    """
     if isinstance(result, Figure):
         save(experiment, name, result, model)
         display(result)
         plt.close(result)
+        return
+    if otherwise and not given(len(result), otherwise):
         return
     result = _without_small_counts(experiment, result)
     labels = [" ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label) for label in result.columns]

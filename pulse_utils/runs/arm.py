@@ -114,8 +114,7 @@ class Arm:
     def check(self) -> None:
         """That what the run holds can be read as this experiment's. A reader need not name the user's own files."""
         if self.run.has_records():
-            names_own_files = any(name.startswith(OWN) for name in self.manifest.hashes)
-            unnamed = [name for name in self.run.manifest.hashes if name.startswith(OWN) and not names_own_files]
+            unnamed = [] if self.manifest.own_files else [OWN + name for name in self.run.manifest.own_files]
             self.run.check(self.manifest, ignoring=[*MAY_DIFFER_WHEN_READ, *unnamed])
             self.warn_if_outdated()
 

@@ -11,7 +11,7 @@ import pandas as pd
 from pulse_utils.agent import CONDITIONS, load_condition
 from pulse_utils.agent.agent import Record
 from pulse_utils.agent.conditions import SWITCHES, choose_controls, control_files
-from pulse_utils.errors import PulseError, suggest
+from pulse_utils.errors import PulseError, suggest, warn
 from pulse_utils.measures.index import has_stray_fixes
 from pulse_utils.runs.arm import Arm
 from pulse_utils.runs.dry_run import dry_run_survey, write_dry_run
@@ -69,6 +69,8 @@ class Experiment(Inputs):
     def check_before_running(self, arm: Arm) -> None:
         """A dry run of one survey finds most mistakes in the user's own files before any money is spent."""
         check_file_is_obeyed(arm.condition.name, arm.settings)
+        if self.prompts.own and not self.sends_text:
+            warn(f"The {self.backend.name} model reads no prompts, so yours change nothing. A language model does.")
         if self.backend.code:
             self.backend.code.load()
         if (self.extra_tools or self.prompts.own) and self.backend.is_remote:

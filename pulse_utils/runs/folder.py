@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
@@ -17,8 +17,10 @@ from pydantic import BaseModel, ValidationError
 
 from pulse_utils.agent.agent import Record
 from pulse_utils.agent.conditions import SWITCHES, Condition
+from pulse_utils.agent.conversation import Usage
 from pulse_utils.errors import PulseError
 from pulse_utils.files import append_line, drop_half_line, replace_file, whole_lines
+from pulse_utils.runs.settings import BudgetSettings
 from pulse_utils.study import Fold, Study
 from pulse_utils.study.reading import UTC
 from pulse_utils.study.study import SURVEY
@@ -57,6 +59,15 @@ class Manifest(BaseModel):
     def condition(self) -> Condition:
         return Condition(**{name: value for name, value in self.settings.items() if name in ("condition", *SWITCHES)})
 
+    @property
+    def own_files(self) -> list[str]:
+        """The user's own templates, tools and predictor that it was made with."""
+        return [name.removeprefix(OWN) for name in self.hashes if name.startswith(OWN)]
+
+    def cost_usd(self, tokens: Mapping[str, float]) -> float | None:
+        """At the prices that the run began with, or None without them. `tokens` has the fields of a `Usage`."""
+        return BudgetSettings(**self.prices).cost_usd(Usage.model_validate(dict(tokens)))
+
     def differences(self, wanted: "Manifest", ignoring: Collection[str] = ()) -> list[str]:
         own = IMPLIED | self.settings
         changed = [
@@ -66,6 +77,17 @@ class Manifest(BaseModel):
         ]
         hashes = [name for name in wanted.hashes | self.hashes if self.hashes.get(name) != wanted.hashes.get(name)]
         return changed + [f"the {name} changed" for name in hashes if name not in ignoring]
+
+    def differs_from(self, other: "Manifest") -> list[str]:
+        """In few words, for a table. A setting that only one kind of model has is no difference of its own."""
+        own, theirs = IMPLIED | self.settings, IMPLIED | other.settings
+        shared = [name for name in self.settings if name in other.settings or name in SWITCHES]
+        found = [f"{name}: {own[name]}" for name in shared if own[name] != theirs[name]]
+        for name in self.hashes | other.hashes:
+            if self.hashes.get(name) != other.hashes.get(name):
+                how = "without" if name not in self.hashes else "changed" if name in other.hashes else "with"
+                found.append(f"{how} {name.removeprefix(OWN)}")
+        return found
 
 
 def made_from(study: Study, split: list[Fold]) -> dict[str, str]:

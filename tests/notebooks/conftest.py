@@ -16,3 +16,10 @@ def small():
         surveys=study.surveys[["participant_id", "time", "diary", *FOCUS]],
         sensing={name: study.sensing[name] for name in ("screen", "motion")},
     )
+
+
+@pytest.fixture(scope="session")
+def offline(small, tmp_path_factory):
+    """Parameters whose offline runs are made once, for all the tests that read them. Its diaries are easy to find."""
+    study = changed(small, surveys=small.surveys.assign(diary=small.surveys["diary"] + " zanzibar <b>*quokka*</b>"))
+    return {"study": study, "n_evaluated": 6, "output_dir": tmp_path_factory.mktemp("out")}

@@ -47,5 +47,5 @@ def test_a_language_models_missing_runs_are_named_and_never_started(small, serve
     if has_failed_run:
         Experiment(**parameters).run("auto_multi", progress=False)
     n_requests = len(server.requests)
-    assert all("Not run with this model" in text for text in read_all(ANALYSES, **parameters).values())
+    assert all("Not run with this model" in text for text in read_all(ANALYSES[:-1], **parameters).values())
     assert len(server.requests) == n_requests

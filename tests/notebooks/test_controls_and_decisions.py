@@ -9,11 +9,6 @@ from tests.support.notebooks import execute
 
 
 @pytest.fixture(scope="module")
-def offline(small, tmp_path_factory):
-    return {"study": small, "n_evaluated": 6, "output_dir": tmp_path_factory.mktemp("out")}
-
-
-@pytest.fixture(scope="module")
 def decisions(offline):
     return execute("08", **offline, precision=0.4)
 

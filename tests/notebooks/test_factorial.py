@@ -7,8 +7,8 @@ from tests.support.notebooks import execute
 
 
 @pytest.fixture(scope="module")
-def done(small, tmp_path_factory):
-    return execute("04", study=small, n_evaluated=6, output_dir=tmp_path_factory.mktemp("out"))
+def done(offline):
+    return execute("04", **offline)
 
 
 def test_holms_correction_is_over_table_7s_ten_rows(done):

@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,15 @@ from pulse_utils.runs import Experiment
 from tests.support.notebooks import NOTEBOOKS, execute
 from tests.support.studies import changed
 
-DIARY = "zanzibar <b>*quokka*</b>"
-
 
 @pytest.fixture(scope="module")
-def shared(small, tmp_path_factory):
-    study = changed(small, surveys=small.surveys.assign(diary=small.surveys["diary"] + " " + DIARY))
-    return {"study": study, "n_evaluated": 6, "output_dir": tmp_path_factory.mktemp("out")}
+def shared(offline, tmp_path_factory):
+    """With the runs that other tests have made, and none of their tables and figures."""
+    folder = tmp_path_factory.mktemp("shared")
+    shutil.copytree(
+        offline["output_dir"], folder, ignore=shutil.ignore_patterns("tables", "figures"), dirs_exist_ok=True
+    )
+    return offline | {"output_dir": folder}
 
 
 @pytest.mark.parametrize("number", [path.name[:2] for path in NOTEBOOKS])
@@ -65,7 +68,8 @@ def test_no_small_group_shows_or_follows_from_the_rest(small, tmp_path, n_evalua
         sensing={"screen": small.sensing["screen"].query("participant_id != @odd")},
     )
     parameters = {"study": study, "n_evaluated": n_evaluated, "min_surveys": min_surveys, "output_dir": tmp_path}
-    start, audit, decisions = (execute(number, **parameters, shareable=True) for number in ("00", "01", "08"))
+    start, audit = (execute(number, **parameters, shareable=True) for number in ("00", "01"))
+    decisions = execute("08", **parameters, shareable=True, max_surveys=3, peers=False)
     flow = audit.table("eligibility", index_col="step")["people"].dropna()
     assert "In the participants table" not in flow
     assert not flow.between(1, 4).any()

@@ -1,6 +1,6 @@
-import re
-
 """A parameter is obeyed, refused, or said to be unused."""
+
+import re
 
 import pytest
 

@@ -14,6 +14,7 @@ from IPython.utils.capture import capture_output
 from traitlets.config import Config
 
 from pulse_utils.project import SHIPPED
+from pulse_utils.supplement import execute as supplement
 
 NOTEBOOKS = sorted(SHIPPED.glob("notebooks/*.ipynb"))
 
@@ -54,3 +55,13 @@ def execute(number, **parameters):
     assert [f"{warning.filename}:{warning.lineno}: {warning.message}" for warning in warned] == []
     outputs = [output.data.get("text/html", html.escape(output.data.get("text/plain", ""))) for output in shown.outputs]
     return Executed(dict(variables), "\n".join([*outputs, html.escape(shown.stdout)]))
+
+
+def without_kernels(monkeypatch, *numbers):
+    """`pulse run` executes its notebooks in this process, or only those with these numbers. It stores no outputs."""
+
+    def in_process(notebook, copy, parameters):
+        if notebook.name.startswith(numbers or ""):
+            execute(notebook.name[:2], **parameters)
+
+    monkeypatch.setattr(supplement, "_execute", in_process)

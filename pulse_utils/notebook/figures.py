@@ -1,0 +1,38 @@
+"""The parts that most figures share."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pulse_utils.agent import CONDITIONS
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart: light for structured, dark for agentic.
+PALETTE = dict(zip(CONDITIONS, ["#56B4E9", "#E69F00", "#0072B2", "#D55E00", "#777777"], strict=True))
+GREEN = "#009E73"  # for the baselines
+DASHED: dict[str, Any] = {"color": "0.2", "linestyle": "--", "linewidth": 1}  # for chance, or no difference
+
+
+def panels(n: int, width: float, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
+    """A row of `n` panels with one y axis. The size is in inches."""
+    figure, axes = plt.subplots(
+        1, n, figsize=(width, height), sharey=True, squeeze=False, layout="constrained", **options
+    )
+    return figure, list(axes.flat)
+
+
+def draw_intervals(ax: Axes, table: pd.DataFrame, value: str, color: Any, offset: float = 0, **style: Any) -> None:
+    """For each row, from the top, a point at `value` and a bar from `low` to `high`. The index labels the rows."""
+    rows = np.arange(len(table))
+    ax.hlines(rows + offset, table["low"], table["high"], colors=color)
+    ax.scatter(table[value], rows + offset, **{"facecolors": color, "edgecolors": color, "s": 28, "zorder": 3} | style)
+    ax.set(yticks=rows, yticklabels=table.index, ylim=(len(table) - 0.4, -0.6))
+
+
+def draw_curve(ax: Axes, table: pd.DataFrame, x: str, y: str, color: str, label: str) -> None:
+    """A line through the rows, in a band from `low` to `high`."""
+    ax.plot(table[x], table[y], "o-", color=color, markersize=4, label=label)
+    ax.fill_between(table[x], table["low"], table["high"], color=color, alpha=0.1, linewidth=0)
