@@ -78,6 +78,7 @@ def init(folder: Path) -> None:
     from pulse_utils.project import copy_project
 
     click.echo(f"{len(copy_project(folder))} files are in {folder}. `pulse run` uses them when you run it there.")
+    click.echo("The prompts are used only if you name their folder: -p prompts prompts")
 
 
 @main.command("import")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pulse_utils.agent.agent import brief
+from pulse_utils.errors import PulseError
 from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.features import clock_verdict, phone_in_use
 from pulse_utils.features.audit import SHIFTS_H
@@ -37,7 +38,7 @@ def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0, *
     """
     inputs = Inputs(study, **parameters)
     say_unused("pulse check", inputs.settings, ("study", "signal", "state_rule", "extra_tools"))
-    study, extra = inputs.study, [extra_tool(code, None) for code in inputs.tool_files]
+    study, extra = inputs.study, [extra_tool(code) for code in inputs.tool_files]
     clocks_agree, clocks = clock_verdict(phone_in_use(study, SHIFTS_H))
     gaps = study.surveys.groupby("participant_id")["time"].diff()
     sample = study.surveys[~(gaps <= TWINS_WITHIN)].sample(frac=1, random_state=seed).head(n_surveys)
@@ -76,6 +77,10 @@ def _leaks(study: Study, survey: tuple, seed: list[int], extra: list[Tool]) -> l
             try:
                 results[f"{tool} {arguments}"] = toolbox.call(tool, **arguments)
             except ToolError as error:
+                if arguments and toolbox.tools[tool] in extra:
+                    raise PulseError(
+                        f"{tool} refused {arguments}, so is untested. Give its arguments defaults."
+                    ) from None
                 results[f"{tool} {arguments}"] = str(error)
         return results
 

@@ -87,7 +87,7 @@ class Backend:
     about = ""  # what a reader of its results must know
     is_remote = False  # It is sent text, so diaries are masked, and its replies are paid for.
     runs_unasked = False  # An analysis may make a run that it lacks.
-    uses_tools = True
+    is_agent = True  # It is given the prompts and the tools.
     code: OwnCode | None = None
 
     def __init__(self, settings: ModelSettings) -> None:

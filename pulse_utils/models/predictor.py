@@ -20,7 +20,7 @@ from pulse_utils.tools import Past
 
 class PredictorBackend(Backend):
     about = "which is a predictor of the researcher's own, and uses neither the tools nor the prompts"
-    uses_tools = False
+    is_agent = False
     code: OwnCode
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -35,17 +35,25 @@ class PredictorBackend(Backend):
         with blaming(self.code.path, line=self.code.line):
             instance = kind()
             if hasattr(instance, "fit"):
-                instance.fit(_cases(training))
+                instance.fit(Cases(training))
         return Predictor(self.code, instance, training.peers.base_rates)
 
 
-def _cases(training: Training) -> Iterator[tuple[Past, str, dict[str, float]]]:
-    """The truth has the targets and scores that were answered."""
-    study, access = training.study, training.condition.access
-    for person, surveys in training.peers.surveys.groupby("participant_id"):
-        own, truths = study.of([person]), study.labels.loc[surveys.index].drop(columns=["participant_id", "time"])
-        for row, time, diary in surveys[["time", "diary"]].itertuples():
-            yield Past(own, person, time, access), diary if access.diary else "", truths.loc[row].dropna().to_dict()
+@dataclass(frozen=True)
+class Cases:
+    """Can be looped over again and again, and holds one person's events at a time. The truth has what was answered."""
+
+    training: Training
+
+    def __len__(self) -> int:
+        return len(self.training.peers)
+
+    def __iter__(self) -> Iterator[tuple[Past, str, dict[str, float]]]:
+        study, access = self.training.study, self.training.condition.access
+        for person, surveys in self.training.peers.surveys.groupby("participant_id"):
+            own, truths = study.of([person]), study.labels.loc[surveys.index].drop(columns=["participant_id", "time"])
+            for row, time, diary in surveys[["time", "diary"]].itertuples():
+                yield Past(own, person, time, access), diary if access.diary else "", truths.loc[row].dropna().to_dict()
 
 
 @dataclass(frozen=True)

@@ -49,14 +49,14 @@ MAY_DIFFER_WHEN_READ = (*OF_THE_RELEASE, "max_turns", *RequestSettings.model_fie
 class Backlog:
     """One person's moments that have no record yet, and the memory and the failures before the first of them.
 
-    In a retry, an `old` record is used again if memory is as it was then.
+    In a retry, a `reusable` record is used again if memory is as it was then.
     """
 
     participant: str
     moments: list[Moment]
     memory: Memory
     n_failed: int
-    old: dict[datetime, tuple[Memory, Record]]
+    reusable: dict[datetime, tuple[Memory, Record]]
 
 
 class Arm:

@@ -45,7 +45,7 @@ class Experiment(Inputs):
         self._check_analyses()
 
     def run(self, condition: str | None = None, *, progress: bool = True) -> Run:
-        """Predict every survey that has no record yet. This is the only call that reaches a language model."""
+        """Predict every survey that has no record yet. No other method reaches a language model."""
         return self._run(self._arm(condition), progress)
 
     def _run(self, arm: Arm, progress: bool) -> Run:
@@ -54,7 +54,8 @@ class Experiment(Inputs):
         if self.only_reads and not self.backend.runs_unasked:
             raise PulseError(f"model: {self.backend.name} was only read from parameters.yaml. To run it, name it.")
         with arm.run.locked():
-            has_work = arm.plan_retry() or not arm.is_finished()
+            has_retries = arm.plan_retry()
+            has_work = has_retries or not arm.is_finished()
             followed = self._followed_by(arm, progress) if has_work and arm.condition.follows_the_agent else None
             arm.run.begin(arm.manifest, has_work)
             arm.warn_if_outdated()

@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from pulse_utils.agent.agent import Record
 from pulse_utils.agent.conditions import SWITCHES, Condition
 from pulse_utils.agent.conversation import Usage
+from pulse_utils.agent.prompts import is_built_in
 from pulse_utils.errors import PulseError
 from pulse_utils.files import append_line, drop_half_line, replace_file, whole_lines
 from pulse_utils.runs.settings import BudgetSettings
@@ -83,11 +84,17 @@ class Manifest(BaseModel):
         own, theirs = IMPLIED | self.settings, IMPLIED | other.settings
         shared = [name for name in self.settings if name in other.settings or name in SWITCHES]
         found = [f"{name}: {own[name]}" for name in shared if own[name] != theirs[name]]
-        for name in self.hashes | other.hashes:
-            if self.hashes.get(name) != other.hashes.get(name):
-                how = "without" if name not in self.hashes else "changed" if name in other.hashes else "with"
-                found.append(f"{how} {name.removeprefix(OWN)}")
+        own, theirs = self._edited, other._edited
+        for name in own | theirs:
+            if own.get(name) != theirs.get(name):
+                how = "without" if name not in own else "changed" if name in theirs else "with"
+                found.append(f"{how} {name}")
         return found
+
+    @property
+    def _edited(self) -> dict[str, str]:
+        hashes = {name.removeprefix(OWN): digest for name, digest in self.hashes.items()}
+        return {name: digest for name, digest in hashes.items() if not is_built_in(name, digest)}
 
 
 def made_from(study: Study, split: list[Fold]) -> dict[str, str]:

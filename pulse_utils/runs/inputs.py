@@ -68,7 +68,7 @@ class Inputs:
 
     @cached_property
     def extra_tools(self) -> list[Tool]:
-        tools = [extra_tool(code, self.mask) for code in self.tool_files]
+        tools = [extra_tool(code, self.mask or str) for code in self.tool_files]
         if len({tool.name for tool in tools}) < len(tools):
             raise PulseError("extra_tools: two of them have the same name. Rename one.")
         if tools and not self.sends_text:
@@ -77,7 +77,7 @@ class Inputs:
 
     def own_hashes(self, condition: Condition) -> dict[str, str]:
         """Of the text of each of the user's files that this condition's run depends on."""
-        texts = {path.name: text for path, text in self.prompts.own if self.backend.uses_tools}
+        texts = {path.name: text for path, text in self.prompts.own if self.backend.is_agent}
         used = [code for code in self.tool_files if self.sends_text and condition.offers(code.name)]
         texts |= {code.label: code.text for code in [*used, *filter(None, [self.backend.code])]}
         return {OWN + name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
@@ -108,7 +108,7 @@ class Inputs:
         )
 
     def agent(self, condition: Condition, peers: PeerPool, model: Model) -> Agent:
-        if not self.backend.uses_tools and not self.sends_text:
+        if not self.backend.is_agent and not self.sends_text:
             condition = condition.model_copy(update={"tools": (), "memory": False, "peers": False})
         searched = peers if condition.peers else None
         return Agent(self.shown, condition, searched, model, self.prompts, self.settings.max_turns, self.extra_tools)

@@ -52,7 +52,7 @@ def replay(arm: Arm, followed: Run | None, progress: bool) -> None:
             if person in backlogs and backlogs[person].moments:
                 waiting.setdefault(fold.training, []).append(backlogs[person])
     with tqdm(None, arm.condition.name, len(arm.moments), initial=n_done, disable=not progress, mininterval=1) as bar:
-        if budget:
+        if budget:  # Only a remote model has one.
             run_async(_on_a_server, arm, waiting, budget, keep)
         else:
             _on_workers(arm, waiting, keep, progress)
@@ -85,12 +85,12 @@ def _one_person(agent: Agent, task: tuple[Study, Backlog]) -> tuple[list[Record]
     return records, None
 
 
-async def _work_through(agent: Agent, backlog: Backlog, keep: Keep, server: "Server | None" = None) -> None:
+async def _work_through(agent: Agent, backlog: Backlog, keep: Keep, paid: "PaidRequests | None" = None) -> None:
     memory = backlog.memory
     for moment in backlog.moments:
-        then, record = backlog.old.get(moment.at, (None, None))
-        if record is None or then != memory:
-            record = await (server.predict(agent, moment, memory) if server else agent.predict(moment, memory))
+        old_memory, record = backlog.reusable.get(moment.at, (None, None))
+        if record is None or old_memory != memory:
+            record = await (paid.predict(agent, moment, memory) if paid else agent.predict(moment, memory))
         keep(record)
         memory = memory.after(record.reflection)
 
@@ -101,7 +101,7 @@ async def _on_a_server(arm: Arm, waiting: dict[tuple[str, ...], list[Backlog]], 
     async def work(queue: Iterator[tuple[Agent, Backlog]]) -> None:
         try:
             for agent, backlog in queue:
-                await _work_through(agent, backlog, keep, server)
+                await _work_through(agent, backlog, keep, paid)
         except PulseError as error:
             budget.stopped_by = budget.stopped_by or error
 
@@ -109,11 +109,12 @@ async def _on_a_server(arm: Arm, waiting: dict[tuple[str, ...], list[Backlog]], 
         jobs = []
         for training, backlogs in waiting.items():
             peers = arm.experiment.peers(arm.condition, training)
+            # `PaidRequests` gives each survey a model of its own, whose requests go through the budget.
             agent = arm.experiment.agent(arm.condition, peers, LanguageModel(arm.settings, connection.send))
             if agent.peers is not None:  # Built on first use, their index would hold up every request.
                 agent.peers.prepared()
             jobs += [(agent, backlog) for backlog in backlogs]
-        server, queue = Server(arm, connection, budget, {one.participant: one for _, one in jobs}), iter(jobs)
+        paid, queue = PaidRequests(arm, connection, budget, {one.participant: one for _, one in jobs}), iter(jobs)
         async with anyio.create_task_group() as tasks:
             for _ in jobs[: arm.settings.concurrency]:
                 tasks.start_soon(work, queue)
@@ -122,7 +123,7 @@ async def _on_a_server(arm: Arm, waiting: dict[tuple[str, ...], list[Backlog]], 
 
 
 @dataclass(frozen=True)
-class Server:
+class PaidRequests:
     """Each request goes through the survey's journal and the run's budget."""
 
     arm: Arm
@@ -178,7 +179,7 @@ class Server:
     def _other_surveys(self, agent: Agent, moment: Moment) -> Iterator[tuple[Moment, bool]]:
         """The person's next two, then two that were answered before, and then any. Each run draws those afresh."""
         own = self.backlogs[moment.participant]
-        following = [one for one in own.moments if one.at > moment.at and one.at not in own.old][:2]
+        following = [one for one in own.moments if one.at > moment.at and one.at not in own.reusable][:2]
         yield from ((one, True) for one in following)
         answered = list(islice((one for one in self.arm.run.records() if one.status == "ok"), 2))
         for record in reversed(answered):

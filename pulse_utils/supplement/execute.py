@@ -72,8 +72,9 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
             given |= {"study": "demo"} if "study" in takes - set(given) else {}  # or it would look in parameters.yaml
             planned.append((notebook, into / "notebooks" / notebook.name, given))
     say_unused("pulse run", parse_settings(parameters), {name for *_, given in planned for name in given})
-    if not is_dry and not ("run_name" in parameters and (output_dir / PARAMETERS).exists()):
-        _keep_parameters(output_dir / PARAMETERS, shared, digest)
+    if not is_dry:
+        named = {"run_name": parameters["run_name"]} if "run_name" in parameters else {}
+        _keep_parameters(output_dir / PARAMETERS, shared | named, digest)
     for notebook, copy, given in planned:
         try:
             _execute(notebook, copy, given)
@@ -113,10 +114,11 @@ def _checked(parameters: dict[str, Any]) -> tuple[Path, str, str, list[str]]:
 def _keep_parameters(path: Path, parameters: dict[str, Any], digest: str) -> None:
     """For the analyses. A notebook starts in another folder than the command did, so paths are made absolute."""
     names = {name for name, _ in written_in(path.parent)}
-    if path.exists() and path.name not in names and read_yaml(path) != parameters:
-        warn(f"{path} is not PULSE's, so it is left as it is. Notebooks that are given only output_dir will read it.")
     if path.exists() and path.name not in names:
+        warn(f"{path} is not PULSE's, so it is left as it is. Notebooks that are given only output_dir will read it.")
         return
+    if path.exists() and "run_name" in parameters and "run_name" not in read_yaml(path):
+        return  # The folder's analyses are of the runs with default names.
     kept = dict(parameters)
     for name in ("study", "output_dir", "prompts", "embeddings", "mask_terms"):
         is_a_cohort = name == "study" and kept.get(name) in SIZES

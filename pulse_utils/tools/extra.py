@@ -5,12 +5,13 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from pulse_utils.errors import PulseError
 from pulse_utils.own_code import OwnCode, blaming
 from pulse_utils.tools.tool import Result, Scope, Tool, ToolError
-from pulse_utils.tools.toolbox import TOOLS
+from pulse_utils.tools.toolbox import TEXT_LIMIT, TOOLS
 
 
-def extra_tool(code: OwnCode, mask: Callable[[str], str] | None) -> Tool:
+def extra_tool(code: OwnCode, mask: Callable[[str], str] = str) -> Tool:
     function = code.load()
     if not inspect.isfunction(function) or inspect.iscoroutinefunction(function):
         raise code.mistake(f"{code.name} must be a plain function. Write `def {code.name}(past):`.")
@@ -21,11 +22,17 @@ def extra_tool(code: OwnCode, mask: Callable[[str], str] | None) -> Tool:
 
     @wraps(function)
     def call(scope: Scope, /, **arguments: Any) -> Result[None]:
-        with blaming(code.path, but=ToolError):
-            text = function(scope.past, **arguments)
+        try:
+            with blaming(code.path, but=ToolError):
+                text = function(scope.past, **arguments)
+        except ToolError as error:
+            raise ToolError(mask(str(error))[:TEXT_LIMIT]) from None
+        except PulseError as error:
+            advice = f" It was called with {arguments}. If that is wrong, raise ToolError." if arguments else ""
+            raise PulseError(f"{error}{advice}") from None
         if not isinstance(text, str) or not text.strip():
             raise code.mistake(f"{code.name} returned {text!r:.60}. Make it return a sentence for the model to read.")
-        return Result(None, mask(text) if mask else text)
+        return Result(None, mask(text))
 
     with blaming(code.path, line=code.line):
         parameters = inspect.signature(function, eval_str=True).parameters.values()

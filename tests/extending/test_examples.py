@@ -33,6 +33,7 @@ def test_the_three_examples_run_through_to_the_comparison(write, cohort, server,
         done = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
         assert done.exit_code == 0, done.output
 
+    assert yaml.safe_load(Path("outputs/demo/parameters.yaml").read_text())["run_name"] == "built_in"
     sent = str(server.requests)
     assert "unlocks between midnight and 05:00 in the last 3 nights" in sent
     assert f"You work on a study of {cohort.config.population}." in sent

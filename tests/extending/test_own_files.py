@@ -9,9 +9,10 @@ import pytest
 from pulse_utils import PulseError
 from pulse_utils.ethics import check_study
 from pulse_utils.ethics.futures import WAYS, with_another_future
+from pulse_utils.project import copy_project
 from pulse_utils.runs.moment import toolbox_to_serve
 from pulse_utils.study import save_study
-from pulse_utils.tools import Access, Past
+from pulse_utils.tools import Access, Past, ToolError
 
 CONSTANT = """
 class Mine:
@@ -64,6 +65,7 @@ def test_a_predictor_is_fitted_on_each_folds_training_people_and_says_yes_above_
                     assert diary == ""
                     self.seen.add(past.participant)
                     truths += [truth["pa_state"]] if "pa_state" in truth else []
+                assert len(list(cases)) == len(cases) > 0
                 self.rate = sum(truths) / len(truths)
 
             def predict(self, past, diary):
@@ -190,3 +192,29 @@ def test_an_extra_tool_is_served_and_one_that_reaches_round_past_fails_the_check
     write("mine.py", TOOL.format("f'{len(past._study.surveys_of(past.participant))} surveys.'"))
     checked = check_study(cohort, 1, extra_tools="mine.py:mine")
     assert not checked.passed and "mine {} changed with the future" in checked.text
+
+
+def test_a_tools_refusal_is_masked_and_leaves_it_unchecked(write, cohort, tmp_path):
+    save_study(cohort, tmp_path / "study")
+    write(
+        "mine.py",
+        """
+        from pulse_utils.tools import ToolError
+
+        def mine(past, day: str):
+            "Says something."
+            raise ToolError("Ask jo@example.org.")
+        """,
+    )
+    with pytest.raises(ToolError, match=r"^Ask [^@]+$"):
+        toolbox_to_serve("study", "P001", "2030-01-01T12:00", {"extra_tools": "mine.py:mine"}).call("mine", day="x")
+    with pytest.raises(PulseError, match="so is untested"):
+        check_study(cohort, 1, extra_tools="mine.py:mine")
+
+
+def test_of_the_copied_prompts_only_an_edited_one_counts_as_a_difference(write, experiment, server, tmp_path):
+    copy_project(tmp_path)
+    write("prompts/reminder.md.jinja", "Answer now.")
+    built_in = experiment(**server.settings, max_surveys=1).run().manifest
+    own = experiment(**server.settings, max_surveys=1, prompts="prompts", run_name="own").run().manifest
+    assert own.differs_from(built_in) == ["with reminder.md.jinja"]

@@ -73,6 +73,12 @@ def _environment(own: tuple[tuple[Path, str], ...]) -> Environment:
     return environment
 
 
+def is_built_in(name: str, sha256: str) -> bool:
+    """Whether a user's template is an unedited copy."""
+    path = FOLDER / name
+    return path.is_file() and hashlib.sha256(path.read_text("utf-8").encode()).hexdigest() == sha256
+
+
 def templates_digest() -> str:
     texts = [path.read_text("utf-8") for path in sorted(FOLDER.glob("*.jinja"))]
     return hashlib.sha256("\0".join(texts).encode()).hexdigest()
