@@ -60,7 +60,8 @@ def _in_processes(n: int, function: bytes, items: Iterable[Any]) -> Iterator[Any
     )
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="joblib.parallel")  # It tells of tasks that an error cancelled.
+            # It tells of tasks that an error cancelled, and of workers that it replaced by itself.
+            warnings.filterwarnings("ignore", module="joblib")
             yield from pool(delayed(_work)(function, cloudpickle.dumps(item), Path.cwd()) for item in items)
     except BrokenProcessPool:
         raise PulseError(f"workers: a process died, perhaps for lack of memory. Lower workers. {RESUMES}") from None

@@ -4,6 +4,7 @@ import html
 import re
 import warnings
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import matplotlib.pyplot as plt
 import nbformat
@@ -11,6 +12,7 @@ import pandas as pd
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 from IPython.utils.capture import capture_output
+from matplotlib.figure import Figure
 from traitlets.config import Config
 
 from pulse_utils.project import SHIPPED
@@ -32,6 +34,12 @@ class Executed:
         return pd.read_csv(self.variables["experiment"].output_dir / "tables" / f"{name}.csv", **options)
 
 
+def quick_figures():
+    """A figure is drawn once and small, which still shows any warning. nbval draws them in full."""
+    save = Figure.savefig
+    return patch.object(Figure, "savefig", lambda figure, file, **_: save(figure, file, format="png", dpi=30))
+
+
 def execute(number, **parameters):
     """A reader would see any warning, so one fails the test."""
     (path,) = (path for path in NOTEBOOKS if path.name.startswith(number))
@@ -39,7 +47,7 @@ def execute(number, **parameters):
     variables = {}
     shell = InteractiveShell.instance(user_ns=variables, config=Config(HistoryManager={"enabled": False}))
     try:
-        with capture_output() as shown, warnings.catch_warnings(record=True) as warned:
+        with quick_figures(), capture_output() as shown, warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("default")
             warnings.filterwarnings("ignore", category=DeprecationWarning)
             for cell in nbformat.read(path, 4).cells:
