@@ -1,7 +1,6 @@
 """A user's own Python, named as `FILE.py:NAME`. A mistake in it is told with their file and line."""
 
 import ast
-import hashlib
 import sys
 import traceback
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from typing import Any
 import cloudpickle
 
 from pulse_utils.errors import PulseError, suggest
+from pulse_utils.provenance import text_digest
 from pulse_utils.study.reading import read_text
 
 
@@ -37,7 +37,7 @@ class OwnCode:
         return next((node.lineno for node in ast.parse(self.text).body if getattr(node, "name", "") == self.name), 1)
 
     def load(self) -> Any:
-        module = ModuleType(f"pulse_own_{hashlib.sha256(self.text.encode()).hexdigest()[:12]}")
+        module = ModuleType(f"pulse_own_{text_digest(self.text)[:12]}")
         module.__file__, sys.modules[module.__name__] = str(self.path), module
         cloudpickle.register_pickle_by_value(module)  # A worker could not import it.
         with blaming(self.path):

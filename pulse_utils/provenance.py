@@ -9,6 +9,7 @@ from pathlib import Path
 from pulse_utils.files import append_line, whole_lines
 
 WRITTEN = ".written.jsonl"
+PARAMETERS = "parameters.yaml"
 
 
 def note_written(output_dir: Path, paths: Iterable[Path], study_digest: str) -> None:
@@ -33,3 +34,7 @@ def written_in(output_dir: Path) -> dict[tuple[str, str], str]:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

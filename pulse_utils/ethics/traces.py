@@ -14,7 +14,7 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError
 from pulse_utils.ethics.forget import digests_of, study_in
-from pulse_utils.provenance import WRITTEN, file_digest, written_in
+from pulse_utils.provenance import PARAMETERS, WRITTEN, file_digest, written_in
 from pulse_utils.runs.folder import Manifest, RunWriter
 from pulse_utils.runs.inputs import folder_name
 from pulse_utils.study import Study
@@ -23,17 +23,7 @@ from pulse_utils.study.saving import earlier_versions
 from pulse_utils.study.study import SURVEY
 
 POOLED = "made from everyone's data"
-RESULTS = (
-    "baselines",
-    "cache",
-    "dry_run",
-    "earlier",
-    "figures",
-    "notebooks",
-    "tables",
-    "index.html",
-    "parameters.yaml",
-)
+RESULTS = ("baselines", "cache", "dry_run", "earlier", "figures", "notebooks", "tables", "index.html", PARAMETERS)
 # The names that PULSE gives its files in a run's folder, in `baselines/` and in `cache/`. A `.draft` was being written.
 IN_A_RUN = (
     r"manifest\.json|predictions\.csv|\.lock|(manifest|predictions)\.\d+\.draft"

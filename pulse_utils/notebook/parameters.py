@@ -10,11 +10,11 @@ from IPython import get_ipython
 
 from pulse_utils.agent.conditions import SWITCHES
 from pulse_utils.errors import RESUMES, PulseError, show_warnings_plainly, why_stopped
+from pulse_utils.provenance import PARAMETERS
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.settings import DEFAULTS, Settings
 from pulse_utils.study.reading import read_yaml
 
-PARAMETERS = "parameters.yaml"
 # Labels may hold users' text, in which a dollar sign starts no formula.
 FIGURES = {"text.parse_math": False, "axes.formatter.use_mathtext": False, "figure.dpi": 90, "grid.color": "0.9"}
 

@@ -81,7 +81,8 @@ def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model
         names = ", ".join(f"{name} (not a language model)" if about[name] else name for name in about)
         source = f"Data: {data}. Model: {names}."
         result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
-        result.savefig(picture := io.BytesIO(), format="png", dpi=150, bbox_inches="tight")
+        picture = io.BytesIO()
+        result.savefig(picture, format="png", dpi=150, bbox_inches="tight")
         _write(experiment, f"figures/{name}.png", picture.getvalue())
         return
     models = pd.Series(", ".join(about), result.index, "str")

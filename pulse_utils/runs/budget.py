@@ -1,6 +1,5 @@
 """What a run has spent, whether it can afford more, and the journal by which it pays for no reply twice."""
 
-import hashlib
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +13,7 @@ from pulse_utils.agent.conversation import Step, Usage
 from pulse_utils.errors import PulseError
 from pulse_utils.models.backend import Send
 from pulse_utils.models.connection import mended
+from pulse_utils.provenance import text_digest
 from pulse_utils.runs.folder import RunWriter
 from pulse_utils.runs.settings import Settings
 
@@ -129,4 +129,4 @@ class Journal:
 
 
 def _digest(request: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+    return text_digest(json.dumps(request, sort_keys=True))

@@ -1,6 +1,5 @@
 """What is stored under `OUTPUT_DIR`: each run's manifest, records and table. `docs/runs.md` gives the format."""
 
-import hashlib
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -21,6 +20,7 @@ from pulse_utils.agent.conversation import Usage
 from pulse_utils.agent.prompts import is_built_in
 from pulse_utils.errors import PulseError
 from pulse_utils.files import append_line, drop_half_line, replace_file, whole_lines
+from pulse_utils.provenance import text_digest
 from pulse_utils.runs.settings import BudgetSettings
 from pulse_utils.study import Fold, Study
 from pulse_utils.study.reading import UTC
@@ -102,7 +102,7 @@ def made_from(study: Study, split: list[Fold]) -> dict[str, str]:
 
 
 def digest_of(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+    return text_digest(json.dumps(value))
 
 
 class Run:
@@ -146,7 +146,7 @@ class Run:
     def _path_of(self, participant: str, folder: str = "records") -> Path:
         """Any id makes a safe file name, and one of its own even where letter case is ignored."""
         readable = re.sub(r"[^A-Za-z0-9_]", "_", participant)[:40]
-        return self.folder / folder / f"{readable}-{hashlib.sha256(participant.encode()).hexdigest()[:8]}.jsonl"
+        return self.folder / folder / f"{readable}-{text_digest(participant)[:8]}.jsonl"
 
 
 class RunWriter(Run):

@@ -1,6 +1,5 @@
 """What any prediction starts from: the study, the model, and the user's own prompts and tools."""
 
-import hashlib
 import re
 from collections.abc import Collection
 from copy import copy
@@ -20,6 +19,7 @@ from pulse_utils.models.backend import Training
 from pulse_utils.models.masking import Masker
 from pulse_utils.own_code import OwnCode
 from pulse_utils.project import project_root
+from pulse_utils.provenance import text_digest
 from pulse_utils.runs.folder import METHOD, OWN
 from pulse_utils.runs.settings import parse_settings, settings_under
 from pulse_utils.study import Study, load_study
@@ -80,7 +80,7 @@ class Inputs:
         texts = {path.name: text for path, text in self.prompts.own if self.backend.is_agent}
         used = [code for code in self.tool_files if self.sends_text and condition.offers(code.name)]
         texts |= {code.label: code.text for code in [*used, *filter(None, [self.backend.code])]}
-        return {OWN + name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
+        return {OWN + name: text_digest(text) for name, text in texts.items()}
 
     def condition(self, name: str | None = None) -> Condition:
         """A condition by name, or the `condition` parameter's, with the switches that the parameters set."""

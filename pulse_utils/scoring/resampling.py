@@ -86,15 +86,11 @@ def _warn_of_little_overlap(pair: pd.DataFrame, system: str, against: str) -> No
     n, n_against = ((surveys["system"] == name).sum() for name in (system, against))
     answered = pair.loc[pair["status"] == "ok", surveys.columns].drop_duplicates()
     n_shared = answered.duplicated(UNITS["entry"]).sum()
-    if n_shared == 0 or n_shared < max(n, n_against) / 2:
-        warn(
-            f"{system} has {n:,} surveys and {against} has {n_against:,}, but both answered "
-            + (
-                f"only {n_shared:,}. The contrast speaks for those alone."
-                if n_shared
-                else "none. There is no contrast."
-            )
-        )
+    lead = f"{system} has {n:,} surveys and {against} has {n_against:,}, but both answered"
+    if n_shared == 0:
+        warn(f"{lead} none. There is no contrast.")
+    elif n_shared < max(n, n_against) / 2:
+        warn(f"{lead} only {n_shared:,}. The contrast speaks for those alone.")
 
 
 def _percentiles(values: Floats) -> tuple[float, float]:

@@ -25,9 +25,8 @@ from pulse_utils.agent.conditions import CONTROLLING, DEFINING, SWITCHES, choose
 from pulse_utils.errors import RESUMES, PulseError, warn
 from pulse_utils.files import replace_file
 from pulse_utils.notebook import banner
-from pulse_utils.notebook.parameters import PARAMETERS
 from pulse_utils.project import project_files
-from pulse_utils.provenance import file_digest, note_written, written_in
+from pulse_utils.provenance import PARAMETERS, file_digest, note_written, written_in
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.arm import Arm
 from pulse_utils.runs.settings import FOR_ONE_RUN, AnalysisSettings, check_file_is_obeyed, parse_settings, say_unused

@@ -1,6 +1,5 @@
 """The prompts, as templates. Whatever a participant or a model wrote goes in through `quote`."""
 
-import hashlib
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined, meta, nodes
 
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.own_code import blaming
+from pulse_utils.provenance import text_digest
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.reading import read_text
 from pulse_utils.tools.wording import quote
@@ -76,9 +76,9 @@ def _environment(own: tuple[tuple[Path, str], ...]) -> Environment:
 def is_built_in(name: str, sha256: str) -> bool:
     """Whether a user's template is an unedited copy."""
     path = FOLDER / name
-    return path.is_file() and hashlib.sha256(path.read_text("utf-8").encode()).hexdigest() == sha256
+    return path.is_file() and text_digest(path.read_text("utf-8")) == sha256
 
 
 def templates_digest() -> str:
     texts = [path.read_text("utf-8") for path in sorted(FOLDER.glob("*.jinja"))]
-    return hashlib.sha256("\0".join(texts).encode()).hexdigest()
+    return text_digest("\0".join(texts))
