@@ -4,6 +4,8 @@ import io
 import json
 import sys
 import warnings
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -45,25 +47,30 @@ def main() -> None:
     """Predict affect and receptivity from phone sensing and diaries."""
 
 
-FILES = click.option(
-    "-f", "files", multiple=True, type=Path, metavar="PARAMS.yaml", help="Parameters. Later files win."
-)
-PAIRS = click.option(
-    "-p", "pairs", multiple=True, nargs=2, metavar="NAME VALUE", help="A parameter. It wins over files."
-)
+def with_parameters(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command -f and -p, which it gets together as `parameters`."""
+
+    @click.option("-f", "files", multiple=True, type=Path, metavar="PARAMS.yaml", help="Parameters. Later files win.")
+    @click.option("-p", "pairs", multiple=True, nargs=2, metavar="NAME VALUE", help="A parameter. It wins over files.")
+    @wraps(command)
+    def gathered(files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...], **others: Any) -> None:
+        from pulse_utils.runs.settings import gather_parameters
+
+        command(parameters=gather_parameters(list(files), list(pairs)), **others)
+
+    return gathered
+
+
 WHO = click.option("--participant", required=True, metavar="ID")
 WHEN = click.option("--at", required=True, metavar="TIME", help="ISO 8601. Without an offset, in the person's zone.")
 
 
 @main.command()
-@FILES
-@PAIRS
-def run(files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
+@with_parameters
+def run(parameters: dict) -> None:
     """Run every notebook and condition, and write the supplement. Running again resumes."""
-    from pulse_utils.runs.settings import gather_parameters
     from pulse_utils.supplement import run_notebooks
 
-    parameters = gather_parameters(list(files), list(pairs))
     output_dir = run_notebooks(parameters)
     if parameters.get("dry_run"):
         click.echo(f"Nothing was sent. The requests are in {output_dir}, and the estimates in its index.html.")
@@ -101,22 +108,12 @@ def import_(kind: str, source: Path, study: Path, mapping: Path | None, workers:
 @WHEN
 @click.option("--diary", metavar="TEXT", help="What they write now. Without it, the prediction goes by sensing alone.")
 @click.option("--run", type=Path, metavar="FOLDER", help="A run whose memory to use, as it stood at that moment.")
-@FILES
-@PAIRS
-def predict(
-    study: str,
-    participant: str,
-    at: str,
-    diary: str | None,
-    run: Path | None,
-    files: tuple[Path, ...],
-    pairs: tuple[tuple[str, str], ...],
-) -> None:
+@with_parameters
+def predict(study: str, participant: str, at: str, diary: str | None, run: Path | None, parameters: dict) -> None:
     """Predict for one participant at any moment, and advise to act or to wait. It prints JSON."""
     from pulse_utils import runs
-    from pulse_utils.runs.settings import gather_parameters
 
-    parameters = gather_parameters(list(files), list(pairs)) | {"study": study}
+    parameters |= {"study": study}
     found = runs.predict(participant=participant, at=at, diary=diary, run=run, progress=True, **parameters)
     click.echo(json.dumps(found.model_dump(mode="json"), indent=2))  # in ASCII, so that any console keeps it valid
 
@@ -125,17 +122,15 @@ def predict(
 @click.argument("study")
 @WHO
 @WHEN
-@FILES
-@PAIRS
-def serve(study: str, participant: str, at: str, files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
+@with_parameters
+def serve(study: str, participant: str, at: str, parameters: dict) -> None:
     """Serve the eight tools over stdio, for one participant as of one moment. Peers are everyone else."""
     import anyio
 
     from pulse_utils.runs.moment import toolbox_to_serve
-    from pulse_utils.runs.settings import gather_parameters
     from pulse_utils.tools.server import serve_stdio
 
-    anyio.run(serve_stdio, toolbox_to_serve(study, participant, at, gather_parameters(list(files), list(pairs))))
+    anyio.run(serve_stdio, toolbox_to_serve(study, participant, at, parameters))
 
 
 @main.command()
@@ -143,14 +138,12 @@ def serve(study: str, participant: str, at: str, files: tuple[Path, ...], pairs:
 @click.option(
     "--surveys", default=20, type=click.IntRange(1), help="How many to test the future at.", show_default=True
 )
-@FILES
-@PAIRS
-def check(study: str, surveys: int, files: tuple[Path, ...], pairs: tuple[tuple[str, str], ...]) -> None:
+@with_parameters
+def check(study: str, surveys: int, parameters: dict) -> None:
     """Validate STUDY, check its clocks, and test that no model can see its future."""
     from pulse_utils.ethics import check_study
-    from pulse_utils.runs.settings import gather_parameters
 
-    parameters: dict[str, Any] = gather_parameters(list(files), list(pairs)) | {"study": study}
+    parameters |= {"study": study}
     checked = check_study(n_surveys=surveys, **parameters)
     click.echo(checked.text)
     raise SystemExit(0 if checked.passed else 1)

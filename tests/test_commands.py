@@ -57,10 +57,11 @@ def shown(path):
     return " ".join(str(output) for cell in cells for output in cell.get("outputs", []))
 
 
-def test_pulse_run_scores_every_condition_in_an_empty_folder(command, quickly, cohort, tmp_path):
+def test_pulse_run_scores_every_condition_in_an_empty_folder(quickly, cohort, tmp_path, monkeypatch):
+    notebooks.with_few_kernels(monkeypatch, "03_agent_runs_auto_multi")  # nbval gives every notebook one.
     save_study(changed(cohort, sensing={"screen": cohort.sensing["screen"]}), tmp_path / "small")
-    done = command("pulse run -f params/models/offline.yaml -p study small -p output_dir out -p max_surveys 4")
-    assert done.returncode == 0, done.stderr
+    done = quickly("pulse run -f params/models/offline.yaml -p study small -p output_dir out -p max_surveys 4")
+    assert done.exit_code == 0, done.stderr
     assert "auto_multi: 100%" in done.stderr
     board = pd.read_csv(tmp_path / "out/tables/scoreboard.csv")
     assert set(board.groupby("system").size()) == {16}
@@ -101,6 +102,7 @@ def test_papermill_runs_a_condition_on_a_language_model_and_the_analysis_names_t
 
 def test_a_controls_switch_is_for_its_own_run_only(quickly, monkeypatch, server, tmp_path):
     only_notebooks(monkeypatch, "03", "07")
+    notebooks.with_few_kernels(monkeypatch, "07_controls")
     common = "-f params/models/claude.yaml -p study study -p max_surveys 1"
     done = quickly(f"pulse run -f params/controls/no_memory.yaml {common} -p base_url", server.url)
     assert done.exit_code == 0, done.stderr

@@ -60,17 +60,16 @@ class Record(BaseModel):
 
 @dataclass(frozen=True)
 class Agent:
-    """A model under one condition, with one fold's peers."""
+    """One condition, with one fold's peers. Any model can drive it."""
 
     study: Study
     condition: Condition
     peers: PeerPool | None
-    model: Model
     prompts: Prompts
     max_turns: int = MAX_TURNS
     extra_tools: Sequence[Tool] = ()
 
-    async def predict(self, moment: Moment, memory: Memory, reflect: bool = True) -> Record:
+    async def predict(self, model: Model, moment: Moment, memory: Memory, reflect: bool = True) -> Record:
         began, condition, form = time.perf_counter(), self.condition, answer_form(self.study.config)
         past = Past(self.study, moment.participant, moment.at, condition.access)
         toolbox = condition.toolbox(past, self.peers, moment.diary, self.extra_tools)
@@ -86,14 +85,19 @@ class Agent:
             prompt = self.prompts.render("survey", briefing=briefing, investigates=len(offered) > 1 and max_turns > 1)
             for _ in range(moment.votes or int(condition.votes)):
                 conversation = Conversation(past, briefing, system, prompt, offered, max_turns)
-                outcomes.append(await investigate(self.model, conversation, tools, form, self.prompts))
+                outcomes.append(await investigate(model, conversation, tools, form, self.prompts))
                 steps += conversation.steps
         answers = [answer for _, answer in outcomes if answer]
         answer = vote(answers) if answers else None
 
         reflection = None
         if answer and reflect and condition.memory and condition.moments == "answered":
-            reflection = await self._reflect(moment, briefing, answer, memory)
+            # Just after the survey, the model learns one bit of the truth, and writes itself a note.
+            held = feedback(Past(self.study, moment.participant, moment.at + MICROSECOND, condition.access))
+            written = await model.note(
+                self.prompts.render("reflection", briefing=briefing, answer=answer, held=held), answer
+            )
+            reflection = await remember(model, memory, written, briefing.moment, held)
         for call in (call for step in steps for call in step.calls if call.findings):
             recorded = toolbox.tools[call.tool].recorded
             call.findings = {name: value for name, value in (call.findings or {}).items() if name in recorded} or None
@@ -117,12 +121,6 @@ class Agent:
         return self.prompts.render(
             "system", condition=condition, tools=tools, peers=peers, feedback=told, max_turns=max_turns
         )
-
-    async def _reflect(self, moment: Moment, briefing: Briefing, answer: Answer, memory: Memory) -> Reflection:
-        """Just after the survey, the model learns one bit of the truth, and writes itself a note."""
-        held = feedback(Past(self.study, moment.participant, moment.at + MICROSECOND, self.condition.access))
-        prompt = self.prompts.render("reflection", briefing=briefing, answer=answer, held=held)
-        return await remember(self.model, memory, await self.model.reflect(prompt, answer), briefing.moment, held)
 
 
 def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:

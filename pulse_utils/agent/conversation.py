@@ -95,8 +95,5 @@ class Model(Protocol):
     async def reply(self, conversation: Conversation) -> Step:
         """Call tools, or submit the answer."""
 
-    async def reflect(self, prompt: str, answer: Answer) -> Step:
-        """Write a note on the answer just given."""
-
-    async def summarise(self, prompt: str) -> Step:
-        """Fold older notes into a summary."""
+    async def note(self, prompt: str, answer: Answer | None = None) -> Step:
+        """Write a note on the answer just given. Without an answer, fold older notes into a summary."""

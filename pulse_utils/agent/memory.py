@@ -72,7 +72,7 @@ async def remember(model: Model, memory: Memory, written: Step, moment: str, hel
     grown = memory.after(reflection)
     if grown.latest(LIMIT - len(grown.summary)) != grown.notes:
         older = grown.notes[: len(grown.notes) - len(grown.latest(KEPT_UNFOLDED))]
-        written = await model.summarise(memory.prompts.render("summary", summary=grown.summary, notes=older))
+        written = await model.note(memory.prompts.render("summary", summary=grown.summary, notes=older))
         reflection.usage += written.usage
         if summary := shorten(written.text.strip(), SUMMARY_LIMIT):
             reflection.summary, reflection.n_folded = summary, len(older)

@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
 from pulse_utils.agent.agent import brief
 from pulse_utils.errors import PulseError
-from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.features import clock_verdict, phone_in_use
 from pulse_utils.features.audit import SHIFTS_H
 from pulse_utils.runs.inputs import Inputs
 from pulse_utils.runs.settings import say_unused
 from pulse_utils.study import Study
 from pulse_utils.study.coverage import coverage
-from pulse_utils.study.tables import TWINS_WITHIN
+from pulse_utils.study.reading import UTC
+from pulse_utils.study.study import SURVEY
+from pulse_utils.study.tables import TWINS_WITHIN, build_study
 from pulse_utils.tools import Past, PeerPool, Toolbox, ToolError
 from pulse_utils.tools.extra import extra_tool
 from pulse_utils.tools.tool import Tool
@@ -42,11 +44,9 @@ def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0, *
     clocks_agree, clocks = clock_verdict(phone_in_use(study, SHIFTS_H))
     gaps = study.surveys.groupby("participant_id")["time"].diff()
     sample = study.surveys[~(gaps <= TWINS_WITHIN)].sample(frac=1, random_state=seed).head(n_surveys)
-    leaks = [
-        leak
-        for number, survey in enumerate(sample.itertuples())
-        for leak in _leaks(study, survey, [seed, number], extra)
-    ]
+    leaks = []
+    for number, survey in enumerate(sample.itertuples()):
+        leaks += _leaks(study, survey, [seed, number], extra)
     future = (
         f"The future is out of reach: deleting, rewriting and adding to it at {len(sample)} surveys changed nothing "
         f"that a model receives{''.join(f', nor {tool.name}' for tool in extra)}."
@@ -91,3 +91,64 @@ def _leaks(study: Study, survey: tuple, seed: list[int], extra: list[Tool]) -> l
         for way, found in versions.items()
         for name in [name for name in expected | found if expected.get(name) != found.get(name)][:1]
     ]
+
+
+WAYS = ("delete", "rewrite", "add")
+
+
+def with_another_future(
+    study: Study, participant: str, at: pd.Timestamp, way: str, rng: Generator, keep_current_survey: bool = False
+) -> Study:
+    """The study with everything of that participant's at or after `at` deleted, rewritten or added to."""
+    sensing = {}
+    for name, events in study.sensing.items():
+        first = "start" if "start" in events else "time"
+        own = events["participant_id"] == participant
+        future = own & (events.filter([first, "revealed_at"]).select_dtypes("datetimetz") >= at).any(axis="columns")
+        kept = events[~future]
+        if first == "start":
+            kept = _end_otherwise(kept, own[~future], at, study.config.all_streams[name].values, rng)
+        # Other people's rows too, so that a stream or a kind which this person never had may turn up.
+        invented = _moved_to(events.sample(min(len(events), 30), random_state=rng), participant, at, rng)
+        sensing[name] = pd.concat(
+            {"delete": [kept], "rewrite": [kept, invented], "add": [kept, events[future], invented]}[way]
+        )
+
+    surveys = study.surveys
+    future = (surveys["participant_id"] == participant) & (surveys["time"] >= at)
+    invented = _moved_to(surveys.sample(min(len(surveys), 8), random_state=rng), participant, at, rng)
+    invented["diary"] = "From the future."
+    if keep_current_survey:
+        invented.loc[invented["time"] == at, "diary"] = surveys.loc[future, "diary"].iloc[0]
+    invented = invented[: int(keep_current_survey)] if way == "delete" else invented
+    surveys = pd.concat([surveys[~future], invented, surveys[future & (way == "add")]]).drop_duplicates(SURVEY)
+    sensing = {name: events for name, events in sensing.items() if len(events)}
+    return build_study(study.config.model_dump(exclude_defaults=True), study.participants, surveys, sensing)
+
+
+def _delays(n: int, rng: Generator) -> pd.TimedeltaIndex:
+    """The first is zero, since the boundary itself is the likeliest place for a leak."""
+    minutes = rng.choice([0, 1, 30, 600, 3000], n) * rng.random(n)
+    minutes[:1] = 0
+    return pd.to_timedelta((minutes * 60).round(), unit="s")
+
+
+def _moved_to(rows: pd.DataFrame, participant: str, at: pd.Timestamp, rng: Generator) -> pd.DataFrame:
+    rows = rows.reset_index(drop=True).assign(participant_id=participant)
+    shift = at + _delays(len(rows), rng) - rows["start" if "start" in rows else "time"]
+    return rows.assign(**{name: rows[name] + shift for name in rows.select_dtypes("datetimetz")})
+
+
+def _end_otherwise(
+    episodes: pd.DataFrame, own: pd.Series, at: pd.Timestamp, amounts: tuple[str, ...], rng: Generator
+) -> pd.DataFrame:
+    """An episode under way may end at any later time, with any count, or prove invalid."""
+    episodes = episodes.copy()
+    ongoing = episodes.index[own & (episodes["retracted_at"].fillna(episodes["end"]) >= at)]
+    ends = pd.Series(at + _delays(len(ongoing), rng)[rng.permutation(len(ongoing))], ongoing).astype(UTC)
+    is_retracted = pd.Series(rng.random(len(ongoing)) < 0.4, ongoing)
+    episodes.loc[ongoing, "end"] = ends.mask(is_retracted)
+    episodes.loc[ongoing, "retracted_at"] = ends.where(is_retracted)
+    for column in amounts:
+        episodes.loc[ongoing, column] = rng.integers(1, 999, len(ongoing)).astype(float)
+    return episodes

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from pulse_utils.errors import PulseError, suggest
-from pulse_utils.importers.table.history import HISTORY
+from pulse_utils.importers.table.timing import HISTORY
 from pulse_utils.study import Study
 from pulse_utils.study.config import StateRule, StudyConfig
 from pulse_utils.study.folder import SUFFIXES, WITHDRAWN, load_tables, read_config, withdrawn_from

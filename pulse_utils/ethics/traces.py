@@ -34,6 +34,7 @@ FITS = (
     r"embeddings-[0-9a-f]{16}\.(parquet|\d+\.draft)|\.gitignore"
     r"|(.+/)?(cross_validate|fit_and_predict)/(func_code\.py|[0-9a-f]{32}/(output\.pkl|metadata\.json)[^/]*)"
 )
+NAMING_THE_STUDY = ("tables/*.csv", "dry_run/*/about.json", "notebooks/*.html")
 LARGEST_PAGE_BYTES, TEXT_SEARCHED = 200_000_000, 2_000_000
 TEXTS = (".csv", ".tsv", ".txt", ".md", ".json", ".jsonl")
 
@@ -91,10 +92,8 @@ class Search:
         for path in files:
             if path not in self.found.files and (sign := self._sign_in(path)):
                 self.found.doubtful[path] = sign
-        self.found.ours, self.found.doubtful = (
-            dict(sorted(own.items())) for own in (self.found.ours, self.found.doubtful)
-        )
-        return self.found
+        found = self.found
+        return Traces(dict(sorted(found.ours.items())), dict(sorted(found.doubtful.items())), found.files)
 
     def _look_at_run(self, run: RunWriter) -> None:
         try:
@@ -134,11 +133,7 @@ class Search:
         sources |= {found["data"] for found in findings.values() if found}
         ours = {digest[:16] for digest in self.digests}
         if not sources & ours:
-            notes = [
-                *output.glob("tables/*.csv"),
-                *output.glob("dry_run/*/about.json"),
-                *output.glob("notebooks/*.html"),
-            ]
+            notes = [path for pattern in NAMING_THE_STUDY for path in output.glob(pattern)]
             is_default = (output.parent.name, output.name) == ("outputs", folder_name(self.config.name))
             if is_default or any(map(self._sign_in, notes)):
                 there = [output / name for name in RESULTS if (output / name).exists()]
@@ -196,9 +191,8 @@ def _are_of(study: Study, rows: pd.DataFrame) -> bool:
         item = study.config.targets.get(target, target)
         if item not in study.config.items:
             return False
-        own = own.merge(
-            study.surveys[SURVEY].assign(answer=study.surveys[item], label=study.labels.get(target)), how="left"
-        )
+        answers = study.surveys[SURVEY].assign(answer=study.surveys[item], label=study.labels.get(target))
+        own = own.merge(answers, how="left")
         if own["answer"].isna().any():
             return False
         if item == target and not np.allclose(own["answer"], own["truth"]):
@@ -216,12 +210,9 @@ def _searched_files(root: Path) -> Iterator[Path]:
     if not root.is_dir():
         raise PulseError(f"{root}: this is not a folder. Name one that holds results.")
     for here, folders, files in os.walk(root.resolve()):
-        is_installed = "pyvenv.cfg" in files or "conda-meta" in folders
-        folders[:] = [
-            name
-            for name in folders
-            if not is_installed and name != "node_modules" and (name == ".ipynb_checkpoints" or name[0] != ".")
-        ]
+        if "pyvenv.cfg" in files or "conda-meta" in folders:
+            folders.clear()
+        folders[:] = [name for name in folders if not re.fullmatch(r"node_modules|\.(?!ipynb_checkpoints).*", name)]
         yield from (Path(here, name) for name in files)
 
 

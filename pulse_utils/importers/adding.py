@@ -12,8 +12,7 @@ from pulse_utils.study.config import FORMAT, parse_config
 from pulse_utils.study.folder import load_tables, read_config, table_files
 from pulse_utils.study.streams import KINDS
 from pulse_utils.study.study import SURVEY
-from pulse_utils.study.tables import build_study
-from pulse_utils.study.twins import merge_twins
+from pulse_utils.study.tables import build_study, merge_twins
 
 
 def open_folder(folder: Path) -> tuple[dict[str, Any], Study | None]:

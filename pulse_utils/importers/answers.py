@@ -11,7 +11,7 @@ from pulse_utils.importers.mapping import ItemMapping, Mapping
 from pulse_utils.importers.sensors import as_codes
 from pulse_utils.study.reading import Columns
 from pulse_utils.study.reading.columns import YES_NO
-from pulse_utils.study.twins import merge_twins
+from pulse_utils.study.tables import merge_twins
 
 
 def wanted_columns(mapping: Mapping) -> list[str]:

@@ -23,6 +23,7 @@ Part = TypeVar("Part")
 Found = TypeVar("Found")
 LARGEST_ZIP_BYTES = 500 * 10**9
 Reduce = Callable[[Columns], dict[str, pd.Series]]
+HIDDEN = (".", "~$", "__MACOSX")
 OUTSIDE = "outside the study"
 DAMAGED = "cut short or garbled"
 
@@ -69,10 +70,8 @@ class Job:
                 raise PulseError(f"{self.source}: not a readable zip. Download it again.") from None
             check_archive(self.source, root.root.infolist(), LARGEST_ZIP_BYTES)
             found = {name: root / name for name in root.root.namelist()}
-        is_hidden = {
-            name for name in found if any(part.startswith((".", "~$", "__MACOSX")) for part in Path(name).parts)
-        }
-        files = [found[name] for name in sorted(found) if name not in is_hidden and found[name].is_file()]
+        shown = [name for name in sorted(found) if not any(part.startswith(HIDDEN) for part in Path(name).parts)]
+        files = [found[name] for name in shown if found[name].is_file()]
         if empty := {str(path) for path in files if not _size(path)}:
             self.report.notes.append(f"Empty files, left out: {listed(Path(name).name for name in empty)}.")
         return [path for path in files if str(path) not in empty]

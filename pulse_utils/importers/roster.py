@@ -7,8 +7,8 @@ import pandas as pd
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.mapping import Mapping, MappingError
 from pulse_utils.importers.report import Report
-from pulse_utils.study.config import is_timezone
 from pulse_utils.study.reading import Columns, read_table
+from pulse_utils.study.tables import own_zones
 
 
 class Roster:
@@ -35,13 +35,7 @@ class Roster:
         people = table.text("participant_id", required=True)
         self._listed = set(people)
         columns = {name: table.text(name) for name in self._mapping.profile if name in table}
-        if table.has_optional("timezone"):
-            zones = columns["timezone"] = table.text("timezone")
-            table.refuse(
-                ~zones.map(lambda zone: not zone or is_timezone(zone)).astype(bool),
-                lambda row: f"timezone is {zones[row]!r}. Use an IANA name, such as America/New_York.",
-            )
-        for name, values in columns.items():
+        for name, values in (columns | {"timezone": own_zones(table)}).items():
             self.learn(table, people, name, values)
         platforms = table.choice("platform", ("android", "ios")) if table.has_optional("platform") else None
         aliases = table.text(id_column).str.split(r"[;,\s]+").explode() if id_column in table else people

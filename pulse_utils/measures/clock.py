@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -30,11 +29,6 @@ def instant(moment: datetime) -> int:
     return (moment - EPOCH) // MICROSECOND
 
 
-@lru_cache(4096)
-def _at(zone: ZoneInfo, day: date, hour: int) -> int:
-    return instant(datetime.combine(day, time(), zone) + timedelta(hours=hour))
-
-
 @dataclass(frozen=True)
 class Clock:
     """Turns instants into words that hold no calendar date. Day 1 is the day of `first`."""
@@ -47,7 +41,7 @@ class Clock:
 
     def at(self, day: date, hour: int = 0) -> int:
         """The instant of a wall-clock hour, which may be negative or past 24."""
-        return _at(self.zone, day, hour)
+        return instant(datetime.combine(day, time(), self.zone) + timedelta(hours=hour))
 
     def days_earlier(self, moment: int, days: int) -> int:
         """The same wall-clock time on an earlier day."""

@@ -56,12 +56,9 @@ def location_metrics(past: Past, fixes: Events, pieces: Pieces, windows: Windows
 def carried_minutes(fixes: Events, start: int, end: int) -> float:
     """A window's time in long gaps between two fixes in one place. They probably stayed, but nothing observed it."""
     rows = np.flatnonzero((fixes.start[1:] > fixes.end[:-1]) & (fixes.start[1:] - fixes.start[:-1] <= CARRIED_AT_MOST))
-    if not len(rows):
-        return 0
     latitude, longitude = fixes.values["latitude"], fixes.values["longitude"]
-    rows = rows[
-        haversine_km(latitude[rows], longitude[rows], latitude[rows + 1], longitude[rows + 1]) <= HOME_RADIUS_KM
-    ]
+    moved_km = haversine_km(latitude[rows], longitude[rows], latitude[rows + 1], longitude[rows + 1])
+    rows = rows[moved_km <= HOME_RADIUS_KM]
     return float((fixes.start[rows + 1].clip(start, end) - fixes.end[rows].clip(start, end)).sum() / MINUTE)
 
 

@@ -1,13 +1,17 @@
 """The metrics of each stream, and measuring them over windows. A name ends in its unit. Missing is NaN, never zero."""
 
+import math
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
+from pydantic import BaseModel
 
-from pulse_utils.measures.clock import MICROSECOND, Bools, Floats
+from pulse_utils.measures.clock import MICROSECOND, MINUTE, Bools, Floats
 from pulse_utils.measures.index import SAMPLE_STANDS, Events
-from pulse_utils.measures.location import location_metrics
+from pulse_utils.measures.location import HOME_RADIUS_KM, carried_minutes, km_from_home, location_metrics
 from pulse_utils.measures.past import Past
 from pulse_utils.measures.windows import Pieces, Windows, clip, merge
 from pulse_utils.study.streams import KINDS, Stream
@@ -50,12 +54,8 @@ def metric_names(stream: str, spec: Stream) -> list[str]:
 
 def stream_of(metric: str, streams: dict[str, Stream]) -> str | None:
     named = [name for name, spec in streams.items() if metric in metric_names(name, spec)]
-    labelled = [
-        name
-        for name, spec in streams.items()
-        if spec.label and name not in KINDS and metric.startswith(f"{name}_") and metric.endswith("_minutes")
-    ]
-    return next(iter(named + labelled), None)
+    labelled = [name for name, spec in streams.items() if spec.label and name not in KINDS]
+    return next(iter(named + [name for name in labelled if re.fullmatch(f"{name}_.*_minutes", metric)]), None)
 
 
 @dataclass(frozen=True)
@@ -130,11 +130,7 @@ class Meter:
 
     @cached_property
     def _alive(self) -> Bools:
-        alive = np.zeros(len(self.windows), bool)
-        for stream in self.past.available:
-            if not alive.all():
-                alive |= self._has_events(stream)
-        return alive
+        return np.any([self._has_events(stream) for stream in self.past.available], axis=0)
 
     def _recorded(self, stream: str) -> Bools:
         """An empty window is a zero only if the stream recorded lately and the phone was alive."""
@@ -188,3 +184,63 @@ class Meter:
 def _mean(samples: Pieces, values: Floats) -> Floats:
     known = ~np.isnan(values[samples.row])
     return samples.mean(np.where(known, values[samples.row], 0), known)
+
+
+Status = Literal["recorded", "not_recorded", "not_available"]
+TOTALS = ("_minutes", "_km", "_count", "_unlocks", "_sessions", "_episodes", "_characters")
+
+
+class Current(BaseModel):
+    """An episode under way at the survey and its minutes so far, or the latest GPS fix and its age."""
+
+    kind: str
+    minutes: float
+
+
+class StreamFinding(BaseModel):
+    """A metric that is unknown is absent, never zero."""
+
+    status: Status
+    window_minutes: float
+    metrics: dict[str, float] = {}
+    current: Current | None = None
+    carried_minutes: float | None = None  # of GPS: not observed, and in no metric
+
+    def rates(self, when: str) -> dict[str, float]:
+        """The metrics on a log-like scale, with totals as daily rates, so that windows of any length compare."""
+        days = max(self.window_minutes, 1) / (24 * 60)
+        return {
+            f"{name} {when}": math.asinh(value / days if name.endswith(TOTALS) else value)
+            for name, value in self.metrics.items()
+        }
+
+
+def finding(meter: Meter, stream: str, window: int) -> StreamFinding:
+    minutes = meter.windows.minutes.item(window)
+    if stream not in meter.past.available:
+        return StreamFinding(status="not_available", window_minutes=minutes)
+    reading = meter.read(stream)
+    if not reading.recorded[window]:
+        return StreamFinding(status="not_recorded", window_minutes=minutes)
+    metrics = {name: values[window] for name, values in reading.metrics.items() if not math.isnan(values[window])}
+    ends_now = meter.windows.end.item(window) == meter.past.now
+    current = _current(meter, stream) if ends_now else None
+    found = StreamFinding(status="recorded", window_minutes=minutes, metrics=metrics, current=current)
+    if stream == "gps" and metrics["located_minutes"] < minutes:
+        span = meter.windows.start[window], meter.windows.end[window]
+        found.carried_minutes = carried_minutes(meter.clipped(stream)[0], *span) or None
+    return found
+
+
+def _current(meter: Meter, stream: str) -> Current | None:
+    past, (events, _) = meter.past, meter.clipped(stream)
+    if stream == "gps":
+        age, away_km = past.now - events.start[-1], km_from_home(past, events)
+        if away_km is None or age > SAMPLE_STANDS:
+            return None
+        return Current(kind="at home" if away_km[-1] <= HOME_RADIUS_KM else "away from home", minutes=age / MINUTE)
+    if not events.ongoing.any():
+        return None
+    row = np.flatnonzero(events.ongoing)[-1]
+    kind = events.kinds[events.kind[row]] if past.streams[stream].label else noun(stream)
+    return Current(kind=kind, minutes=(past.now - events.start[row]) / MINUTE)

@@ -4,7 +4,7 @@ import re
 
 from pulse_utils.models.backend import OFFLINE, Backend, ModelSettings
 from pulse_utils.models.language import LanguageBackend
-from pulse_utils.models.offline import OfflineBackend
+from pulse_utils.models.offline.training import OfflineBackend
 from pulse_utils.models.predictor import PredictorBackend
 
 

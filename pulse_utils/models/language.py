@@ -41,10 +41,7 @@ class LanguageModel:
     async def reply(self, conversation: Conversation) -> Step:
         return await self.send(provider_of(self.settings).turn_request(conversation, self.settings))
 
-    async def reflect(self, prompt: str, answer: Answer) -> Step:
-        return await self.summarise(prompt)
-
-    async def summarise(self, prompt: str) -> Step:
+    async def note(self, prompt: str, answer: Answer | None = None) -> Step:
         step = await self.send(provider_of(self.settings).note_request(prompt, self.settings))
         return step.model_copy(update={"text": ""}) if step.stop in ("refusal", "rejected") else step
 
@@ -71,10 +68,7 @@ class DryRunModel:
         usage = Usage(requests=1, cache_read_tokens=cached, output_tokens=OUTPUT_TOKENS, **new)
         return Step(calls=[Call(id=f"call_{turn}", tool=tool.name, arguments=arguments)], usage=usage)
 
-    async def reflect(self, prompt: str, answer: Answer) -> Step:
-        return await self.summarise(prompt)
-
-    async def summarise(self, prompt: str) -> Step:
+    async def note(self, prompt: str, answer: Answer | None = None) -> Step:
         self.requests.append(provider_of(self.settings).note_request(prompt, self.settings))
         usage = Usage(requests=1, input_tokens=_tokens(self.requests[-1]), output_tokens=OUTPUT_TOKENS)
         return Step(text=NOTE, usage=usage)

@@ -49,10 +49,8 @@ def _is_a_phone(digits: str) -> bool:
 
 class Masker:
     def __init__(self, terms: Collection[str] = ()) -> None:
-        terms = sorted(
-            {unicodedata.normalize("NFC", term).strip() for term in terms} - {""}, key=lambda term: (-len(term), term)
-        )
-        listed = "|".join(map(_as_a_word, terms))
+        terms = {unicodedata.normalize("NFC", term).strip() for term in terms} - {""}
+        listed = "|".join(map(_as_a_word, sorted(terms, key=lambda term: (-len(term), term))))
         patterns = PATTERNS | ({"masked": listed} if terms else {})
         self._pattern = re.compile("|".join(f"(?P<{name}>{own})" for name, own in patterns.items()), re.IGNORECASE)
 
@@ -66,11 +64,8 @@ class Masker:
     def study(self, study: Study) -> Study:
         """The study with every diary masked, so that no tool can quote one as it was written."""
         diaries = study.surveys["diary"].map(self).astype("str")
-        return (
-            study
-            if diaries.equals(study.surveys["diary"])
-            else replace(study, surveys=study.surveys.assign(diary=diaries))
-        )
+        is_unchanged = diaries.equals(study.surveys["diary"])  # Then its indexes still serve.
+        return study if is_unchanged else replace(study, surveys=study.surveys.assign(diary=diaries))
 
 
 def _as_a_word(term: str) -> str:

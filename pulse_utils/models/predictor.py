@@ -102,8 +102,5 @@ class Predictor:
             numbers[name] = float(value)
         return numbers
 
-    async def reflect(self, prompt: str, answer: Answer) -> Step:
-        return Step()
-
-    async def summarise(self, prompt: str) -> Step:
+    async def note(self, prompt: str, answer: Answer | None = None) -> Step:
         return Step()

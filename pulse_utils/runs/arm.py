@@ -1,7 +1,7 @@
 """One condition of an experiment: when it predicts, what describes its run, and what is left to do."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import cached_property, reduce
@@ -20,7 +20,6 @@ from pulse_utils.errors import PulseError, warn
 from pulse_utils.models.backend import RequestSettings
 from pulse_utils.runs.folder import (
     FORMAT,
-    IMPLIED,
     METHOD,
     OF_THE_RELEASE,
     OWN,
@@ -40,6 +39,7 @@ from pulse_utils.tools.toolbox import TOOLS
 if TYPE_CHECKING:
     from pulse_utils.runs.experiment import Experiment
 
+Keep = Callable[[Record], None]
 PACKAGES = ("pulse-utils", "anthropic", "mcp", "numpy", "pandas", "scikit-learn")
 # A run that is only being read may come from an earlier release, or have been made under other limits.
 MAY_DIFFER_WHEN_READ = (*OF_THE_RELEASE, "max_turns", *RequestSettings.model_fields, *PrivacySettings.model_fields)
@@ -58,14 +58,24 @@ class Backlog:
     n_failed: int
     reusable: dict[datetime, tuple[Memory, Record]]
 
+    async def work_through(self, predict: Callable[[Moment, Memory], Awaitable[Record]], keep: Keep) -> None:
+        memory = self.memory
+        for moment in self.moments:
+            old_memory, record = self.reusable.get(moment.at, (None, None))
+            if record is None or old_memory != memory:
+                record = await predict(moment, memory)
+            keep(record)
+            memory = memory.after(record.reflection)
+
 
 class Arm:
     """`run_name` and `retry_failed` are for the arm that was asked for, and not for one that `is_followed` by it."""
 
     def __init__(self, experiment: "Experiment", condition: Condition, is_followed: bool = False) -> None:
-        self.experiment, self.condition = experiment.under(condition.name), condition
+        self.asked_of, self.experiment, self.condition = experiment, experiment.under(condition.name), condition
         self.settings, self._is_followed = self.experiment.settings, is_followed
         self.run = RunWriter(experiment.run_folder(condition.name, None if is_followed else self.settings.run_name))
+        self._labels = experiment.study.labels if condition.moments == "answered" else experiment.study.skipped_labels
         self._n_standing: dict[str, int] = {}  # in a retry, how many of a person's records stand
 
     @cached_property
@@ -119,8 +129,7 @@ class Arm:
             self.warn_if_outdated()
 
     def warn_if_outdated(self) -> None:
-        others = {*self.manifest.settings, *self.manifest.hashes, *self.run.manifest.hashes, *IMPLIED}
-        changes = self.run.manifest.differences(self.manifest, ignoring=others - set(OF_THE_RELEASE))
+        changes = [text for name, text in self.run.manifest.changes(self.manifest).items() if name in OF_THE_RELEASE]
         if changes:
             warn(
                 f"{self.run.folder.name} shows its stored results, which a new run may not repeat. Since it was made, "
@@ -138,14 +147,9 @@ class Arm:
 
     def write_table(self) -> None:
         """A peer who was once run by name keeps their records, but is no part of the split's own results."""
-        people = (
-            self._spans
-            if self.settings.participants
-            else [one for fold in self.experiment.split for one in fold.evaluated]
-        )
-        write_predictions(
-            self.run.folder, self.table(record for one in sorted(people) for record in self._records_of(one))
-        )
+        evaluated = [person for fold in self.experiment.split for person in fold.evaluated]
+        people = sorted(self._spans if self.settings.participants else evaluated)
+        write_predictions(self.run.folder, self.table(record for one in people for record in self._records_of(one)))
 
     def plan_retry(self) -> bool:
         """With `retry_failed`, say what it will cost. With memory, all that followed a failure is done again."""
@@ -186,9 +190,9 @@ class Arm:
         self.set_aside(record.participant_id)
         self.run.append(record)
 
-    def backlogs(self, followed: Run | None) -> dict[str, Backlog]:
+    def backlogs(self, followed: Run | None) -> list[Backlog]:
         """`followed` is the agent's run that a control takes its number of votes, or its memory, from."""
-        return {person: self._backlog(person, own, followed) for person, own in self.moments.groupby("participant_id")}
+        return [self._backlog(person, own, followed) for person, own in self.moments.groupby("participant_id")]
 
     def _backlog(self, person: str, rows: pd.DataFrame, followed: Run | None) -> Backlog:
         records, blank = list(self._records_of(person)), Memory(self.experiment.prompts)
@@ -215,14 +219,6 @@ class Arm:
                     "Delete their file under records/, and run again."
                 )
             yield record
-
-    @property
-    def _labels(self) -> pd.DataFrame:
-        return (
-            self.experiment.study.labels
-            if self.condition.moments == "answered"
-            else self.experiment.study.skipped_labels
-        )
 
     @cached_property
     def _spans(self) -> dict[str, slice]:

@@ -20,13 +20,14 @@ def dry_run_survey(arm: Arm, survey: pd.Series, n_earlier: int) -> tuple[Record,
     """One survey's record and requests, with as much memory as `n_earlier` surveys would leave."""
     experiment, condition, person = arm.experiment, arm.condition, survey["participant_id"]
     fold, model = next(fold for fold in experiment.folds if person in fold.evaluated), DryRunModel(arm.settings)
-    agent = experiment.agent(condition, experiment.peers(condition, fold.training), model)
+    agent = experiment.agent(condition, experiment.peers(condition, fold.training))
     note = experiment.prompts.render(
         "note", reflection=Reflection(moment="an earlier survey", feedback=None, text=NOTE)
     )
     memory = Memory(experiment.prompts, notes=Memory(notes=(note,) * n_earlier).latest(3000))
     votes = 9 if condition.votes == "agent" else None  # as many replies as the stand-in makes when it investigates
-    return run_async(agent.predict, Moment(person, survey["time"], survey["diary"], votes), memory), model.requests
+    moment = Moment(person, survey["time"], survey["diary"], votes)
+    return run_async(agent.predict, model, moment, memory), model.requests
 
 
 def write_dry_run(arm: Arm) -> pd.DataFrame:

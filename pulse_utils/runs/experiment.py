@@ -11,10 +11,10 @@ import pandas as pd
 from pulse_utils.agent import CONDITIONS, load_condition
 from pulse_utils.agent.agent import Record
 from pulse_utils.agent.conditions import SWITCHES, choose_controls, control_files
-from pulse_utils.errors import PulseError, suggest, warn
+from pulse_utils.errors import PulseError, suggest
 from pulse_utils.measures.index import has_stray_fixes
 from pulse_utils.runs.arm import Arm
-from pulse_utils.runs.dry_run import dry_run_survey, write_dry_run
+from pulse_utils.runs.dry_run import write_dry_run
 from pulse_utils.runs.folder import OWN, Run, RunWriter, made_from, predictions_table, read_baselines, write_baselines
 from pulse_utils.runs.inputs import Inputs, folder_name
 from pulse_utils.runs.replay import replay
@@ -46,49 +46,11 @@ class Experiment(Inputs):
 
     def run(self, condition: str | None = None, *, progress: bool = True) -> Run:
         """Predict every survey that has no record yet. No other method reaches a language model."""
-        return self._run(self._arm(condition), progress)
-
-    def _run(self, arm: Arm, progress: bool) -> Run:
         if self.settings.dry_run:
             raise PulseError("dry_run is set, so nothing is run. Call dry_run(), or leave the parameter out.")
         if self.only_reads and not self.backend.runs_unasked:
             raise PulseError(f"model: {self.backend.name} was only read from parameters.yaml. To run it, name it.")
-        with arm.run.locked():
-            has_retries = arm.plan_retry()
-            has_work = has_retries or not arm.is_finished()
-            followed = self._followed_by(arm, progress) if has_work and arm.condition.follows_the_agent else None
-            arm.run.begin(arm.manifest, has_work)
-            arm.warn_if_outdated()
-            try:
-                if has_work:
-                    self.check_before_running(arm)
-                    replay(arm, followed, progress)
-            finally:
-                arm.write_table()
-        return Run(arm.run.folder)
-
-    def check_before_running(self, arm: Arm) -> None:
-        """A dry run of one survey finds most mistakes in the user's own files before any money is spent."""
-        check_file_is_obeyed(arm.condition.name, arm.settings)
-        if self.prompts.own and not self.sends_text:
-            warn(f"The {self.backend.name} model reads no prompts, so yours change nothing. A language model does.")
-        if self.backend.code:
-            self.backend.code.load()
-        if (self.extra_tools or self.prompts.own) and self.backend.is_remote:
-            dry_run_survey(arm, arm.moments.iloc[len(arm.moments) // 2], n_earlier=1)
-
-    def _followed_by(self, control: Arm, progress: bool) -> Run:
-        name, switches = control.condition.twin(agentic=True), control.condition.shared_switches
-        extra = [code.name for code in self.tool_files]
-        agent = Arm(self, load_condition(name, extra_tools=extra, **switches), is_followed=True)
-        if self.backend.runs_unasked:
-            return self._run(agent, progress)
-        if not agent.is_finished():
-            raise PulseError(
-                f"{control.condition.name} follows {name}, which has not done these surveys. Run it first."
-            )
-        agent.check()
-        return agent.run
+        return replay(self._arm(condition), progress)
 
     def dry_run(self, condition: str | None = None) -> pd.DataFrame:
         """Write what a few surveys would send into `OUTPUT_DIR/dry_run`, and estimate the tokens and cost."""
@@ -107,19 +69,17 @@ class Experiment(Inputs):
         tables, manifests = [predictions_table("", [], self.study.labels)], {}
         for arm in map(self._arm, conditions):
             if self.backend.runs_unasked and not arm.is_finished():
-                self._run(arm, progress)
+                self.run(arm.condition.name, progress=progress)
             if arm.run.has_records():
                 tables.append(arm.table(arm.records()))
                 manifests[arm.run.folder.name] = arm.run.manifest
 
         # Conditions can be compared only if nothing differs between their runs but what their files set.
-        theirs = {"condition", *SWITCHES} | {
-            name for one in conditions for name in parameters_in_file(one) if name in DECIDING
-        }
+        theirs = {name for one in conditions for name in parameters_in_file(one) if name in DECIDING}
         for (first, one), (second, other) in pairwise(manifests.items()):
             unshared = {name for name in one.hashes.keys() ^ other.hashes.keys() if name.startswith(OWN)}
             unshared -= {name for name in unshared if name.endswith(".jinja") and self.backend.is_remote}
-            differences = one.differences(other, ignoring=theirs | unshared)
+            differences = one.differences(other, ignoring={"condition", *SWITCHES, *theirs, *unshared})
             if differences:
                 raise PulseError(
                     f"The runs {first} and {second} cannot be compared. From the one to the other, "
@@ -151,19 +111,13 @@ class Experiment(Inputs):
     @property
     def conditions(self) -> list[str]:
         """The paper's five. Without diaries, those that read one would repeat the others, so they must be named."""
-        if (self.study.surveys["diary"] != "").any():
-            return list(CONDITIONS)
-        return [
-            name
-            for name in CONDITIONS
-            if not load_condition(name).diary or RunWriter(self.run_folder(name)).has_records()
-        ]
+        has_diaries = (self.study.surveys["diary"] != "").any()
+        return [name for name in CONDITIONS if has_diaries or not load_condition(name).diary or self._is_begun(name)]
 
     @property
     def controls(self) -> list[str]:
         """Those that the `controls` parameter asks for, and any other that has been run with this model."""
-        begun = {name for name in control_files() if RunWriter(self.run_folder(name)).has_records()}
-        return sorted({*choose_controls(self.settings.controls), *begun})
+        return sorted({*choose_controls(self.settings.controls), *filter(self._is_begun, control_files())})
 
     @cached_property
     def surveys(self) -> pd.DataFrame:
@@ -178,6 +132,9 @@ class Experiment(Inputs):
     def run_folder(self, condition: str, run_name: str | None = None) -> Path:
         repeat = f"-repeat_{self.settings.repeat}" if self.settings.repeat > 1 else ""
         return self.output_dir / "runs" / (run_name or folder_name(f"{condition}-{self.backend.short_name}{repeat}"))
+
+    def _is_begun(self, condition: str) -> bool:
+        return RunWriter(self.run_folder(condition)).has_records()
 
     def _arm(self, condition: str | None) -> Arm:
         return Arm(self, self.condition(condition))

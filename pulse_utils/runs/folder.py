@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
@@ -69,15 +69,19 @@ class Manifest(BaseModel):
         """At the prices that the run began with, or None without them. `tokens` has the fields of a `Usage`."""
         return BudgetSettings(**self.prices).cost_usd(Usage.model_validate(dict(tokens)))
 
-    def differences(self, wanted: "Manifest", ignoring: Collection[str] = ()) -> list[str]:
-        own = IMPLIED | self.settings
-        changed = [
-            f"{name} was {own.get(name)} and is now {value}"
-            for name, value in (IMPLIED | wanted.settings).items()
-            if name not in ignoring and own.get(name) != value
-        ]
+    def changes(self, wanted: "Manifest") -> dict[str, str]:
+        """Each setting or hash that differs, with that in words."""
+        own, theirs = IMPLIED | self.settings, IMPLIED | wanted.settings
+        found = {
+            name: f"{name} was {own.get(name)} and is now {theirs[name]}"
+            for name in theirs
+            if own.get(name) != theirs[name]
+        }
         hashes = [name for name in wanted.hashes | self.hashes if self.hashes.get(name) != wanted.hashes.get(name)]
-        return changed + [f"the {name} changed" for name in hashes if name not in ignoring]
+        return found | {name: f"the {name} changed" for name in hashes}
+
+    def differences(self, wanted: "Manifest", ignoring: Collection[str] = ()) -> list[str]:
+        return [text for name, text in self.changes(wanted).items() if name not in ignoring]
 
     def differs_from(self, other: "Manifest") -> list[str]:
         """In few words, for a table. A setting that only one kind of model has is no difference of its own."""
@@ -263,27 +267,20 @@ def predictions_table(system: str, records: Iterable[Record], labels: pd.DataFra
 
 def write_predictions(folder: Path, table: pd.DataFrame) -> None:
     iso = {time: time.isoformat().replace("+00:00", "Z") for time in table["time"].unique()}
-    table = table.assign(time=table["time"].map(iso), **{name: _each(table[name], no_formula) for name in USERS_TEXT})
+    texts = {name: table[name].astype("category").map(no_formula) for name in USERS_TEXT}
+    table = table.assign(time=table["time"].map(iso), **texts)
     replace_file(folder / "predictions.csv", table.to_csv(index=False, float_format="%.12g", lineterminator="\n"))
 
 
 def read_predictions(folder: Path) -> pd.DataFrame:
     empty = dict.fromkeys(NUMBERS, "")
     table = pd.read_csv(folder / "predictions.csv", dtype=CSV_TYPES, keep_default_na=False, na_values=empty)
-    table = table.assign(**{name: _each(table[name], _as_written) for name in USERS_TEXT})
+    table = table.assign(**{name: table[name].str.replace(f"^'({FORMULA})", r"\1", regex=True) for name in USERS_TEXT})
     return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True).astype(UTC))
 
 
 def no_formula(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
-
-
-def _as_written(text: str) -> str:
-    return text[1:] if re.match(f"'{FORMULA}", text) else text
-
-
-def _each(column: pd.Series, change: Callable[[str], object]) -> pd.Series:
-    return column.map({text: change(text) for text in column.unique()}).astype("str")
 
 
 def write_baselines(folder: Path, predictions: pd.DataFrame, made_from: dict[str, str]) -> None:

@@ -21,7 +21,7 @@ from pulse_utils.own_code import OwnCode
 from pulse_utils.project import project_root
 from pulse_utils.provenance import text_digest
 from pulse_utils.runs.folder import METHOD, OWN
-from pulse_utils.runs.settings import parse_settings, settings_under
+from pulse_utils.runs.settings import parameters_in_file, parse_settings, settings_under
 from pulse_utils.study import Study, load_study
 from pulse_utils.study.items import OPPORTUNITY
 from pulse_utils.study.synthetic import SIZES
@@ -49,6 +49,7 @@ class Inputs:
         self.backend, self.workers = backend_for(settings), Workers(settings.workers, settings.scheduler)
         self.prompts = Prompts(study.config, settings.prompts)
         self.tool_files = [OwnCode("extra_tools", given) for given in settings.extra_tools or ()]
+        self.tool_names = [code.name for code in self.tool_files]
         # A model on this machine is sent nothing, and reads no text.
         self.sends_text = self.backend.is_remote or settings.dry_run
 
@@ -84,18 +85,15 @@ class Inputs:
 
     def condition(self, name: str | None = None) -> Condition:
         """A condition by name, or the `condition` parameter's, with the switches that the parameters set."""
-        switches, extra = self.settings.model_dump(include=set(SWITCHES)), [code.name for code in self.tool_files]
-        condition = load_condition(name or self.settings.condition, extra_tools=extra, **switches)
+        switches = self.settings.model_dump(include=set(SWITCHES))
+        condition = load_condition(name or self.settings.condition, extra_tools=self.tool_names, **switches)
         Access(streams=condition.streams).visible_streams(self.study.config)  # Raises for an unknown stream.
         return condition
 
     def under(self, condition: str) -> Self:
         """With the settings that a condition's file gives its own run."""
-        settings = settings_under(condition, self.settings)
-        if settings is self.settings:
-            return self
-        own = copy(self)
-        own.settings = settings
+        own = copy(self) if parameters_in_file(condition) else self
+        own.settings = settings_under(condition, self.settings)
         return own
 
     def peers(self, condition: Condition, people: Collection[str]) -> PeerPool:
@@ -103,15 +101,14 @@ class Inputs:
 
     def fit(self, condition: Condition, peers: PeerPool, progress: bool) -> Model:
         cache = self.output_dir / "cache" / f"findings-{METHOD}-{self.study.digest[:16]}"
-        return self.backend.fit(
-            Training(self.shown, condition, peers, self.settings.seed, cache, self.workers, progress)
-        )
+        training = Training(self.shown, condition, peers, self.settings.seed, cache, self.workers, progress)
+        return self.backend.fit(training)
 
-    def agent(self, condition: Condition, peers: PeerPool, model: Model) -> Agent:
+    def agent(self, condition: Condition, peers: PeerPool) -> Agent:
         if not self.backend.is_agent and not self.sends_text:
             condition = condition.model_copy(update={"tools": (), "memory": False, "peers": False})
         searched = peers if condition.peers else None
-        return Agent(self.shown, condition, searched, model, self.prompts, self.settings.max_turns, self.extra_tools)
+        return Agent(self.shown, condition, searched, self.prompts, self.settings.max_turns, self.extra_tools)
 
 
 def folder_name(text: str) -> str:

@@ -12,7 +12,7 @@ from pulse_utils.agent import CONDITIONS, Condition, load_condition
 from pulse_utils.agent.agent import Moment, Record
 from pulse_utils.agent.answer import Answer
 from pulse_utils.agent.conditions import SWITCHES, condition_files
-from pulse_utils.agent.conversation import Model, Usage
+from pulse_utils.agent.conversation import Usage
 from pulse_utils.agent.loop import Status
 from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError
@@ -99,9 +99,7 @@ def predict(
     earlier = [record for record in lender.records(participant) if record.time < moment.at] if lender else []
     memory = memory_at(moment.at, earlier, Memory(inputs.prompts))
     peers = inputs.peers(condition, _peers(inputs.study, participant, settings, lender))
-
-    async def ask(model: Model) -> Record:
-        return await inputs.agent(condition, peers, model).predict(moment, memory, reflect=False)
+    ask = partial(inputs.agent(condition, peers).predict, moment=moment, memory=memory, reflect=False)
 
     async def ask_a_server() -> Record:
         budget = Budget(settings, Usage(), when_spent="There is no prediction. Raise it, and ask again.")
@@ -141,7 +139,7 @@ def toolbox_to_serve(study: str, participant: str, at: str, parameters: dict[str
     say_unused("pulse serve", settings, (*USED_BY_BOTH, *SERVED_SWITCHES, "min_surveys"))
     named = load_condition(settings.condition) if settings.condition in condition_files() else inputs.condition()
     condition = named.model_copy(update=settings.model_dump(include=SERVED_SWITCHES, exclude_none=True))
-    condition = condition.resolved([tool.name for tool in inputs.extra_tools])
+    condition = condition.resolved(inputs.tool_names)
     min_surveys = settings.min_surveys if "min_surveys" in settings.model_fields_set else 1
     peers = inputs.peers(condition, set(eligible_participants(inputs.study, min_surveys)) - {participant})
     return condition.toolbox(Past(inputs.shown, participant, at, condition.access), peers, "", inputs.extra_tools)
@@ -160,9 +158,7 @@ def _condition(inputs: Inputs, run: Run | None, diary: str) -> Condition:
     settings = inputs.settings
     switches = settings.model_dump(include=set(SWITCHES), exclude_none=True)
     if run and "condition" not in settings.model_fields_set:
-        condition = run.manifest.condition.model_copy(update=switches).resolved(
-            [code.name for code in inputs.tool_files]
-        )
+        condition = run.manifest.condition.model_copy(update=switches).resolved(inputs.tool_names)
     else:
         condition = inputs.condition()
     if diary and not condition.diary and (not run or {"condition", "diary"} & settings.model_fields_set):

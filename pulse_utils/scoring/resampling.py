@@ -129,13 +129,9 @@ def _counts(predictions: pd.DataFrame, systems: list[str], targets: list[str], u
     scored = cells.any(axis="columns").to_numpy()
     rows = predictions[scored]
     units = rows.groupby(unit)
-    places = (
-        units.ngroup(),
-        pd.Index(systems).get_indexer(rows["system"]),
-        pd.Index(targets).get_indexer(rows["target"]),
-    )
+    system, target = pd.Index(systems).get_indexer(rows["system"]), pd.Index(targets).get_indexer(rows["target"])
     counts = np.zeros((units.ngroups, len(systems), len(targets), 4))
-    np.add.at(counts, places, cells.to_numpy(float)[scored])
+    np.add.at(counts, (units.ngroup(), system, target), cells.to_numpy(float)[scored])
     return counts
 
 
@@ -159,10 +155,8 @@ def _resampled_sums(parts: Floats, n_resamples: int, seed: int) -> Floats:
     n, rng = len(parts), np.random.default_rng(seed)
     sums = np.zeros((n_resamples, *parts.shape[1:]))
     step = max(1, DRAWS_AT_ONCE // max(n, 1))
-    times_drawn = np.empty((step, n))
     for first in range(0, n_resamples if n else 0, step):
         size = min(step, n_resamples - first)
-        for row, draw in enumerate(rng.integers(n, size=(size, n))):
-            times_drawn[row] = np.bincount(draw, minlength=n)
-        sums[first : first + size] = np.tensordot(times_drawn[:size], parts, axes=1)
+        times_drawn = np.array([np.bincount(draw, minlength=n) for draw in rng.integers(n, size=(size, n))], float)
+        sums[first : first + size] = np.tensordot(times_drawn, parts, axes=1)
     return sums

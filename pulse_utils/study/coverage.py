@@ -39,10 +39,9 @@ def _slips(study: Study) -> list[str]:
     ids, times = study.participants["participant_id"], study.surveys.groupby("participant_id")["time"]
     nearest = pd.concat([times.diff(), -times.diff(-1)], axis="columns").min(axis="columns")
     strays = study.surveys["participant_id"][nearest > ALONE_FOR]
+    alike = ids[ids.str.lower().duplicated(keep=False)]
     suspects = {
-        "Ids that differ only in letter case, and count as different people": ids[
-            ids.str.lower().duplicated(keep=False)
-        ],
+        "Ids that differ only in letter case, and count as different people": alike,
         f"Ids with a survey over {ALONE_FOR.days} days from their others, whose year may be mistyped": strays,
     }
     return [f"{slip}: {listed(set(own))}." for slip, own in suspects.items() if len(own)]

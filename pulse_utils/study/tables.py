@@ -10,7 +10,6 @@ from pulse_utils.study.config import StudyConfig, is_timezone, parse_config
 from pulse_utils.study.reading import UTC, Columns, column_name
 from pulse_utils.study.streams import BUILT_IN, KINDS, Stream
 from pulse_utils.study.study import Study
-from pulse_utils.study.twins import merge_twins
 
 TWINS_WITHIN = pd.Timedelta(minutes=1)  # as far as saving a file can move a time
 RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "lux": (0, np.inf), "characters": (0, np.inf)}
@@ -45,12 +44,9 @@ def build_study(
     def numbered(place: str, frame: pd.DataFrame) -> Columns:
         return Columns(place, frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
 
-    return check_study(
-        parse_config(settings),
-        numbered("participants", participants),
-        numbered("surveys", surveys),
-        {name: numbered(f"sensing/{name}", frame) for name, frame in sensing.items()},
-    )
+    streams = {name: numbered(f"sensing/{name}", frame) for name, frame in sensing.items()}
+    people = numbered("participants", participants)
+    return check_study(parse_config(settings), people, numbered("surveys", surveys), streams)
 
 
 def zones_of(participants: Columns, config: StudyConfig) -> pd.Series:
@@ -75,13 +71,9 @@ def _participants(table: Columns, config: StudyConfig) -> pd.DataFrame:
     ids = people["participant_id"] = table.text("participant_id", required=True)
     table.refuse(ids.duplicated(), lambda row: f"participant {ids[row]} is listed twice. Keep one row.")
     people["platform"] = table.choice("platform", ("android", "ios")) if table.has_optional("platform") else ""
-    own_zones = table.text("timezone") if table.has_optional("timezone") else pd.Series("", ids.index, dtype="str")
-    zones = people["timezone"] = own_zones.replace("", config.timezone or "")
-    table.refuse(zones == "", lambda _: "this participant has no time zone. Set `timezone` here or in study.yaml.")
-    table.refuse(
-        ~zones.map(is_timezone).astype(bool),
-        lambda row: f"timezone is {zones[row]!r}. Use an IANA name, such as America/New_York.",
-    )
+    people["timezone"] = own_zones(table).replace("", config.timezone or "")
+    has_none = people["timezone"] == ""
+    table.refuse(has_none, lambda _: "this participant has no time zone. Set `timezone` here or in study.yaml.")
     for column in config.profile:
         if column_name(column) not in people:
             raise PulseError(
@@ -89,6 +81,13 @@ def _participants(table: Columns, config: StudyConfig) -> pd.DataFrame:
                 f"{suggest(column, people.columns)}"
             )
     return people.sort_values("participant_id", ignore_index=True)
+
+
+def own_zones(table: Columns) -> pd.Series:
+    zones = table.text("timezone") if table.has_optional("timezone") else pd.Series("", table.frame.index, dtype="str")
+    is_unknown = (zones != "") & ~zones.map(is_timezone).astype(bool)
+    table.refuse(is_unknown, lambda row: f"timezone is {zones[row]!r}. Use an IANA name, such as America/New_York.")
+    return zones
 
 
 def _owners(table: Columns, zones: pd.Series) -> tuple[pd.Series, pd.Series]:
@@ -160,10 +159,37 @@ def _episodes(table: Columns, name: str, stream: Stream, events: pd.DataFrame, z
         events[label] = table.choice(label, KINDS[name], required=True) if name in KINDS else table.text(label)
     # One episode logged twice stays once, with its later end. Ends order nothing else: they may lie in the future.
     identity = ["participant_id", "start", *labels]
-    events = (
-        events.assign(_until=retracted.fillna(end))
-        .drop(table.left_out)
-        .sort_values([*identity, "_until", *stream.values])
+    events = events.assign(_until=retracted.fillna(end)).drop(table.left_out)
+    events = events.sort_values([*identity, "_until", *stream.values]).drop_duplicates(
+        identity, keep="last", ignore_index=True
     )
-    events = events.drop_duplicates(identity, keep="last", ignore_index=True)
     return events[["participant_id", "start", "end", *labels, *stream.values, "retracted_at", *late]]
+
+
+def merge_twins(surveys: pd.DataFrame, answers: list[str], within: pd.Timedelta) -> pd.DataFrame:
+    """Sorted by person and time. A row joins one `within` so long before it, unless they answer something differently.
+
+    Left as two, the second would be predicted with its own answers as history. A survey keeps its first row's time.
+    """
+    # The rows of one moment go together first, or one of them might join the survey before.
+    surveys = merge_twins(surveys, answers, pd.Timedelta(0)) if within else surveys
+    surveys = surveys.sort_values(["participant_id", "time"], kind="stable")
+    is_close = surveys.groupby("participant_id")["time"].diff() <= within
+    if not is_close.any():
+        return surveys
+    given = surveys[answers].to_numpy(object, copy=True)
+    is_empty = pd.isna(given) | (given == "")
+    times, kept = surveys["time"].tolist(), np.ones(len(surveys), bool)
+    earlier: list[int] = []
+    for row in np.flatnonzero(is_close).tolist():
+        earlier = [one for one in earlier if times[row] - times[one] <= within] if is_close.iloc[row - 1] else [row - 1]
+        for first in reversed(earlier):
+            if (is_empty[first] | is_empty[row] | (given[first] == given[row])).all():
+                given[first] = np.where(is_empty[first], given[row], given[first])
+                is_empty[first] &= is_empty[row]
+                kept[row] = False
+                break
+        else:
+            earlier.append(row)
+    merged = pd.DataFrame(given, surveys.index, answers).astype(surveys[answers].dtypes)
+    return surveys.assign(**{name: merged[name] for name in answers})[kept]

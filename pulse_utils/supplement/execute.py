@@ -29,6 +29,7 @@ from pulse_utils.project import project_files
 from pulse_utils.provenance import PARAMETERS, file_digest, note_written, written_in
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.arm import Arm
+from pulse_utils.runs.replay import check_before_running
 from pulse_utils.runs.settings import FOR_ONE_RUN, AnalysisSettings, check_file_is_obeyed, parse_settings, say_unused
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.study.synthetic import SIZES
@@ -104,7 +105,7 @@ def _checked(parameters: dict[str, Any]) -> tuple[Path, str, str, list[str]]:
         if not experiment.settings.dry_run:
             arm.check()
         if not arm.is_finished():
-            experiment.check_before_running(arm)
+            check_before_running(arm)
     for control in choose_controls(experiment.settings.controls) if experiment.backend.runs_unasked else ():
         check_file_is_obeyed(control, experiment.under(control).settings)
     return experiment.output_dir, experiment.study.digest, str(banner(experiment).data), conditions

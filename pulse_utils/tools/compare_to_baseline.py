@@ -9,21 +9,13 @@ from pydantic import BaseModel, Field
 from pulse_utils.errors import suggest
 from pulse_utils.measures.clock import Floats
 from pulse_utils.measures.fingerprints import NO_SPREAD
-from pulse_utils.measures.meter import LAST_NIGHT, metric_names, stream_of
+from pulse_utils.measures.meter import LAST_NIGHT, finding, metric_names, stream_of
 from pulse_utils.measures.nights import night_before
 from pulse_utils.measures.norms import MIN_EARLIER_DAYS, comparable
 from pulse_utils.measures.past import Access, Past
-from pulse_utils.measures.readings import finding
 from pulse_utils.study.streams import KINDS
 from pulse_utils.tools.tool import Arguments, Evidence, Probe, Result, Scope, Streams, Tool, ToolError
-from pulse_utils.tools.wording import (
-    counted,
-    describe,
-    describe_night,
-    measurement,
-    not_available,
-    number,
-)
+from pulse_utils.tools.wording import counted, describe, describe_night, measurement, not_available, number
 
 Verdict = Literal["compared", "not_available", "not_recorded", "incomplete", "short_history", "no_spread"]
 

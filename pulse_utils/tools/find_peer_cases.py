@@ -1,22 +1,17 @@
 """Other people's moments that resemble this one, and how those people answered."""
 
 from typing import Annotated, Any, Literal
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from pulse_utils.measures.clock import WEEKDAYS, Clock
+from pulse_utils.measures.clock import WEEKDAYS
 from pulse_utils.measures.fingerprints import CLOCK_FEATURES, survey_fingerprints
 from pulse_utils.measures.past import Access, Past
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.tools.peers import PeerPool
 from pulse_utils.tools.tool import Arguments, Evidence, Probe, Result, Scope, Streams, Tool, ToolError
-from pulse_utils.tools.wording import (
-    DIARY_SHOWN,
-    counted,
-    quote,
-)
+from pulse_utils.tools.wording import DIARY_SHOWN, counted, quote
 
 SearchMode = Literal["text", "sensing"]
 STANDS_OUT_Z, STANDS_OUT_SHOWN = 1, 4
@@ -93,16 +88,9 @@ def _gather(peers: PeerPool, matches: dict[int, float], mode: SearchMode) -> Pee
     cases, people = [], set()
     for row, similarity in matches.items():
         participant, moment, diary, outcomes = peers.case(row)
-        clock = Clock(ZoneInfo(peers.timezone(participant)), moment)
-        when = f"{WEEKDAYS[clock.local(moment).weekday()][:3]} {clock.hhmm(moment)}"
-        cases.append(
-            PeerCase(
-                similarity=similarity,
-                when=when,
-                diary=diary if mode == "text" and peers.quoted else None,
-                outcomes=outcomes,
-            )
-        )
+        when = f"{WEEKDAYS[moment.weekday()][:3]} {moment:%H:%M}"
+        shown = diary if mode == "text" and peers.quoted else None
+        cases.append(PeerCase(similarity=similarity, when=when, diary=shown, outcomes=outcomes))
         people.add(participant)
     answers = {name: [case.outcomes[name] for case in cases if name in case.outcomes] for name in peers.base_rates}
     summary = {name: Outcome(n=len(own), mean=sum(own) / len(own)) for name, own in answers.items() if own}

@@ -11,13 +11,7 @@ from pulse_utils.measures.fingerprints import Reference, best, fingerprints
 from pulse_utils.measures.history import focus_items
 from pulse_utils.measures.past import Access, Past
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Streams, Tool
-from pulse_utils.tools.wording import (
-    DIARY_SHOWN,
-    WITHHELD,
-    capital,
-    counted,
-    quote,
-)
+from pulse_utils.tools.wording import DIARY_SHOWN, WITHHELD, capital, counted, quote
 
 
 class Felt(BaseModel):

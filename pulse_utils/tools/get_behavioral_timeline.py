@@ -6,20 +6,12 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from pulse_utils.measures.meter import Meter
+from pulse_utils.measures.meter import Meter, StreamFinding, finding
 from pulse_utils.measures.past import Past
-from pulse_utils.measures.readings import StreamFinding, finding
 from pulse_utils.measures.windows import Windows
 from pulse_utils.tools.get_daily_summary import DaysAgo
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Tool
-from pulse_utils.tools.wording import (
-    NO_SENSING,
-    absent_streams,
-    day_heading,
-    describe,
-    title,
-    too_early,
-)
+from pulse_utils.tools.wording import NO_SENSING, absent_streams, day_heading, describe, title, too_early
 
 
 class Segment(BaseModel):

@@ -5,10 +5,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from pulse_utils.measures.meter import Meter
+from pulse_utils.measures.meter import Meter, StreamFinding, finding
 from pulse_utils.measures.nights import Night, night_before
 from pulse_utils.measures.past import Past
-from pulse_utils.measures.readings import StreamFinding, finding
 from pulse_utils.measures.windows import Windows
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Tool
 from pulse_utils.tools.wording import (

@@ -8,11 +8,7 @@ from pydantic import BaseModel, Field
 from pulse_utils.measures.clock import DAY, HOUR, PARTS_OF_DAY
 from pulse_utils.measures.history import ItemHistory, Lean, Tally, focus_items, item_history, leans, relevance
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Tool
-from pulse_utils.tools.wording import (
-    WITHHELD,
-    counted,
-    duration,
-)
+from pulse_utils.tools.wording import WITHHELD, counted, duration
 
 
 class History(BaseModel):

@@ -10,9 +10,8 @@ from pulse_utils.measures.clock import MINUTE, Ints
 from pulse_utils.measures.geo import haversine_km
 from pulse_utils.measures.index import SAMPLE_STANDS, Events
 from pulse_utils.measures.location import HOME_RADIUS_KM, km_from_home
-from pulse_utils.measures.meter import Meter, noun
+from pulse_utils.measures.meter import Meter, Status, finding, noun
 from pulse_utils.measures.past import Access, Past
-from pulse_utils.measures.readings import Status, finding
 from pulse_utils.measures.windows import Windows
 from pulse_utils.study.streams import KINDS
 from pulse_utils.tools.query_sensing import (
@@ -24,15 +23,7 @@ from pulse_utils.tools.query_sensing import (
     window_label,
 )
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Streams, Tool
-from pulse_utils.tools.wording import (
-    counted,
-    describe,
-    duration,
-    measurement,
-    number,
-    quote,
-    title,
-)
+from pulse_utils.tools.wording import counted, describe, duration, measurement, number, quote, title
 
 
 class Event(BaseModel):

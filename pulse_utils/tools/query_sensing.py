@@ -8,16 +8,12 @@ from pydantic import BaseModel, Field
 
 from pulse_utils.errors import suggest
 from pulse_utils.measures.clock import HOUR
-from pulse_utils.measures.meter import Meter
+from pulse_utils.measures.meter import Meter, StreamFinding, finding
 from pulse_utils.measures.past import Access, Past
-from pulse_utils.measures.readings import StreamFinding, finding
 from pulse_utils.measures.windows import Windows
 from pulse_utils.study.streams import BUILT_IN
 from pulse_utils.tools.tool import Arguments, Probe, Result, Scope, Streams, Tool, ToolError
-from pulse_utils.tools.wording import (
-    describe,
-    title,
-)
+from pulse_utils.tools.wording import describe, title
 
 HoursBefore = Annotated[float, Field(ge=1, le=48, description="the window starts this long before the survey")]
 HoursDuration = Annotated[float | None, Field(ge=1, le=24, description="its length; by default up to the survey")]

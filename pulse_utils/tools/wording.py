@@ -5,10 +5,9 @@ import re
 from datetime import date
 
 from pulse_utils.measures.clock import HOUR, MICROSECOND, MINUTE
-from pulse_utils.measures.meter import metric_names, noun
+from pulse_utils.measures.meter import StreamFinding, metric_names, noun
 from pulse_utils.measures.nights import Night
 from pulse_utils.measures.past import Past
-from pulse_utils.measures.readings import StreamFinding
 from pulse_utils.study.streams import KINDS
 
 KINDS_SHOWN = 4

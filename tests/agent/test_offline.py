@@ -7,7 +7,7 @@ from pulse_utils.agent import CONDITIONS, load_condition
 from pulse_utils.agent.agent import Agent, Moment
 from pulse_utils.agent.memory import Memory
 from pulse_utils.agent.prompts import Prompts
-from pulse_utils.ethics.futures import with_another_future
+from pulse_utils.ethics.check import with_another_future
 from pulse_utils.models.backend import Training
 from pulse_utils.models.offline import model, training
 from pulse_utils.runs import Experiment
@@ -101,7 +101,7 @@ def test_the_next_call_depends_on_what_has_been_found(planted):
             planted.config.model_dump(), planted.participants, planted.surveys, planted.sensing | {"screen": screen}
         )
         done = anyio.run(
-            Agent(study, condition, peers, fitted, Prompts(study.config)).predict, Moment("p0", at, ""), Memory()
+            Agent(study, condition, peers, Prompts(study.config)).predict, fitted, Moment("p0", at, ""), Memory()
         )
         return [(call.tool, call.arguments.get("metric")) for step in done.steps for call in step.calls]
 

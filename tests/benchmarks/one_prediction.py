@@ -59,17 +59,12 @@ def own_time(scratch):
     study, person = cohort()
     save_study(study, scratch / "study")
     peers = PeerPool(study, set(study.participants["participant_id"]) - {person})
-    agent = Agent(
-        study,
-        load_condition("auto_multi"),
-        peers,
-        LanguageModel(ModelSettings(model="scripted"), scripted),
-        Prompts(study.config),
-    )
+    agent = Agent(study, load_condition("auto_multi"), peers, Prompts(study.config))
+    model = LanguageModel(ModelSettings(model="scripted"), scripted)
     surveys = list(study.surveys_of(person).itertuples())
 
     def predict(survey):
-        return anyio.run(agent.predict, Moment(person, survey.time, survey.diary), Memory())
+        return anyio.run(agent.predict, model, Moment(person, survey.time, survey.diary), Memory())
 
     calls = [predict(survey) for survey in surveys[:65]][-1].calls
     ours = median_ms(predict, surveys[65:75])

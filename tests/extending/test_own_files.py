@@ -8,7 +8,7 @@ import pytest
 
 from pulse_utils import PulseError
 from pulse_utils.ethics import check_study
-from pulse_utils.ethics.futures import WAYS, with_another_future
+from pulse_utils.ethics.check import WAYS, with_another_future
 from pulse_utils.project import copy_project
 from pulse_utils.runs.moment import toolbox_to_serve
 from pulse_utils.study import save_study
@@ -137,6 +137,7 @@ def test_an_extra_tool_is_offered_to_an_agent_alone_and_is_masked_and_cut(write,
         ("own/system.md.jinja", "Hello.\n{{ popluation }}", "system.md.jinja, line 2: popluation is undefined"),
         ("own/system.md.jinja", "Hello.\n{{ config.popluation }}", "system.md.jinja, line 2: .*popluation"),
         ("own/reflection.md.jinja", "\nHello.\n{{ answer.why }}", "reflection.md.jinja, line 2: .*why"),
+        ("own/summary.md.jinja", "{{ config.popluation }}", "summary.md.jinja, line 1: .*popluation"),
         ("own/survey.md.jinja", "{% if %}", "survey.md.jinja, line 1: TemplateSyntaxError"),
         ("own/sistem.md.jinja", "Hello.", "Did you mean system.md.jinja"),
     ],

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.ethics.futures import with_another_future
+from pulse_utils.ethics.check import with_another_future
 from pulse_utils.runs import Experiment, predict
 from tests.support.messages_server import reply, submit
 from tests.support.studies import changed

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 from pulse_utils import PulseError
 from pulse_utils.study.reading import Columns, Spelling, read_table
+from pulse_utils.study.reading.text import encoding_of
 
 ZONE = "America/New_York"
 
@@ -150,3 +152,12 @@ def test_text_that_cannot_be_read_is_refused_with_the_setting_that_helps(tmp_pat
 def test_an_odd_title_is_neither_json_nor_part_of_the_header(tmp_path, title):
     (tmp_path / "a.csv").write_text(f"{title}\nid,time,pa\n1,2024-05-06 09:00,3\n")
     assert list(read_table(tmp_path / "a.csv", ["id"])) == ["id", "time", "pa"]
+
+
+def test_telling_a_large_files_encoding_does_not_hold_it_in_memory(tmp_path):
+    (tmp_path / "big.csv").write_text("participant_id,note\n" + "a,€5\n" * 4_000_000, "utf-8")
+    tracemalloc.start()
+    encoding = encoding_of(tmp_path / "big.csv")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (encoding, peak < (tmp_path / "big.csv").stat().st_size / 2) == ("utf-8", True)

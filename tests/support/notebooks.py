@@ -65,6 +65,25 @@ def execute(number, **parameters):
     return Executed(dict(variables), "\n".join([*outputs, html.escape(shown.stdout)]))
 
 
+def with_few_kernels(monkeypatch, *names):
+    """`pulse run` starts a kernel only for these copies. The others run here, with all they show in one cell."""
+    in_a_kernel = supplement._execute
+
+    def either(notebook, copy, parameters):
+        if copy.stem in names:
+            return in_a_kernel(notebook, copy, parameters)
+        stored = nbformat.read(notebook, 4)
+        cells = [cell for cell in stored.cells if cell.cell_type == "code"]
+        for cell in cells:
+            cell.outputs = []
+        shown = execute(notebook.name[:2], **parameters).markup
+        cells[0].outputs = [nbformat.v4.new_output("display_data", {"text/html": shown})]
+        nbformat.write(stored, copy)
+        return None
+
+    monkeypatch.setattr(supplement, "_execute", either)
+
+
 def without_kernels(monkeypatch, *numbers):
     """`pulse run` executes its notebooks in this process, or only those with these numbers. It stores no outputs."""
 

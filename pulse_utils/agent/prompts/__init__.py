@@ -40,6 +40,8 @@ class Prompts:
             raise PulseError(f"prompts: {folder} holds no template, such as system.md.jinja. `pulse init` copies them.")
         for path, text in self.own:
             self._check(path, text)
+        for seldom_used in ("reminder", "cut_off", "no_such_tool", "summary") if self.own else ():
+            self.render(seldom_used, last_turn=True, offered=["a tool"], summary="A summary.", notes=("A note.",))
 
     def render(self, template: str, **values: Any) -> str:
         with blaming(*(path for path, _ in self.own)):
@@ -47,7 +49,7 @@ class Prompts:
             return found.render(values, config=self._config).strip()
 
     def _check(self, path: Path, text: str) -> None:
-        """Some templates are seldom used, so a mistake in one must not wait for that."""
+        """A mistake in a branch that is seldom taken must not wait for that."""
         name = path.name.removesuffix(".md.jinja")
         is_included = any(path.name in other for _, other in self.own)
         if name not in VARIABLES and not is_included:

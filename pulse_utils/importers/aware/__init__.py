@@ -24,6 +24,6 @@ def import_aware(job: Job) -> None:
         add(own := Export(part, files, seen_as))
         return own.firsts
 
-    adders = [streams.add_use, streams.add_gps, streams.add_keyboard, streams.add_light, streams.add_social]
+    adders = [streams.add_screen_and_apps, streams.add_gps, streams.add_keyboard, streams.add_light, streams.add_social]
     export.firsts += [rows for found in job.in_parts(add_one, adders) for rows in found]
     export.note_platforms()

@@ -19,10 +19,6 @@ SYNONYMS |= {"still": "stationary", "tilting": "stationary"}
 LONGEST_APP_USE, TYPING_PAUSE = pd.Timedelta(hours=5), pd.Timedelta(seconds=5)
 
 
-def add_use(export: Export) -> None:
-    _add_apps(export, _add_screen(export))
-
-
 def _add_screen(export: Export) -> pd.DataFrame | None:
     """Returns the events that end a use of the phone."""
     if (events := export.read("screen", lambda table: {"code": codes(table, "screen_status")})) is None:
@@ -49,12 +45,8 @@ def _add_screen(export: Export) -> pd.DataFrame | None:
 
 def _refuse_converted(export: Export, events: pd.DataFrame, ending: str) -> None:
     """Converting RAPIDS' rows a second time would silently lose them all."""
-    codes_of = events.groupby("device")["code"]
-    if len(
-        suspects := codes_of.size().index[
-            (codes_of.size() >= 6) & ~codes_of.agg(lambda own: ending in set(own)).astype(bool)
-        ]
-    ):
+    suspects = [device for device, own in events.groupby("device")["code"] if len(own) >= 6 and ending not in set(own)]
+    if suspects:
         raise PulseError(
             f"{export.job.source}: {listed(suspects)} is on iOS, but never logs its code {ending}. "
             "If RAPIDS has converted these rows, set `dialect: rapids`. Otherwise check the platform."
@@ -114,9 +106,8 @@ def _ios_activity(table: Columns) -> dict[str, pd.Series]:
 
 def add_gps(export: Export) -> None:
     job, gap = export.job, export.job.mapping.longest_gps_gap
-    if (
-        fixes := export.read("locations", lambda table: position(table, "double_" * ("double_latitude" in table)))
-    ) is None:
+    fixes = export.read("locations", lambda table: position(table, "double_" if "double_latitude" in table else ""))
+    if fixes is None:
         return
     job.settings.setdefault("streams", {})["gps"] = {"longest_gap": gap}
     job.add("gps", fixes := usable_fixes(job, "locations", fixes))
@@ -127,13 +118,13 @@ def add_gps(export: Export) -> None:
         )
 
 
-def _add_apps(export: Export, use_ends: pd.DataFrame | None) -> None:
+def add_screen_and_apps(export: Export) -> None:
     def reduce(table: Columns) -> dict[str, pd.Series]:
         package = table.text("package_name")
         name = table.text("application_name") if "application_name" in table else package
         return {"app": name.mask(name == "", package), "category": package.map(genres).astype("str").fillna("unknown")}
 
-    genres = {}
+    use_ends, genres = _add_screen(export), {}
     if path := export.job.mapping.app_categories:
         catalogue = Columns(str(path), read_table(path, ["package_name"], encoding=export.job.mapping.encoding))
         export.report.notes += catalogue.encoding_note()
@@ -184,7 +175,6 @@ def _add_ios_calls(export: Export, states: pd.DataFrame) -> None:
     states = states.assign(rank=states["code"].map(order)).sort_values(["device", "trace", "time", "rank"])
     before, has_ended = states.groupby(["device", "trace"])["code"].shift(), states["code"] == HUNG_UP
     export.report.count("calls", "missed calls", 2 * (has_ended & (before == RINGING)).sum())
-    export.job.add(
-        "social", pair(states, states["code"] == CONNECTED, has_ended, ["device", "trace"]).assign(kind="call")
-    )
+    talks = pair(states, states["code"] == CONNECTED, has_ended, ["device", "trace"])
+    export.job.add("social", talks.assign(kind="call"))
     export.job.add("social", lasting(states[has_ended & (before == DIALLING)], 0, "call"))

@@ -13,14 +13,9 @@ from pulse_utils.study.reading import Columns, File
 # Android logs no unlock, and a notification wakes the screen too. So that has a stream of its own.
 SCREEN_ON = {"shape": "episodes", "description": "screen lit, with or without an unlock"}
 MOTION = {"description": "from the accelerometer, which counts all brisk movement as walking"}
+SWITCHED_OFF = ["screen turned off", "device shut down signal received", "device reboot signal received"]
 # For each stream: the event that opens an episode, and those that close it.
-SCREENS = {
-    "screen": ("unlocked", ["locked"]),
-    "screen_on": (
-        "screen turned on",
-        ["screen turned off", "device shut down signal received", "device reboot signal received"],
-    ),
-}
+SCREENS = {"screen": ("unlocked", ["locked"]), "screen_on": ("screen turned on", SWITCHED_OFF)}
 POWER = r"power|device idle|charging|full|unplugged|unknown"
 # Walking shakes a phone by about 0.3 g. As a share of the mean magnitude, which is gravity, this needs no unit.
 MOVING_ABOVE, FEWEST_SAMPLES = 0.1, 5
@@ -29,12 +24,8 @@ MOVING_ABOVE, FEWEST_SAMPLES = 0.1, 5
 def _gps(job: Job, fixes: pd.DataFrame) -> None:
     # A burst has a fix each second, between which jitter would pass for travel.
     fixes = usable_fixes(job, "gps", fixes)
-    job.add(
-        "gps",
-        job.report.drop(
-            "gps", "after the first fix of their minute", fixes, fixes["time"].dt.floor("min").duplicated()
-        ),
-    )
+    is_later = fixes["time"].dt.floor("min").duplicated()
+    job.add("gps", job.report.drop("gps", "after the first fix of their minute", fixes, is_later))
 
 
 def _power_state(job: Job, events: pd.DataFrame) -> None:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
@@ -12,9 +13,8 @@ import pandas as pd
 from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.answers import add_surveys, parts_of, wanted_columns, widened
 from pulse_utils.importers.beiwe.radio import Press, labels_of, options_in, read_versions
-from pulse_utils.importers.beiwe.timings import answers_in, opening_of, read_timings, survey_of
 from pulse_utils.importers.job import OUTSIDE, Job
-from pulse_utils.study.reading import Columns, File, column_name, read_table, read_text
+from pulse_utils.study.reading import UTC, Columns, File, column_name, read_table, read_text
 
 SURVEY_FOLDERS = ("survey_answers", "survey_timings")
 SOURCE = "survey_answers"
@@ -52,12 +52,7 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
         for one in submissions:
             asked |= {column_name(name) for column in NAMES for name in one.table.text(column)}
             found = parts_of(widened(one.table, one.questions, one.answers, wanted), mapping)
-            parts.append(
-                {
-                    key: next((given for given in own.dropna() if given != ""), "" if key[0] == "diary" else None)
-                    for key, own in found.items()
-                }
-            )
+            parts.append({key: next(iter(own[own != ""].dropna()), None) for key, own in found.items()})
             opened = opening_of(one.timings, one.table.text("question_id")[one.answers != ""])
             source = "survey_timings" if opened else "the file's name, which is later than the opening"
             rows.append((people.iloc[0], opened or one.saved_at, source, one.table.place))
@@ -75,8 +70,9 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
         sources = Counter(surveys.loc[~outside, "time_source"])
         told = ", ".join(f"{name} ({n:,})" for name, n in sources.items())
         job.report.notes.append(f"{SOURCE}: each file is a row. Times are from: {told}.")
+        given = {key: pd.Series([own[key] for own in parts]) for key in parts[0]}
         columns = {
-            key: pd.Series([own[key] for own in parts], dtype="str" if key[0] == "diary" else float) for key in parts[0]
+            key: own.fillna("").astype("str") if key[0] == "diary" else own.astype(float) for key, own in given.items()
         }
         add_surveys(job, SOURCE, job.report.drop(SOURCE, OUTSIDE, surveys, outside), columns)
 
@@ -160,9 +156,55 @@ def _survey_json(job: Job) -> Any:
 def _choices_in(part: Any) -> Iterator[tuple[str, list[str]]]:
     """Questions, wherever they are in a study's settings or a survey's history."""
     if isinstance(part, dict) and "question_id" in part and part.get("answers"):
-        yield (
-            part["question_id"],
-            [str(choice["text"] if isinstance(choice, dict) else choice) for choice in part["answers"]],
-        )
+        labels = [str(choice["text"] if isinstance(choice, dict) else choice) for choice in part["answers"]]
+        yield part["question_id"], labels
     for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
         yield from _choices_in(inner)
+
+
+LONGEST_PAUSE = pd.Timedelta(hours=2)
+COLUMNS = {"time": UTC, "survey": "str", "question": "str", "answer": "str", "event": "str"}
+
+
+def survey_of(path: File | str) -> str:
+    return PurePath(str(path)).parent.name
+
+
+def read_timings(job: Job, paths: list[File]) -> pd.DataFrame:
+    """One patient's rows in order, with whether each is an `opening`. A file may hold rows of several surveys."""
+
+    def rows_in(_job: Job, table: Columns) -> pd.DataFrame:
+        names = {"survey": "survey_id", "answer": "answer", "event": "event"}
+        found = {name: table.text(column) if column in table else "" for name, column in names.items()}
+        times = table.time("timestamp", pd.Series("UTC", table.frame.index), required=False, strict=False)
+        rows = pd.DataFrame({"time": times, "question": table.text("question_id"), **found}).dropna()
+        return rows.assign(survey=rows["survey"].replace("", survey_of(table.place)))
+
+    pieces = job.read_logs(paths, "line_log", ["question_id"], rows_in)
+    rows = pd.concat([pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS), *pieces])
+    rows = rows.sort_values("time", kind="stable", ignore_index=True)
+    what = (rows["question"] + " " + rows["event"]).str.lower()  # Android writes its events in place of a question.
+    ends = what.str.contains("submit|expired|notified")
+    begins = (
+        ends.groupby(rows["survey"]).shift(fill_value=True)
+        | what.str.contains("first rendered")
+        | (rows.groupby("survey")["time"].diff() > LONGEST_PAUSE)
+    )
+    return rows.assign(opening=begins & ~ends)
+
+
+def answers_in(timings: pd.DataFrame) -> pd.DataFrame:
+    """The row in which each question was last answered, by question."""
+    answered = timings[(timings["answer"] != "") & timings["event"].str.lower().isin(["", "changed"])]
+    return answered.drop_duplicates("question", keep="last").set_index("question")
+
+
+def opening_of(timings: pd.DataFrame, answered: pd.Series) -> pd.Timestamp | None:
+    """The last opening before any answer that was handed in. `answered` has the ids of those questions."""
+    given = answers_in(timings)
+    first_answer = given.loc[given.index.isin(answered), "time"].min()
+    openings = timings.loc[timings["opening"], "time"]
+    openings = openings[~(openings > first_answer)]
+    if len(openings):
+        return openings.iloc[-1]
+    return None if pd.isna(first_answer) else first_answer

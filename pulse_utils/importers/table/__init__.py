@@ -13,8 +13,7 @@ from pulse_utils.importers.job import OUTSIDE, Job
 from pulse_utils.importers.mapping import Mapping
 from pulse_utils.importers.sensors import codes
 from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export, refuse_identifiers
-from pulse_utils.importers.table.history import HISTORY, with_these_files
-from pulse_utils.importers.table.timing import opening_times
+from pulse_utils.importers.table.timing import HISTORY, opening_times, with_these_files
 from pulse_utils.study.reading import Columns, File, column_name
 from pulse_utils.study.reading.sheets import refuse_other_content
 

@@ -16,22 +16,14 @@ FIELD = "variable_/_field_name"
 
 def open_export(path: File, mapping: Mapping) -> tuple[Columns, str | None]:
     """The rows of answers, and the zone of their times if the header names it."""
-    named = [
-        mapping.participant,
-        *mapping.time,
-        *wanted_columns(mapping),
-        *(["v1"] if mapping.preset == "qualtrics" else []),
-    ]
-    frame, zone = (
-        read_table(path, [name for name in named if name], sheet=mapping.sheet, encoding=mapping.encoding),
-        None,
-    )
+    named = [mapping.participant, *mapping.time, *wanted_columns(mapping)]
+    named += ["v1"] if mapping.preset == "qualtrics" else []
+    frame, zone = read_table(path, list(filter(None, named)), sheet=mapping.sheet, encoding=mapping.encoding), None
     head = frame.head(2).astype("str").fillna("")
     if len(head) and list(frame.columns[:2]) == ["v1", "v2"] and head.iat[0, 0].lower().startswith("response"):
         # Qualtrics' older files name their first ten columns in a second record.
-        frame = frame.iloc[1:].rename(
-            columns={name: column_name(head[name].iloc[0]) for name in head.filter(regex=r"^v\d+$")}
-        )
+        names = {name: column_name(head[name].iloc[0]) for name in head.filter(regex=r"^v\d+$")}
+        frame = frame.iloc[1:].rename(columns=names)
     elif len(head) and (is_ids := head.iloc[:, 0].str.contains('"ImportId"')).any():
         frame = frame.drop(head.index[head.index <= is_ids.idxmax()])
         with suppress(ValueError, KeyError, IndexError, AttributeError):
@@ -66,9 +58,8 @@ def _without_unopened_forms(frame: pd.DataFrame, mapping: Mapping) -> pd.DataFra
 def refuse_identifiers(mapping: Mapping) -> None:
     """A field that a REDCap dictionary marks as an identifier must not reach a model."""
     if mapping.dictionary:
-        fields = Columns(
-            str(mapping.dictionary), read_table(mapping.dictionary, [FIELD, "field_name"], encoding=mapping.encoding)
-        )
+        rows = read_table(mapping.dictionary, [FIELD, "field_name"], encoding=mapping.encoding)
+        fields = Columns(str(mapping.dictionary), rows)
         names = fields.text(FIELD if FIELD in fields else "field_name").map(column_name)
         used = [name.partition("___")[0] for name in [*wanted_columns(mapping), *mapping.profile]]
         is_identifier = fields.text("identifier" if "identifier" in fields else "identifier?").str.lower() == "y"

@@ -1,14 +1,19 @@
-"""When each row's survey was opened."""
+"""When each row's survey was opened, and a history of how each file's times were read."""
 
+import hashlib
+import json
 import re
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.answers import cleaned, wanted_columns
 from pulse_utils.importers.job import Job
+from pulse_utils.importers.mapping import Mapping
 from pulse_utils.study.config import is_timezone
-from pulse_utils.study.reading import Columns
+from pulse_utils.study.reading import Columns, File, read_text
 
 LONGEST_DURATION_S = 365 * 86_400
 
@@ -75,3 +80,29 @@ def _durations(job: Job, table: Columns, name: str) -> pd.Series:
     if (seconds > 3600).mean() > 0.5:
         job.report.notes.append(f"WARNING: by {name}, most surveys took over an hour. Check that it is in seconds.")
     return pd.to_timedelta(seconds, unit="s").dt.as_unit("us")
+
+
+HISTORY = "imports.json"
+SETTLING = {"date_order", "excel_dates"}  # Added later, these settle what was not in doubt, and change no time.
+TIMING = {"time", "time_means", "takes", "duration", "times_are_in", "offset_s", *SETTLING}
+
+
+def with_these_files(folder: Path, paths: list[File], mapping: Mapping) -> str:
+    """The history with these files in it. Read another way, a file's surveys would come in twice."""
+    try:
+        history: dict[str, Any] = json.loads(read_text(folder / HISTORY)) if (folder / HISTORY).is_file() else {}
+    except json.JSONDecodeError:
+        raise PulseError(f"{folder / HISTORY}: it is damaged. Delete it.") from None
+    timing = mapping.model_dump(mode="json", include=TIMING)
+    for path in paths:
+        content = hashlib.sha256(path.read_bytes()).hexdigest()
+        for name, earlier in history.items():
+            then = {one: earlier["timing"].get(one) for one in timing}
+            changed = [one for one in timing if then[one] != timing[one] and (then[one] or one not in SETTLING)]
+            if changed and (name == path.name or earlier["sha256"] == content):
+                raise PulseError(
+                    f"{path}: it was imported with another `{changed[0]}`, so its surveys would be there twice. "
+                    "Import into a new folder. If it is another export with the same name, rename it."
+                )
+        history[path.name] = {"sha256": content, "timing": timing}
+    return json.dumps(history, indent=2, sort_keys=True) + "\n"

@@ -60,12 +60,11 @@ class OfflineModel:
             return Step(calls=[Call(id=call_id, tool=probe.tool, arguments=dict(probe.arguments))])
         return self._answer(call_id, outputs, names, parts)
 
-    async def reflect(self, prompt: str, answer: Answer) -> Step:
+    async def note(self, prompt: str, answer: Answer | None = None) -> Step:
+        if answer is None:
+            return Step(text="Only the count of feedback is kept, since the offline model reads no notes.")
         said = (f"{target} {'yes' if answer.binary[target] else 'no'}" for target in self.config.focus_targets)
         return Step(text=f"Predicted {', '.join(said)}.")
-
-    async def summarise(self, prompt: str) -> Step:
-        return Step(text="Only the count of feedback is kept, since the offline model reads no notes.")
 
     @cached_property
     def _focus(self) -> Ints:

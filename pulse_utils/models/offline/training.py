@@ -6,18 +6,29 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from pulse_utils.agent.agent import brief
 from pulse_utils.files import read_cache, write_cache
 from pulse_utils.measures.clock import instants
-from pulse_utils.models.backend import Training
+from pulse_utils.models.backend import Backend, Training
 from pulse_utils.models.offline.model import Effect, OfflineModel, from_clock, from_profile
 from pulse_utils.models.offline.weights import PROFILE, Weights, Words
 from pulse_utils.study import Study
 from pulse_utils.tools import Access, Past, PeerPool, Toolbox
 from pulse_utils.tools.tool import Evidence, Probe
 from pulse_utils.tools.toolbox import TOOLS
+
+
+class OfflineBackend(Backend):
+    about = "which is not a language model. It is a regularised additive model"
+    runs_unasked = True
+
+    def fit(self, training: Training) -> OfflineModel:
+        with threadpool_limits(1):  # Threads could change the last digit of a sum.
+            return fit_offline(training)
+
 
 MAX_TRAINING_SURVEYS = 5000
 PEOPLE_AT_ONCE = 8

@@ -41,12 +41,8 @@ class Columns:
     def __getitem__(self, name: str) -> pd.Series:
         if name not in self:
             close = get_close_matches(name, list(self.frame.columns), n=1)
-            fix = (
-                f"Rename {close[0]} if that is it, correct the name that asks for it, or add it."
-                if close
-                else "Add it."
-            )
-            raise PulseError(f"{self.place}, header row: there is no {name} column. {fix}")
+            rename = f"Rename {''.join(close)} if that is it, correct the name that asks for it, or add it."
+            raise PulseError(f"{self.place}, header row: there is no {name} column. {rename if close else 'Add it.'}")
         if name in self.frame.attrs.get("repeated", ()):
             raise PulseError(f"{self.place}: two columns are named {name}. Rename or remove one.")
         if self.frame.attrs.get("has_gaps"):
@@ -132,10 +128,7 @@ class Columns:
 
     def _parse_numbers(self, name: str, high: float) -> pd.Series:
         text = self.text(name, na_is_empty=True).str.replace("\N{MINUS SIGN}", "-")
-        for grouped, thousands in [
-            (r"(,\d{3})+\.", ","),
-            (r"(\.\d{3})+,", "."),
-        ]:  # With both marks, the last is decimal.
+        for grouped, thousands in [(r"(,\d{3})+\.", ","), (r"(\.\d{3})+,", ".")]:  # Of two marks, the last is decimal.
             if (has_both := text.str.fullmatch(rf"-?\d{{1,3}}{grouped}\d+")).any():
                 text = text.mask(has_both, text.str.replace(thousands, "", regex=False))
         if decimal := self.spelling.decimal_mark:

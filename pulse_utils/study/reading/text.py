@@ -51,13 +51,13 @@ def open_bytes(path: File) -> Iterator[IO[bytes]]:
 
 def encoding_of(path: File, otherwise: str | None = None) -> str:
     """A file that is valid Unicode is read as that. Any other is in the encoding named `otherwise`, or Windows-1252."""
+    unicode = json.detect_encoding(first_bytes(path))
+    # The library is not asked about these: it takes a UTF-8 "€5" for Windows-1252.
+    with open_bytes(path) as raw, suppress(UnicodeError):
+        is_ascii = [piece.isascii() for piece in codecs.iterdecode(iter(lambda: raw.read(2**20), b""), unicode)]
+        return otherwise if otherwise and unicode == "utf-8" and all(is_ascii) else unicode
     with open_bytes(path) as raw:
         content = raw.read()
-    if otherwise and content.isascii():
-        return otherwise
-    with suppress(UnicodeError):  # The library is not asked about these: it takes a UTF-8 "€5" for Windows-1252.
-        content.decode(unicode := json.detect_encoding(content))
-        return unicode
     text = content.decode("utf-8", "replace")
     is_damaged = len(text) - len(text.encode("ascii", "ignore")) > 2 * text.count("\ufffd")  # Most of it is UTF-8.
     # With its usual limit on mess, the library refuses a tenth of short tables that are in Windows-1252.

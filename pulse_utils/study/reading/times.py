@@ -125,9 +125,8 @@ class TimeColumn:
         )
         microseconds = (numbers * (1e6 / per_second))[is_unix].round().astype("int64")
         days = pd.to_timedelta((numbers[is_serial] * 86_400).round(), unit="s")
-        return pd.to_datetime(microseconds, unit="us", utc=True).astype(UTC), (pd.Timestamp(origin or 0) + days).astype(
-            NAIVE
-        )
+        serial = (pd.Timestamp(origin or 0) + days).astype(NAIVE)
+        return pd.to_datetime(microseconds, unit="us", utc=True).astype(UTC), serial
 
     def _as_iso(self, text: pd.Series) -> pd.Series:
         """Other spellings as ISO 8601, and as the empty string where they are none."""

@@ -1,11 +1,11 @@
 """One person's hidden life, minute by minute: how they feel, where they are and what they are doing."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.signal import lfilter
 
 STATIONARY, WALKING, RUNNING, CYCLING, AUTOMOTIVE = range(5)
 DAY = 24 * 60
@@ -58,7 +58,7 @@ def _drift(rng: np.random.Generator, n_minutes: int, half_life_h: float) -> NDAr
     keep = 0.5 ** (1 / half_life_h)
     shocks = rng.normal(size=n_minutes // 60 + 1)
     shocks[1:] *= np.sqrt(1 - keep**2)
-    return np.repeat(lfilter([1], [1, -keep], shocks), 60)[:n_minutes]
+    return np.repeat(list(accumulate(shocks.tolist(), lambda state, shock: keep * state + shock)), 60)[:n_minutes]
 
 
 def _moods(rng: np.random.Generator, hour: NDArray, weekend: NDArray) -> tuple[NDArray, NDArray]:
