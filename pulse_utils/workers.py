@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -51,9 +50,14 @@ def _work(function: bytes, item: bytes, folder: Path | None = None) -> Any:
         return work(given)
 
 
+def _leave_ctrl_c_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 def _in_processes(n: int, function: bytes, items: Iterable[Any]) -> Iterator[Any]:
-    ignore_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)  # It is for the parent to act on.
-    pool = Parallel(n, return_as="generator", batch_size=1, idle_worker_timeout=60, initializer=ignore_ctrl_c)
+    pool = Parallel(
+        n, return_as="generator", batch_size=1, idle_worker_timeout=60, initializer=_leave_ctrl_c_to_the_parent
+    )
     try:
         with warnings.catch_warnings():
             # It tells of tasks that an error cancelled, and of workers that it replaced by itself.

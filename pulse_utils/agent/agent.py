@@ -94,10 +94,8 @@ class Agent:
         if answer and reflect and condition.memory and condition.moments == "answered":
             # Just after the survey, the model learns one bit of the truth, and writes itself a note.
             held = feedback(Past(self.study, moment.participant, moment.at + MICROSECOND, condition.access))
-            written = await model.note(
-                self.prompts.render("reflection", briefing=briefing, answer=answer, held=held), answer
-            )
-            reflection = await remember(model, memory, written, briefing.moment, held)
+            asked = self.prompts.render("reflection", briefing=briefing, answer=answer, held=held)
+            reflection = await remember(model, memory, await model.note(asked, answer), briefing.moment, held)
         for call in (call for step in steps for call in step.calls if call.findings):
             recorded = toolbox.tools[call.tool].recorded
             call.findings = {name: value for name, value in (call.findings or {}).items() if name in recorded} or None

@@ -120,8 +120,12 @@ def with_another_future(
     invented["diary"] = "From the future."
     if keep_current_survey:
         invented.loc[invented["time"] == at, "diary"] = surveys.loc[future, "diary"].iloc[0]
-    invented = invented[: int(keep_current_survey)] if way == "delete" else invented
-    surveys = pd.concat([surveys[~future], invented, surveys[future & (way == "add")]]).drop_duplicates(SURVEY)
+    added = {
+        "delete": [invented[: int(keep_current_survey)]],
+        "rewrite": [invented],
+        "add": [invented, surveys[future]],
+    }
+    surveys = pd.concat([surveys[~future], *added[way]]).drop_duplicates(SURVEY)
     sensing = {name: events for name, events in sensing.items() if len(events)}
     return build_study(study.config.model_dump(exclude_defaults=True), study.participants, surveys, sensing)
 

@@ -210,9 +210,12 @@ def _searched_files(root: Path) -> Iterator[Path]:
     if not root.is_dir():
         raise PulseError(f"{root}: this is not a folder. Name one that holds results.")
     for here, folders, files in os.walk(root.resolve()):
-        if "pyvenv.cfg" in files or "conda-meta" in folders:
-            folders.clear()
-        folders[:] = [name for name in folders if not re.fullmatch(r"node_modules|\.(?!ipynb_checkpoints).*", name)]
+        is_installed = "pyvenv.cfg" in files or "conda-meta" in folders
+        folders[:] = [
+            name
+            for name in folders
+            if not is_installed and name != "node_modules" and (name == ".ipynb_checkpoints" or name[0] != ".")
+        ]
         yield from (Path(here, name) for name in files)
 
 

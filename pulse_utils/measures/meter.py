@@ -130,7 +130,11 @@ class Meter:
 
     @cached_property
     def _alive(self) -> Bools:
-        return np.any([self._has_events(stream) for stream in self.past.available], axis=0)
+        alive = np.zeros(len(self.windows), bool)
+        for stream in self.past.available:
+            if not alive.all():
+                alive |= self._has_events(stream)
+        return alive
 
     def _recorded(self, stream: str) -> Bools:
         """An empty window is a zero only if the stream recorded lately and the phone was alive."""

@@ -29,8 +29,12 @@ class Norms:
         nearest = math.ceil((hours_before or 1) / 24)  # so that no earlier window overlaps the present one
         self.days_ago = [0, *range(nearest, min(HORIZON_DAYS + 1, past.clock.day_number(past.today)))]
         ends = [past.clock.days_earlier(past.now, days) for days in self.days_ago]
-        hours = Windows.of(((end - round((hours_before or 0) * HOUR), end) for end in ends), as_then=True)
-        self.meter = Meter(past, hours if hours_before else days_so_far(past, ends))
+        if hours_before is None:
+            self.meter = Meter(past, days_so_far(past, ends))
+        else:
+            self.meter = Meter(
+                past, Windows.of(((end - round(hours_before * HOUR), end) for end in ends), as_then=True)
+            )
 
     @cached_property
     def night_minutes(self) -> Floats:

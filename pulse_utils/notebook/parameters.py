@@ -1,7 +1,7 @@
 """Starting a notebook: its parameters, and one look for figures."""
 
+import ast
 import errno
-import re
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,12 @@ def start(namespace: dict[str, Any]) -> Experiment:
         show_warnings_plainly()
     # Papermill only warns of a misspelt parameter, so every name in the cell that it injected is checked.
     injected = [cell for cell in namespace.get("In", []) if cell.startswith("# Parameters\n")]
-    assigned = set(re.findall(r"(?m)^(\w+) = ", "".join(injected)))
+    assigned = {
+        node.id
+        for cell in injected
+        for node in ast.walk(ast.parse(cell))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    }
     own = set(Settings.model_fields) & set(namespace)
     changed = {name for name in own if namespace[name] != getattr(DEFAULTS, name)}
     given = {name: namespace[name] for name in sorted(changed | (assigned & set(namespace)))}

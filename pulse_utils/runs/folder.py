@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
@@ -267,20 +267,27 @@ def predictions_table(system: str, records: Iterable[Record], labels: pd.DataFra
 
 def write_predictions(folder: Path, table: pd.DataFrame) -> None:
     iso = {time: time.isoformat().replace("+00:00", "Z") for time in table["time"].unique()}
-    texts = {name: table[name].astype("category").map(no_formula) for name in USERS_TEXT}
-    table = table.assign(time=table["time"].map(iso), **texts)
+    table = table.assign(time=table["time"].map(iso), **{name: _each(table[name], no_formula) for name in USERS_TEXT})
     replace_file(folder / "predictions.csv", table.to_csv(index=False, float_format="%.12g", lineterminator="\n"))
 
 
 def read_predictions(folder: Path) -> pd.DataFrame:
     empty = dict.fromkeys(NUMBERS, "")
     table = pd.read_csv(folder / "predictions.csv", dtype=CSV_TYPES, keep_default_na=False, na_values=empty)
-    table = table.assign(**{name: table[name].str.replace(f"^'({FORMULA})", r"\1", regex=True) for name in USERS_TEXT})
+    table = table.assign(**{name: _each(table[name], _as_written) for name in USERS_TEXT})
     return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True).astype(UTC))
 
 
 def no_formula(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
+
+
+def _as_written(text: str) -> str:
+    return text[1:] if re.match(f"'{FORMULA}", text) else text
+
+
+def _each(column: pd.Series, change: Callable[[str], object]) -> pd.Series:
+    return column.map({text: change(text) for text in column.unique()}).astype("str")
 
 
 def write_baselines(folder: Path, predictions: pd.DataFrame, made_from: dict[str, str]) -> None:

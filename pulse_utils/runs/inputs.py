@@ -21,7 +21,7 @@ from pulse_utils.own_code import OwnCode
 from pulse_utils.project import project_root
 from pulse_utils.provenance import text_digest
 from pulse_utils.runs.folder import METHOD, OWN
-from pulse_utils.runs.settings import parameters_in_file, parse_settings, settings_under
+from pulse_utils.runs.settings import parse_settings, settings_under
 from pulse_utils.study import Study, load_study
 from pulse_utils.study.items import OPPORTUNITY
 from pulse_utils.study.synthetic import SIZES
@@ -92,8 +92,11 @@ class Inputs:
 
     def under(self, condition: str) -> Self:
         """With the settings that a condition's file gives its own run."""
-        own = copy(self) if parameters_in_file(condition) else self
-        own.settings = settings_under(condition, self.settings)
+        settings = settings_under(condition, self.settings)
+        if settings is self.settings:
+            return self
+        own = copy(self)
+        own.settings = settings
         return own
 
     def peers(self, condition: Condition, people: Collection[str]) -> PeerPool:

@@ -95,19 +95,20 @@ def _predict_all(arm: Arm, backlogs: list[Backlog], progress: bool) -> None:
 
 
 def _by_fold(arm: Arm, backlogs: list[Backlog]) -> Iterator[tuple[PeerPool, list[Backlog]]]:
-    """The peers of each fold that has work left. Their index is built now, or it would hold up every request."""
+    """Each fold that has work left, with its peers."""
+    unfinished = {backlog.participant: backlog for backlog in backlogs if backlog.moments}
     for fold in arm.experiment.folds:
-        waiting = [backlog for backlog in backlogs if backlog.moments and backlog.participant in fold.evaluated]
+        waiting = [unfinished[person] for person in fold.evaluated if person in unfinished]
         if waiting:
-            peers = arm.experiment.peers(arm.condition, fold.training)
-            is_searched = arm.condition.peers and arm.experiment.backend.is_agent
-            yield peers.prepared(arm.experiment.workers) if is_searched else peers, waiting
+            yield arm.experiment.peers(arm.condition, fold.training), waiting
 
 
 def _on_workers(arm: Arm, backlogs: list[Backlog], keep: Keep, progress: bool) -> None:
     experiment = arm.experiment
     for peers, waiting in _by_fold(arm, backlogs):
         agent, model = experiment.agent(arm.condition, peers), experiment.fit(arm.condition, peers, progress)
+        if agent.peers is not None:
+            agent.peers.prepared(experiment.workers)
         # A worker gets one person's rows, and never the whole study.
         work = partial(_one_person, replace(agent, study=None), model)  # type: ignore[arg-type]
         tasks = ((agent.study.of([backlog.participant]), backlog) for backlog in waiting)
@@ -139,10 +140,15 @@ async def _on_a_server(arm: Arm, backlogs: list[Backlog], budget: Budget, keep: 
             budget.stopped_by = budget.stopped_by or error
 
     async with connect(arm.settings) as connection:
-        folds = [(arm.experiment.agent(arm.condition, peers), waiting) for peers, waiting in _by_fold(arm, backlogs)]
-        queue = ((agent, backlog) for agent, waiting in folds for backlog in waiting)
+        jobs = []
+        for peers, waiting in _by_fold(arm, backlogs):
+            agent = arm.experiment.agent(arm.condition, peers)
+            if agent.peers is not None:  # Built on first use, their index would hold up every request.
+                agent.peers.prepared()
+            jobs += [(agent, backlog) for backlog in waiting]
+        queue = iter(jobs)
         async with anyio.create_task_group() as tasks:
-            for _ in backlogs[: arm.settings.concurrency]:
+            for _ in jobs[: arm.settings.concurrency]:
                 tasks.start_soon(work)
     if budget.stopped_by:
         raise budget.stopped_by
@@ -184,23 +190,11 @@ class PaidRequests:
     async def _after_rejection(self, error: RejectedError, requests: list[Any], moment: Moment, memory: Memory) -> Step:
         """The survey has failed only if another gets as far as it did. In an outage, nothing is recorded."""
         spent: list[Usage] = []
-
-        async def send(journal: Journal | None, n_left: Iterator[int], request: dict[str, Any]) -> Step:
-            if next(n_left, None) is None:
-                return Step(stop="rejected")
-            step = await self._send_briefly(request)
-            if journal:
-                journal.keep(request, step)
-            else:
-                spent.append(step.usage)
-            return step
-
         for other, is_next in islice(self._other_surveys(moment), N_CHECKS):
             # A failure leaves memory as it is, so the next survey's replies are kept for its own turn.
             journal = Journal(self.arm.run, other) if is_next else None
-            model = LanguageModel(self.arm.settings, partial(send, journal, iter(range(len(requests)))))
             with suppress(RejectedError):
-                await self.agent.predict(model, other, memory if is_next else Memory(self.agent.prompts))
+                await self._try(other, memory if is_next else Memory(self.agent.prompts), len(requests), journal, spent)
                 break
         else:
             place = f"At the survey of {moment.participant} on {moment.at:%Y-%m-%d %H:%M} UTC"
@@ -223,3 +217,21 @@ class PaidRequests:
             yield Moment(record.participant_id, pd.Timestamp(record.time), diary), False
         rest = [one for backlog in self.backlogs for one in backlog.moments if one not in (moment, *following)]
         yield from ((one, False) for one in random.sample(rest, len(rest)))
+
+    async def _try(
+        self, moment: Moment, memory: Memory, n_requests: int, journal: Journal | None, spent: list[Usage]
+    ) -> None:
+        """A survey's first requests. What they cost is kept in its journal, or else added to `spent`."""
+        left = iter(range(n_requests))
+
+        async def send(request: dict[str, Any]) -> Step:
+            if next(left, None) is None:
+                return Step(stop="rejected")
+            step = await self._send_briefly(request)
+            if journal:
+                journal.keep(request, step)
+            else:
+                spent.append(step.usage)
+            return step
+
+        await self.agent.predict(LanguageModel(self.arm.settings, send), moment, memory)

@@ -108,6 +108,9 @@ class Sensing(UserDict[str, Any]):
             self.data[name] = stream.rows(slice(0, len(stream)))
         return self.data[name]
 
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self.data)
+
     def spans(self, name: str) -> dict[str, slice]:
         if name not in self._spans:
             stream = self.data[name]

@@ -160,9 +160,8 @@ def _episodes(table: Columns, name: str, stream: Stream, events: pd.DataFrame, z
     # One episode logged twice stays once, with its later end. Ends order nothing else: they may lie in the future.
     identity = ["participant_id", "start", *labels]
     events = events.assign(_until=retracted.fillna(end)).drop(table.left_out)
-    events = events.sort_values([*identity, "_until", *stream.values]).drop_duplicates(
-        identity, keep="last", ignore_index=True
-    )
+    events = events.sort_values([*identity, "_until", *stream.values])
+    events = events.drop_duplicates(identity, keep="last", ignore_index=True)
     return events[["participant_id", "start", "end", *labels, *stream.values, "retracted_at", *late]]
 
 

@@ -43,10 +43,10 @@ class PeerPool:
         outcomes = study.labels[rows].drop(columns=["participant_id", "time"])
         self.base_rates: dict[str, float] = outcomes.mean().dropna().to_dict()  # for a score, its mean
         self.score_sds: dict[str, float] = outcomes[study.config.scores].std().dropna().to_dict()
-        self._outcomes = outcomes.to_dict("records")
-        self._cases = self.surveys[["participant_id", "time", "diary"]].to_numpy().tolist()
+        self._outcomes, self._outcome_names = outcomes.to_numpy(float), list(outcomes.columns)
         self._owner, owners = pd.factorize(self.surveys["participant_id"])
         self._owners: list[str] = list(owners)
+        self._times, self._diaries = instants(self.surveys["time"]), self.surveys["diary"].tolist()
         self._can_sense = len(self._owners) > 0 and self._access.streams != ()
         self._zones = {person: study.person(person)["timezone"] for person in self._owners}
 
@@ -66,9 +66,11 @@ class PeerPool:
 
     def case(self, row: int) -> tuple[str, pd.Timestamp, str, dict[str, float]]:
         """Whose survey it was, its local time, its diary, and its answered outcomes."""
-        person, time, diary = self._cases[row]
-        answered = {name: value for name, value in self._outcomes[row].items() if not math.isnan(value)}
-        return person, time.tz_convert(self._zones[person]), diary, answered
+        outcomes = zip(self._outcome_names, self._outcomes[row].tolist(), strict=True)
+        answered = {name: value for name, value in outcomes if not math.isnan(value)}
+        person = self._owners[self._owner[row]]
+        local = pd.Timestamp(self._times[row], unit="us", tz=self._zones[person])
+        return person, local, self._diaries[row], answered
 
     def by_text(self, query: str, top_k: int, asking: str) -> dict[int, float]:
         """The rows whose diaries are most like the query, with their similarity."""
@@ -88,7 +90,7 @@ class PeerPool:
 
     @cached_property
     def _text(self) -> tuple[TfidfVectorizer, Any] | None:
-        fitted = fit_tfidf([diary for *_, diary in self._cases])
+        fitted = fit_tfidf(self._diaries)
         return fitted and (fitted[0], fitted[1].T.tocsr())
 
     @cached_property

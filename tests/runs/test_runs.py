@@ -7,6 +7,7 @@ from filelock import FileLock
 
 from pulse_utils import PulseError
 from pulse_utils.runs import Run
+from pulse_utils.runs.folder import read_predictions, write_predictions
 from pulse_utils.study import simulate
 from pulse_utils.study.tables import build_study
 from tests.support.messages_server import error, investigate, reply, submit, text
@@ -182,3 +183,9 @@ def test_a_peer_who_was_run_by_name_stays_out_of_the_splits_results(experiment):
     (fold,) = experiment().split
     assert set(experiment(participants=fold.training[0]).run().predictions()["participant_id"]) == {fold.training[0]}
     assert set(experiment().run().predictions()["participant_id"]) == set(fold.evaluated)
+
+
+@pytest.mark.parametrize("name", ["=1", "'=1", "\N{NO-BREAK SPACE}=1", "\N{IDEOGRAPHIC SPACE}+1"])
+def test_a_name_that_starts_like_a_formula_is_read_back_as_it_was(experiment, tmp_path, name):
+    write_predictions(tmp_path, experiment(max_surveys=1).run().predictions().assign(system=name))
+    assert set(read_predictions(tmp_path)["system"]) == {name}

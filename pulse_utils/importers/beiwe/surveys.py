@@ -52,7 +52,12 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
         for one in submissions:
             asked |= {column_name(name) for column in NAMES for name in one.table.text(column)}
             found = parts_of(widened(one.table, one.questions, one.answers, wanted), mapping)
-            parts.append({key: next(iter(own[own != ""].dropna()), None) for key, own in found.items()})
+            parts.append(
+                {
+                    key: next((given for given in own.dropna() if given != ""), "" if key[0] == "diary" else None)
+                    for key, own in found.items()
+                }
+            )
             opened = opening_of(one.timings, one.table.text("question_id")[one.answers != ""])
             source = "survey_timings" if opened else "the file's name, which is later than the opening"
             rows.append((people.iloc[0], opened or one.saved_at, source, one.table.place))
@@ -70,9 +75,8 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
         sources = Counter(surveys.loc[~outside, "time_source"])
         told = ", ".join(f"{name} ({n:,})" for name, n in sources.items())
         job.report.notes.append(f"{SOURCE}: each file is a row. Times are from: {told}.")
-        given = {key: pd.Series([own[key] for own in parts]) for key in parts[0]}
         columns = {
-            key: own.fillna("").astype("str") if key[0] == "diary" else own.astype(float) for key, own in given.items()
+            key: pd.Series([own[key] for own in parts], dtype="str" if key[0] == "diary" else float) for key in parts[0]
         }
         add_surveys(job, SOURCE, job.report.drop(SOURCE, OUTSIDE, surveys, outside), columns)
 

@@ -41,8 +41,12 @@ class Columns:
     def __getitem__(self, name: str) -> pd.Series:
         if name not in self:
             close = get_close_matches(name, list(self.frame.columns), n=1)
-            rename = f"Rename {''.join(close)} if that is it, correct the name that asks for it, or add it."
-            raise PulseError(f"{self.place}, header row: there is no {name} column. {rename if close else 'Add it.'}")
+            fix = (
+                f"Rename {close[0]} if that is it, correct the name that asks for it, or add it."
+                if close
+                else "Add it."
+            )
+            raise PulseError(f"{self.place}, header row: there is no {name} column. {fix}")
         if name in self.frame.attrs.get("repeated", ()):
             raise PulseError(f"{self.place}: two columns are named {name}. Rename or remove one.")
         if self.frame.attrs.get("has_gaps"):

@@ -79,10 +79,13 @@ def read_pieces(
     while not opened.header[-1].strip():
         opened.header.pop()
     rows = _log_rows(opened) if dialect in LOGS else _table_rows(path, opened, is_excel)
-    pieces = iter(lambda: dict(islice(rows, ROWS_AT_ONCE)), {})
-    for piece in chain([next(pieces, {})], pieces):
+    piece = dict(islice(rows, ROWS_AT_ONCE))
+    while True:
         frame = pd.DataFrame(list(piece.values()), list(piece), opened.header, "str")
         yield _named(frame, opened.delimiter, opened.encoding, has_gaps=dialect in LOGS)
+        piece = dict(islice(rows, ROWS_AT_ONCE))
+        if not piece:
+            return
 
 
 def copy_without_rows(path: Path, unwanted: Collection[int], copy: Path, encoding: str | None) -> None:
