@@ -73,7 +73,7 @@ def run(parameters: dict) -> None:
 
     output_dir = run_notebooks(parameters)
     if parameters.get("dry_run"):
-        click.echo(f"Nothing was sent. The requests are in {output_dir}, and the estimates in its index.html.")
+        click.echo(f"Nothing was sent. The requests are in {output_dir}, and this plan in its index.html.")
     else:
         click.echo(f"Open {output_dir / 'index.html'} to read the supplement.\nThe results are in {output_dir}")
 
@@ -130,7 +130,7 @@ def serve(study: str, participant: str, at: str, parameters: dict) -> None:
     from pulse_utils.runs.moment import toolbox_to_serve
     from pulse_utils.tools.server import serve_stdio
 
-    anyio.run(serve_stdio, toolbox_to_serve(study, participant, at, parameters))
+    anyio.run(serve_stdio, *toolbox_to_serve(study, participant, at, parameters))
 
 
 @main.command()

@@ -1,13 +1,10 @@
-import os
-
 import pytest
 
 from pulse_utils.study import simulate
+from tests.support.environment import clear_providers_variables
 from tests.support.messages_server import MessagesServer
 
-# At import, so that no test and no process that a test starts can meet a real key or address.
-for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
-    del os.environ[name]
+clear_providers_variables()  # At import, so that no process that a test starts has them either.
 
 
 def pytest_addoption(parser):

@@ -13,14 +13,17 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from pulse_utils import importers
+from pulse_utils import PulseError, importers
 from pulse_utils.agent import CONDITIONS
 from pulse_utils.cli import main
+from pulse_utils.features import effort
+from pulse_utils.notebook import start
 from pulse_utils.project import SHIPPED, copy_project
 from pulse_utils.runs import Experiment
 from pulse_utils.study import save_study
 from pulse_utils.supplement import execute
 from tests.support import notebooks
+from tests.support.messages_server import investigate, reply, submit
 from tests.support.notebooks import NOTEBOOKS
 from tests.support.studies import changed
 
@@ -98,6 +101,37 @@ def test_papermill_runs_a_condition_on_a_language_model_and_the_analysis_names_t
     assert command(analyse).returncode == 0
     assert len(server.turns) == 2 * 2 * 2
     assert "Not run with this model: struct_sense, struct_multi, auto_multi, callm" in shown(tmp_path / "04.ipynb")
+
+
+def test_a_dry_run_ends_in_one_plan_on_the_terminal_and_in_the_index(quickly, monkeypatch, tmp_path):
+    notebooks.without_kernels(monkeypatch)
+    said = quickly("pulse run -p study study -p output_dir out -p dry_run true -f params/models/claude.yaml").stdout
+    rows = re.findall(r"^ *(\w+) +[\d,]+ +[\d,]+ +[\d,]+ +\$([\d.]+) +\$[\d.]+ to \$", said, re.MULTILINE)
+    assert [name for name, _ in rows] == [*CONDITIONS, "total"]
+    assert sum(float(cost) for _, cost in rows[:-1]) == pytest.approx(float(rows[-1][1]), abs=0.03)
+    page = (tmp_path / "out/dry_run/index.html").read_text("utf-8")
+    assert f"<td>${rows[-1][1]}</td>" in page and "What drives the cost" in page
+
+
+def test_the_comparison_sets_the_briefed_agents_cost_beside_the_papers(quickly, monkeypatch, server):
+    notebooks.without_kernels(monkeypatch, "03")
+    server.policy = lambda request: (
+        reply(submit()) if "unless a tool" in str(request["messages"]) else investigate(request)
+    )
+    line = "pulse run -p study study -p output_dir out -p max_surveys 4 -f params/models/claude.yaml -p base_url"
+    for condition in ("auto_multi", "auto_briefed"):
+        assert quickly(line, server.url, "-f", f"params/conditions/{condition}.yaml").exit_code == 0
+    shown = notebooks.execute("09", output_dir="out")
+    costs = shown.table("comparison").groupby("run")["cost_usd"].first()
+    a_request = (100 * 2 + 1000 * 0.2 + 50 * 2.5 + 10 * 10) / 1e6
+    assert list(costs) == pytest.approx([8 * 2 * a_request, 8 * 3 * a_request])
+    assert "dollars for 1,000 surveys" in shown.text and "opening: briefing" in shown.text
+
+
+def test_a_notebook_that_imports_the_function_effort_still_starts():
+    assert start({"effort": effort, "max_surveys": 1}).settings.effort is None
+    with pytest.raises(PulseError, match="effort: this notebook imports a function of that name"):
+        start({"effort": effort, "In": ['# Parameters\neffort = "low"']})
 
 
 def test_a_controls_switch_is_for_its_own_run_only(quickly, monkeypatch, server, tmp_path):

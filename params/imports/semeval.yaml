@@ -10,4 +10,4 @@ time_means: opened
 diary: text
 items:
   pa: {column: valence, range: [-2, 2], description: "valence, how pleasant they feel"}
-  arousal: {range: [0, 2], description: "arousal, how energised they feel, whether pleasantly or not"}
+  arousal: {range: [0, 2], score: true, description: "arousal, how energised they feel, whether pleasantly or not"}

@@ -6,5 +6,5 @@ concurrency: 1
 timeout_s: 1800
 force_tool: true
 tool_hint: Begin your reply with <tool_call>
-max_turns: 3
+max_turns: 4
 max_tokens: 600

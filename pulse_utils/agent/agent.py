@@ -19,9 +19,11 @@ from pulse_utils.agent.memory import Memory, Reflection, feedback, remember
 from pulse_utils.agent.prompts import Prompts
 from pulse_utils.errors import PulseError, first_error
 from pulse_utils.measures.clock import MICROSECOND
+from pulse_utils.measures.nights import can_tell_nights
 from pulse_utils.study import Study
 from pulse_utils.tools import Past, PeerPool, Toolbox, make_server
 from pulse_utils.tools.tool import Tool
+from pulse_utils.tools.wording import shorten
 
 MAX_TURNS = 16
 DIARY_LIMIT = 8000  # characters
@@ -57,6 +59,23 @@ class Record(BaseModel):
         """The investigation's tool calls, in order, without the answer."""
         return [call for step in self.steps for call in step.calls if call.tool != SUBMIT]
 
+    @property
+    def failure(self) -> str:
+        """Its status, with the provider's own words if there are any. Empty if it did not fail."""
+        if self.status == "ok":
+            return ""
+        last = self.steps[-1]
+        if last.refusal:
+            words = [last.refusal.category, last.refusal.explanation]
+        elif last.stop == "cut_off":
+            words = ["the reply was cut off, perhaps by max_tokens"]
+        else:
+            words = [
+                last.text if last.stop != "complete" else "",
+                *(call.result for call in last.calls if call.is_error),
+            ]
+        return ": ".join([self.status, *(shorten(text, 300) for text in words if text)])
+
 
 @dataclass(frozen=True)
 class Agent:
@@ -64,7 +83,7 @@ class Agent:
 
     study: Study
     condition: Condition
-    peers: PeerPool | None
+    peers: PeerPool
     prompts: Prompts
     max_turns: int = MAX_TURNS
     extra_tools: Sequence[Tool] = ()
@@ -76,7 +95,7 @@ class Agent:
         briefing = brief(past, moment.diary, (moment.memory or memory).text() if condition.memory else None)
         max_turns = self.max_turns if condition.agentic else min(self.max_turns, 1 + MAX_REPAIRS)
         offered = [*(toolbox.specs() if condition.agentic else []), form.spec]
-        system = self._system_prompt(toolbox.names, max_turns)
+        system = instructions(self.prompts, "system", condition, toolbox, max_turns)
 
         steps, outcomes = [], []
         async with _client_of(toolbox) as tools:
@@ -84,7 +103,7 @@ class Agent:
                 briefing.evidence.append(await run_call(Call(id=tool, tool=tool, arguments=arguments), tools))
             prompt = self.prompts.render("survey", briefing=briefing, investigates=len(offered) > 1 and max_turns > 1)
             for _ in range(moment.votes or int(condition.votes)):
-                conversation = Conversation(past, briefing, system, prompt, offered, max_turns)
+                conversation = Conversation(toolbox.scope, briefing, system, prompt, offered, max_turns)
                 outcomes.append(await investigate(model, conversation, tools, form, self.prompts))
                 steps += conversation.steps
         answers = [answer for _, answer in outcomes if answer]
@@ -112,13 +131,20 @@ class Agent:
             seconds=round(time.perf_counter() - began, 4),
         )
 
-    def _system_prompt(self, tools: list[str], max_turns: int) -> str:
-        condition = self.condition
-        peers = self.peers if condition.peers else None
-        told = condition.access.feedback_targets(self.study.config) if condition.memory else ()
-        return self.prompts.render(
-            "system", condition=condition, tools=tools, peers=peers, feedback=told, max_turns=max_turns
-        )
+
+def instructions(prompts: Prompts, template: str, condition: Condition, toolbox: Toolbox, max_turns: int) -> str:
+    """They name only what this study and condition have, and nothing of one person."""
+    scope = toolbox.scope
+    return prompts.render(
+        template,
+        condition=condition,
+        tools=toolbox.names,
+        streams=list(scope.streams),
+        has_nights=can_tell_nights(scope.streams),
+        peers=scope.peers,
+        feedback=condition.access.feedback_targets(scope.past.config) if condition.memory else (),
+        max_turns=max_turns,
+    )
 
 
 def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:

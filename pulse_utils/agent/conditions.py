@@ -18,6 +18,7 @@ CONDITIONS = ("struct_sense", "struct_multi", "auto_sense", "auto_multi", "callm
 DEFINING = ("sensing", "diary", "agentic")
 # These make another kind of condition, so that one with a file has them only if its file says so.
 CONTROLLING = ("evidence", "votes", "moments")
+ITS_OWN = (*DEFINING, *CONTROLLING, "opening")  # No other condition takes these over.
 FEW_CONTROLS = ("everything", "no_history", "no_peers")
 
 
@@ -48,6 +49,7 @@ class Condition(BaseModel):
     tools: Names | None = None
     without_tools: Names | None = None
     streams: Names | None = None
+    opening: Literal["plain", "briefing"] = "plain"
     evidence: Literal["summary", "everything"] = "summary"
     votes: PositiveInt | Literal["agent"] = 1
     moments: Literal["answered", "skipped"] = "answered"
@@ -56,6 +58,8 @@ class Condition(BaseModel):
     def _is_possible(self) -> Self:
         if self.agentic and self.evidence == "everything":
             raise ValueError("an agentic condition fetches its own evidence. Set agentic to false, or drop evidence.")
+        if self.opening == "briefing" and not self.agentic:
+            raise ValueError("opening is for an agentic condition. Name one, such as auto_briefed, or drop opening.")
         if self.follows_the_agent and not self.sensing:
             raise ValueError("votes: agent and moments: skipped follow an agent, and those have sensing. Turn it on.")
         if self.votes == "agent" and self.moments == "skipped":
@@ -79,13 +83,14 @@ class Condition(BaseModel):
     def access(self) -> Access:
         return Access(diary=self.diary, own_history=self.own_history, streams=self.streams if self.sensing else ())
 
-    def toolbox(self, past: Past, peers: PeerPool | None, diary: str, extra: Sequence[Tool] = ()) -> Toolbox:
+    def toolbox(self, past: Past, peers: PeerPool, diary: str, extra: Sequence[Tool] = ()) -> Toolbox:
         """The tools that an agentic model may call, or whose results a structured one is handed."""
         tools = [name for name in TOOLS if self.tools is None or name in self.tools]
         if not self.agentic and self.evidence == "summary":
             tools = [name for name in tools if TOOLS[name].is_handed_over]
         extra = [tool for tool in extra if self.offers(tool.name)]
-        return Toolbox(past, peers if self.peers else None, diary, tools, extra)
+        # The peers show which streams the study has, so every survey of a fold gets the same schemas.
+        return Toolbox(past, peers if self.peers else None, diary, tools, extra, peers.streams or past.available)
 
     def offers(self, extra_tool: str) -> bool:
         """Whether a user's own tool is on offer. `tools` limits only the built-in ones."""
@@ -94,7 +99,8 @@ class Condition(BaseModel):
     def handed_calls(self, toolbox: Toolbox) -> list[tuple[str, Arguments]]:
         """The calls whose results are in the first prompt."""
         if self.agentic:
-            return []
+            calls = {name: toolbox.tools[name].briefing_call for name in toolbox.names if self.opening == "briefing"}
+            return [(name, arguments) for name, arguments in calls.items() if arguments is not None]
         return toolbox.every_call() if self.evidence == "everything" else [(name, {}) for name in toolbox.names]
 
     def resolved(self, extra_tools: Collection[str]) -> "Condition":
@@ -148,7 +154,7 @@ def load_condition(name: str, *, extra_tools: Collection[str] = (), **switches: 
         raise PulseError(f"{place}: {explain(error, SWITCHES)}") from None
     fixed = {switch: Condition.model_fields[switch].default for switch in CONTROLLING if name in files}
     is_control = name in files and files[name].parent.name == "controls"
-    fixed |= {switch: value for switch, value in stored.items() if is_control or switch in DEFINING + CONTROLLING}
+    fixed |= {switch: value for switch, value in stored.items() if is_control or switch in ITS_OWN}
     for switch, value in fixed.items():
         used = getattr(condition, switch)
         if used != (tuple(_as_names(value)) if isinstance(used, tuple) and value is not None else value):

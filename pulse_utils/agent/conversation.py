@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 from pydantic import BaseModel, Field
 
 from pulse_utils.agent.answer import Answer
-from pulse_utils.measures.past import Past
+from pulse_utils.tools.tool import Scope
 from pulse_utils.tools.toolbox import ToolSpec
 
 Stop = Literal["complete", "cut_off", "refusal", "context_window", "rejected", "invalid_answer"]
@@ -41,15 +41,32 @@ class Call(BaseModel):
     findings: dict[str, Any] | None = None  # A record keeps only those that the tool names.
 
 
-class Step(BaseModel):
+class Refusal(BaseModel):
+    """Why a model declined, as far as its provider says."""
+
+    category: str | None = None
+    explanation: str | None = None
+
+
+class Source(BaseModel):
+    """Who gave a language model's reply. The `model` is the one that the reply itself names."""
+
+    provider: str | None = None
+    host: str | None = None
+    model: str | None = None
+
+
+class Step(Source):
     """One reply of the model, and the reminder that the loop sent after it, if any."""
 
     text: str = ""
     thinking: str = ""
     calls: list[Call] = []
     stop: Stop = "complete"
+    refusal: Refusal | None = None
     reminder: str = ""
     usage: Usage = Field(default_factory=Usage)
+    usage_is_estimated: bool = False
     answer: Answer | None = Field(None, exclude=True)  # from a model that has it ready, and needs no checking
     blocks: list[Any] = Field(default_factory=list, exclude=True)  # the reply as it came, to be sent back untouched
 
@@ -76,13 +93,18 @@ class Briefing:
 class Conversation:
     """Only ever appended to, which keeps it cacheable. The last of `tools` takes the answer."""
 
-    past: Past
+    scope: Scope
     briefing: Briefing
     system: str
     prompt: str
     tools: list[ToolSpec]
     max_turns: int
     steps: list[Step] = field(default_factory=list)
+
+    @property
+    def is_likely_to_go_on(self) -> bool:
+        """Writing to the cache costs extra, so it pays only then."""
+        return len(self.tools) > 1 and bool(self.steps or not self.briefing.evidence)
 
     @property
     def is_last_turn(self) -> bool:

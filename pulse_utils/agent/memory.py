@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from pydantic import BaseModel
-
-from pulse_utils.agent.conversation import Model, Step, Usage
+from pulse_utils.agent.conversation import Model, Source, Step, Usage
 from pulse_utils.agent.prompts import Prompts
 from pulse_utils.tools import Past
 from pulse_utils.tools.wording import shorten
@@ -15,7 +13,7 @@ SUMMARY_LIMIT = 1200
 KEPT_UNFOLDED = 1400
 
 
-class Reflection(BaseModel):
+class Reflection(Source):
     """What one survey adds to memory. With a `summary`, that replaces the old one and the oldest `n_folded` notes."""
 
     moment: str
@@ -68,7 +66,8 @@ def feedback(past: Past) -> bool | None:
 async def remember(model: Model, memory: Memory, written: Step, moment: str, held: bool | None) -> Reflection:
     """Make a note of what the model wrote. Once memory is over its limit, have it fold the older notes."""
     text = shorten(written.text.strip(), REFLECTION_LIMIT)
-    reflection = Reflection(moment=moment, feedback=held, text=text, usage=written.usage)
+    source = written.model_dump(include=set(Source.model_fields))
+    reflection = Reflection(moment=moment, feedback=held, text=text, usage=written.usage, **source)
     grown = memory.after(reflection)
     if grown.latest(LIMIT - len(grown.summary)) != grown.notes:
         older = grown.notes[: len(grown.notes) - len(grown.latest(KEPT_UNFOLDED))]

@@ -5,20 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from pulse_utils.measures.clock import HOUR, instants
+from pulse_utils.measures.clock import HOUR, instants, local_clock
 from pulse_utils.study import Study
 
 SHIFTS_H = np.arange(-14, 14.01, 0.25)
 IN_USE = ("screen", "screen_on")
-
-
-def local_clock(study: Study, rows: pd.DataFrame, column: str = "time") -> pd.Series:
-    """A column of times, as each row's participant read them off the wall."""
-    zones = rows["participant_id"].map(study.participants.set_index("participant_id")["timezone"])
-    local = rows[column].dt.tz_localize(None)
-    for zone in zones.unique():
-        local[zones == zone] = rows.loc[zones == zone, column].dt.tz_convert(zone).dt.tz_localize(None)
-    return local
 
 
 def daily_records(study: Study) -> pd.DataFrame:

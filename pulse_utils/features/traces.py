@@ -17,6 +17,7 @@ COLUMNS = {
     "time": UTC,
     "number": int,
     "status": "str",
+    "refusal": "str",
     "confidence": float,
     "calls": object,
     "notes": "str",
@@ -28,8 +29,8 @@ COLUMNS = {
 def effort(records: Iterable[Record]) -> pd.DataFrame:
     """A row for each record of one run, with its usage. `number` counts the person's surveys from 1.
 
-    `calls` names the tools called, in order. `notes` is the memory that the survey began with, and `characters` the
-    length of the first prompt and of the calls' results.
+    `refusal` is a refusal's category. `calls` names the tools called, in order. `notes` is the memory that the
+    survey began with, and `characters` the length of the first prompt and of the calls' results.
     """
     numbers: dict[str, int] = defaultdict(int)
     memories: dict[str, Memory] = defaultdict(Memory)
@@ -40,6 +41,7 @@ def effort(records: Iterable[Record]) -> pd.DataFrame:
         memories[person] = memory.after(record.reflection)
         found = {
             "number": numbers[person],
+            "refusal": (refusal.category or "no category") if (refusal := record.steps[-1].refusal) else "",
             "confidence": record.answer.confidence if record.answer else float("nan"),
             "calls": tuple(call.tool for call in record.calls),
             "notes": "" if memory == Memory() else memory.text(),

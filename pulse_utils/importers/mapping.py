@@ -51,7 +51,7 @@ class ItemMapping(Item):
     def as_setting(self) -> dict[str, Any]:
         """As `study.yaml` has it."""
         scale = {"binary": True} if self.binary else {"range": [end * max(1, len(self.columns)) for end in self.bounds]}
-        return scale | ({"description": self.description} if self.description else {})
+        return scale | self.model_dump(include={"description", "score"}, exclude_defaults=True)
 
 
 class Long(BaseModel):

@@ -31,13 +31,14 @@ def in_term(times: pd.Series) -> pd.Series:
 
 # These three loggers wrote only episodes of one to ten hours.
 LONG_EPISODES = {"shape": "episodes", "known_after": "1h"}
+STRESS = "stress (0 feeling great, 1 feeling good, 2 a little stressed, 3 definitely stressed, 4 stressed out)"
 SETTINGS = {
     "name": "studentlife",
     "population": "university students during a ten-week spring term",
     "timezone": ZONE,
     "items": {
         "pa": {"range": [1, 16], "description": "positive affect, from the photo they pick to match their mood"},
-        "na": {"range": [0, 4], "description": "stress (0 feeling great, 1 good, 2 a little stressed, 4 stressed out)"},
+        "na": {"range": [0, 4], "description": STRESS},
     },
     "feedback": ["pa_state"],
     "streams": {

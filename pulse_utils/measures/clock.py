@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pulse_utils.study import Study
+
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
@@ -18,6 +20,7 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+SMALL_HOURS = 4  # Until this hour, the day that has just ended says more than the new one.
 PARTS_OF_DAY = ("night", "morning", "afternoon", "evening")  # six hours each
 
 
@@ -63,3 +66,12 @@ class Clock:
 
     def label(self, moment: int) -> str:
         return f"{self.day_label(self.local(moment).date())}, {self.hhmm(moment)}"
+
+
+def local_clock(study: Study, rows: pd.DataFrame, column: str = "time") -> pd.Series:
+    """A column of times, as each row's participant read them off the wall."""
+    zones = rows["participant_id"].map(study.participants.set_index("participant_id")["timezone"])
+    local = rows[column].dt.tz_localize(None)
+    for zone in zones.unique():
+        local[zones == zone] = rows.loc[zones == zone, column].dt.tz_convert(zone).dt.tz_localize(None)
+    return local

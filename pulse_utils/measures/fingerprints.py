@@ -38,7 +38,7 @@ def survey_fingerprints(past: Past, moments: list[int]) -> dict[str, Floats]:
 
 
 class Reference:
-    """Fingerprints to search, scaled by their own mean and SD. A missing feature is masked, never filled."""
+    """Fingerprints to search, scaled by their own mean and SD. A missing feature is never filled in."""
 
     def __init__(self, features: dict[str, Floats]) -> None:
         names = sorted(features)
@@ -53,20 +53,26 @@ class Reference:
         self._mean, self._sd = mean[varies], sd[varies]
         self._scaled = (centred[:, varies] / self._sd).clip(-CLIP_SD, CLIP_SD)
         self._known, self._squared = known[:, varies].astype(float), self._scaled**2
+        self._share_known = counts[varies] / max(len(matrix), 1)
 
     def scale(self, features: dict[str, float]) -> Floats:
         return (np.array([features.get(name, np.nan) for name in self.names]) - self._mean) / self._sd
 
     def similarity(self, features: dict[str, float]) -> Floats:
-        """The cosine with each fingerprint, over the features that both have. NaN if they share too few."""
+        """1 less the distance to each fingerprint, as a share of the distance to one drawn at random.
+
+        A feature that either lacks counts as far apart as at random, so a day with little data is very like no other.
+        It is NaN where the two share under half of the features that are given.
+        """
         query = self.scale(features)
         known = ~np.isnan(query)
         query = np.where(known, query, 0).clip(-CLIP_SD, CLIP_SD)
-        length = np.sqrt((self._squared @ known) * (self._known @ query**2))
-        # Over a single feature every cosine is 1 or -1, so that will do only where there is no other.
-        enough = (self._known @ known >= max(known.sum() / 2, min(2, len(known)))) & (length > 0)
+        at_random = np.where(known, query**2 + 1, 2 * self._share_known)
+        # The sum of (x - query)² over the shared features, and of at_random over the rest, as matrix products.
+        squares = self._squared @ known - 2 * self._scaled @ query - self._known @ known + at_random.sum()
+        enough = self._known @ known >= max(known.sum() / 2, min(2, len(known)), 1)
         # Rounded, so that the last bit of a sum never decides an order.
-        return np.round(self._scaled @ query / np.where(enough, length, np.nan), 9)
+        return np.round(1 - np.sqrt(squares.round(9).clip(0) / np.where(enough, at_random.sum(), np.nan)), 7)
 
 
 def best(similarity: Floats, top_k: int) -> list[int]:

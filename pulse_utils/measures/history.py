@@ -1,19 +1,22 @@
 """A person's earlier answers: their level, their trend, and which way those that bear on the present lean."""
 
 import math
-import re
 from collections import Counter
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from pydantic import BaseModel
 
 from pulse_utils.measures.clock import DAY, HOUR, PARTS_OF_DAY, Floats
 from pulse_utils.measures.past import Past
+from pulse_utils.measures.words import terms
+from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.labels import above
 
 LATEST_SHOWN = 5
-TREND_NEEDS = 4
+TREND_NEEDS_ANSWERS, TREND_NEEDS_DAYS = 10, 5
+POINTS_COUNTED = 31  # A finer scale is counted in tenths.
 HALF_LIVES_H = {"in the last hours": 3, "in the last day": 24, "in the last week": 168}
 HOURS_SD = 2
 # How much weight it takes to move a lean halfway from nothing. Mood carries over more surely than it keeps hours.
@@ -41,7 +44,7 @@ class Tally(BaseModel):
 
 
 class ItemHistory(BaseModel):
-    """`usual`, `last` and a focus item's `leans` cover every earlier answer.
+    """`usual`, `last`, and a focus item's `counts` and `leans`, cover every earlier answer.
 
     The rest covers the lookback, and `latest` runs oldest first.
     """
@@ -51,6 +54,7 @@ class ItemHistory(BaseModel):
     last: float
     last_state: bool | None
     last_hours_ago: float
+    counts: dict[str, int] = {}
     leans: dict[str, Lean] = {}
     recent: Tally | None = None
     latest: list[float] = []
@@ -67,7 +71,7 @@ def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | Non
     values, states = answers.values[item][answered], answers.states[item][answered]
     time, part_of_day = answers.time[answered], answers.hour[answered] // 6
     found = ItemHistory(
-        usual=_tally(values, states, mean=values.sum() / len(values)),
+        usual=_tally(values, states),
         sd=values.std(ddof=1) if len(values) > 1 else None,
         last=values[-1],
         last_state=None if np.isnan(states[-1]) else bool(states[-1]),
@@ -77,7 +81,7 @@ def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | Non
     if is_recent.any():
         found.recent = _tally(values[is_recent], states[is_recent])
         found.latest = values[is_recent][-LATEST_SHOWN:].tolist()
-    if is_recent.sum() >= TREND_NEEDS and np.ptp(time[is_recent]) >= DAY:
+    if is_recent.sum() >= TREND_NEEDS_ANSWERS and np.ptp(time[is_recent]) >= TREND_NEEDS_DAYS * DAY:
         days = (time[is_recent] - past.now) / DAY
         days -= days.mean()
         found.trend_per_day = float((days * values[is_recent]).sum() / (days**2).sum())
@@ -88,16 +92,23 @@ def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | Non
     return found
 
 
-def _tally(values: Floats, states: Floats, mean: float | None = None) -> Tally:
-    mean = math.fsum(values) / len(values) if mean is None else mean
-    return Tally(
-        n=len(values), mean=mean, n_judged=np.count_nonzero(states >= 0), n_above=np.count_nonzero(states == 1)
-    )
+def _tally(values: Floats, states: Floats) -> Tally:
+    n_judged, n_above = np.count_nonzero(states >= 0), np.count_nonzero(states == 1)
+    return Tally(n=len(values), mean=math.fsum(values) / len(values), n_judged=n_judged, n_above=n_above)
 
 
-def focus_items(past: Past) -> list[str]:
+def counts_of(answers: Floats, bounds: tuple[float, float]) -> dict[str, int]:
+    """How often each point of the scale was given. Those that never were are left out."""
+    answers = answers[~np.isnan(answers)]
+    points, counts = np.unique(answers, return_counts=True)
+    if len(points) <= POINTS_COUNTED:
+        return {f"{point:g}": int(n) for point, n in zip(points, counts, strict=True)}
+    counts, edges = np.histogram(answers, 10, bounds)
+    return {f"{low:g} to {high:g}": int(n) for (low, high), n in zip(pairwise(edges), counts, strict=True) if n}
+
+
+def focus_items(config: StudyConfig) -> list[str]:
     """The items that get told in full: all of a short survey's, and the focus of a long one's."""
-    config = past.config
     return list(config.items) if len(config.items) <= 4 else [config.targets[name] for name in config.focus_targets]
 
 
@@ -141,4 +152,5 @@ def likeness(diary: str, earlier: list[str]) -> Floats:
 
 @lru_cache(4096)
 def _words(text: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w\w+", text.casefold()))
+    """Pairs count only in scripts whose words are made of them."""
+    return frozenset(term for term in terms(text) if " " not in term or not term.isascii())

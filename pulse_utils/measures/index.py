@@ -174,25 +174,21 @@ def stray_fixes(latitude: Floats, longitude: Floats) -> Ints:
     return np.array(strays, int)
 
 
-def has_stray_fixes(study: Study) -> bool:
-    for person in study.people_with("gps"):
-        rows = study.events_of(person, "gps")
-        if rows is not None and len(StreamIndex("gps", study.config.all_streams["gps"], rows, "UTC").others):
-            return True
-    return False
-
-
 def _steps(time: Ints, fixes: dict[str, Floats], strays: Ints) -> dict[str, Floats]:
-    """The step that led to each fix: 0 km if it was jitter, NaN if too long or too fast to be trusted."""
+    """The step that led to each fix: 0 km if it was jitter, NaN if too long or too fast to be trusted.
+
+    `gap_km` is the straight line across a gap, of which it is not known when or how it was travelled.
+    """
     latitude, longitude = fixes["latitude"], fixes["longitude"]
     before = np.arange(len(time)) - 1
     before[strays + 1] -= 1
     km = haversine_km(latitude[before], longitude[before], latitude, longitude)
     gap = np.where(before >= 0, time - time[before], 2 * SAMPLE_STANDS)
     speed = km / (gap / HOUR)
+    gap_km = np.where((before >= 0) & (gap > SAMPLE_STANDS) & (km >= MOVED_KM), km, 0)
     km = np.where((speed >= MOVING_KMH) | (km >= MOVED_KM), km, 0)
     km = np.where((gap > SAMPLE_STANDS) | (speed > IMPOSSIBLE_KMH), np.nan, km)
-    return {"step_km": km, "step_us": gap.astype(float)}
+    return {"step_km": km, "step_us": gap.astype(float), "gap_km": gap_km}
 
 
 @dataclass(frozen=True)

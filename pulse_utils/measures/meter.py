@@ -10,9 +10,10 @@ import numpy as np
 from pydantic import BaseModel
 
 from pulse_utils.measures.clock import MICROSECOND, MINUTE, Bools, Floats
+from pulse_utils.measures.doubts import Doubt, doubtful_spans
 from pulse_utils.measures.index import SAMPLE_STANDS, Events
 from pulse_utils.measures.location import HOME_RADIUS_KM, carried_minutes, km_from_home, location_metrics
-from pulse_utils.measures.past import Past
+from pulse_utils.measures.past import HORIZON, Past
 from pulse_utils.measures.windows import Pieces, Windows, clip, merge
 from pulse_utils.study.streams import KINDS, Stream
 
@@ -92,6 +93,15 @@ class Meter:
             metrics = {name: np.where(recorded, values, np.nan) for name, values in self._metrics(stream).items()}
             self._readings[stream] = Reading(recorded, metrics)
         return self._readings[stream]
+
+    def doubts(self, stream: str) -> list[tuple[Doubt, Bools]]:
+        """Each with the windows that it spoils: any that a stuck sensor touches, or that a silence half fills."""
+        windows, found = self.windows, []
+        since = min(int(windows.start.min()), self.past.now - HORIZON)
+        for start, end, doubt in doubtful_spans(self.past, stream, since):
+            shared = np.minimum(end, windows.end) - np.maximum(start, windows.start)
+            found.append((doubt, shared > (0 if doubt.cause == "stuck" else (windows.end - windows.start) / 2)))
+        return found
 
     def covered(self, stream: str) -> Floats:
         """The share of each window that a stream covers."""
@@ -199,6 +209,7 @@ class Current(BaseModel):
 
     kind: str
     minutes: float
+    km_from_home: float | None = None
 
 
 class StreamFinding(BaseModel):
@@ -209,9 +220,13 @@ class StreamFinding(BaseModel):
     metrics: dict[str, float] = {}
     current: Current | None = None
     carried_minutes: float | None = None  # of GPS: not observed, and in no metric
+    gap_km: float | None = None  # of GPS: between the fixes on either side of a gap, and in no metric
+    doubt: Doubt | None = None
 
     def rates(self, when: str) -> dict[str, float]:
         """The metrics on a log-like scale, with totals as daily rates, so that windows of any length compare."""
+        if self.doubt:
+            return {}
         days = max(self.window_minutes, 1) / (24 * 60)
         return {
             f"{name} {when}": math.asinh(value / days if name.endswith(TOTALS) else value)
@@ -230,9 +245,12 @@ def finding(meter: Meter, stream: str, window: int) -> StreamFinding:
     ends_now = meter.windows.end.item(window) == meter.past.now
     current = _current(meter, stream) if ends_now else None
     found = StreamFinding(status="recorded", window_minutes=minutes, metrics=metrics, current=current)
-    if stream == "gps" and metrics["located_minutes"] < minutes:
-        span = meter.windows.start[window], meter.windows.end[window]
-        found.carried_minutes = carried_minutes(meter.clipped(stream)[0], *span) or None
+    found.doubt = next((doubt for doubt, spoils in meter.doubts(stream) if spoils[window]), None)
+    if stream == "gps":
+        fixes, start, end = meter.clipped(stream)[0], meter.windows.start[window], meter.windows.end[window]
+        found.gap_km = fixes.values["gap_km"][(fixes.start >= start) & (fixes.start < end)].sum() or None
+        if metrics["located_minutes"] < minutes:
+            found.carried_minutes = carried_minutes(fixes, start, end) or None
     return found
 
 
@@ -242,7 +260,8 @@ def _current(meter: Meter, stream: str) -> Current | None:
         age, away_km = past.now - events.start[-1], km_from_home(past, events)
         if away_km is None or age > SAMPLE_STANDS:
             return None
-        return Current(kind="at home" if away_km[-1] <= HOME_RADIUS_KM else "away from home", minutes=age / MINUTE)
+        kind = "at home" if away_km[-1] <= HOME_RADIUS_KM else "away from home"
+        return Current(kind=kind, minutes=age / MINUTE, km_from_home=away_km[-1])
     if not events.ongoing.any():
         return None
     row = np.flatnonzero(events.ongoing)[-1]

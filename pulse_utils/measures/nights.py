@@ -10,11 +10,14 @@ from pulse_utils.measures.clock import HOUR, MINUTE, Ints
 from pulse_utils.measures.meter import Meter
 from pulse_utils.measures.past import Past
 from pulse_utils.measures.windows import Windows, clip
+from pulse_utils.study.streams import Stream
 
-NIGHT_HOURS = (-4, 12)  # 20:00 to noon
+# A recorded sleep touches 20:00 to noon. A rest is looked for from 18:00 to 16:00, and touches midnight to 08:00.
+NIGHT_HOURS, CORE_HOURS = {"sleep": (-4, 12), "estimate": (-6, 16)}, (0, 8)
 MORNING_H = 5
 BRIDGED = 5 * MINUTE
 PLAUSIBLE_REST = (3 * HOUR, 14 * HOUR)
+DOUBTFUL_ABOVE_MINUTES = {"sleep": 14 * 60, "estimate": 12 * 60}
 
 
 class Night(BaseModel):
@@ -25,10 +28,16 @@ class Night(BaseModel):
     start: str | None = None
     end: str | None = None
     finished: bool = True
+    hours_since: float | None = None  # from its end to the end of that day, or to now
+    doubt: Literal["spans_a_survey", "too_long", "no_edge"] | None = None
 
     @property
     def comparable_minutes(self) -> float:
-        return self.minutes if self.finished and self.minutes is not None else np.nan
+        return self.minutes if self.finished and not self.doubt and self.minutes is not None else np.nan
+
+
+def can_tell_nights(streams: dict[str, Stream]) -> bool:
+    return any(name in ("sleep", "screen", "motion") or spec.rest for name, spec in streams.items())
 
 
 def night_before(past: Past, day: date) -> Night:
@@ -37,20 +46,24 @@ def night_before(past: Past, day: date) -> Night:
 
 
 def _last_night(past: Past) -> Night:
-    opens, closes = (past.clock.at(past.today, hour) for hour in NIGHT_HOURS)
-    meter = Meter(past, Windows.of([(opens, min(closes, past.now))]))
     source: Literal["sleep", "estimate"] = "sleep" if "sleep" in past.available else "estimate"
+    opens, closes = (past.clock.at(past.today, hour) for hour in NIGHT_HOURS[source])
+    meter = Meter(past, Windows.of([(opens, min(closes, past.now))]))
     start, end = _sleep(meter) if source == "sleep" else _longest_rest(meter)
     is_morning = past.clock.hour(past.now) >= MORNING_H
     if not len(start):
         return Night(source=source, finished=is_morning)
-    return Night(
-        source=source,
-        minutes=clip(start, end, Windows.of([(start[0], end.max())])).minutes()[0],
-        start=past.clock.hhmm(start[0]),
-        end=past.clock.hhmm(end.max()),
-        finished=is_morning and bool(end.max() < past.now),
-    )
+    minutes = clip(start, end, Windows.of([(start[0], end.max())])).minutes()[0]
+    night = Night(source=source, minutes=minutes, start=past.clock.hhmm(start[0]), end=past.clock.hhmm(end.max()))
+    night.finished, night.hours_since = is_morning and bool(end.max() < past.now), (past.now - end.max()) / HOUR
+    awake = past.survey_times[past.survey_times > start[0], None]
+    if ((awake > start + BRIDGED) & (awake < end - BRIDGED)).any():
+        night.doubt = "spans_a_survey"
+    elif source == "estimate" and (start[0] == opens or end[0] == closes):
+        night.doubt = "no_edge"
+    elif minutes > DOUBTFUL_ABOVE_MINUTES[source]:
+        night.doubt = "too_long"
+    return night
 
 
 def _sleep(meter: Meter) -> tuple[Ints, Ints]:
@@ -69,7 +82,7 @@ def _gaps(spans: list[tuple[Ints, Ints]], window: Windows) -> tuple[Ints, Ints]:
 
 
 def _longest_rest(meter: Meter) -> tuple[Ints, Ints]:
-    """The longest span in which the phone was not used, moved or talked near, if the phone was on for half of it."""
+    """The longest span with no use of the phone, movement, talk or survey, if the phone was on for half of it."""
     past, unknown = meter.past, (np.empty(0, np.int64), np.empty(0, np.int64))
     awake: list[tuple[Ints, Ints]] = []
     resting: list[tuple[Ints, Ints]] = []
@@ -89,7 +102,10 @@ def _longest_rest(meter: Meter) -> tuple[Ints, Ints]:
         awake.append((talks.start, talks.end))
 
     lasting = [(start[end - start >= BRIDGED], end[end - start >= BRIDGED]) for start, end in awake]
-    start, end = _gaps(lasting, meter.windows)
+    answered = past.survey_times[past.survey_times >= meter.windows.start[0]].clip(max=meter.windows.end[0])
+    start, end = _gaps([*lasting, (answered, answered)], meter.windows)
+    midnight, morning = (past.clock.at(past.today, hour) for hour in CORE_HOURS)
+    start, end = start[(end > midnight) & (start < morning)], end[(end > midnight) & (start < morning)]
     if not len(start):
         return unknown
     longest = [(end - start).argmax()]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pulse_utils.measures.clock import HOUR, Floats
+from pulse_utils.measures.clock import DAY, HOUR, SMALL_HOURS, Bools, Floats
 from pulse_utils.measures.meter import CONTINUOUS, Meter
 from pulse_utils.measures.nights import night_before
 from pulse_utils.measures.past import HORIZON_DAYS, Past
@@ -17,8 +17,10 @@ USUALLY_COVERED, PATCHY_BELOW = 0.8, 0.5
 
 
 def days_so_far(past: Past, moments: list[int]) -> Windows:
-    """From local midnight up to each moment."""
-    return Windows.of(((past.clock.at(past.clock.local(end).date()), end) for end in moments), as_then=True)
+    """From local midnight up to each moment. In the small hours, it is the last 24 hours."""
+    clock = past.clock
+    starts = [end - DAY if clock.hour(end) < SMALL_HOURS else clock.at(clock.local(end).date()) for end in moments]
+    return Windows.of(zip(starts, moments, strict=True), as_then=True)
 
 
 class Norms:
@@ -36,6 +38,12 @@ class Norms:
                 past, Windows.of(((end - round(hours_before * HOUR), end) for end in ends), as_then=True)
             )
 
+    @property
+    def is_same_kind_of_day(self) -> Bools:
+        """As today: a weekday, or a day of the weekend."""
+        is_weekend = (self.past.today.weekday() - np.array(self.days_ago)) % 7 >= 5
+        return is_weekend == is_weekend[0]
+
     @cached_property
     def night_minutes(self) -> Floats:
         """Estimates and recorded sleep are never compared with each other."""
@@ -44,10 +52,10 @@ class Norms:
 
 
 def comparable(meter: Meter, stream: str) -> dict[str, Floats]:
-    """A stream's metrics, with NaN in the windows that a gap makes unlike the others."""
+    """A stream's metrics, with NaN in the windows that a gap or a doubtful record makes unlike the others."""
     coverage = meter.covered(stream) if stream in CONTINUOUS else meter.coverage
-    metrics = meter.read(stream).metrics
+    is_spoilt = np.any([np.zeros(len(meter.windows), bool), *(spoils for _, spoils in meter.doubts(stream))], axis=0)
     # Low coverage means a gap only on a phone that usually records round the clock.
-    if coverage is None or not coverage.any() or np.median(coverage[coverage > 0]) < USUALLY_COVERED:
-        return metrics
-    return {name: np.where(coverage < PATCHY_BELOW, np.nan, values) for name, values in metrics.items()}
+    if coverage is not None and coverage.any() and np.median(coverage[coverage > 0]) >= USUALLY_COVERED:
+        is_spoilt |= coverage < PATCHY_BELOW
+    return {name: np.where(is_spoilt, np.nan, values) for name, values in meter.read(stream).metrics.items()}

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
-from pulse_utils.measures.clock import DAY, EPOCH, MICROSECOND, Clock, instant
+from pulse_utils.measures.clock import DAY, EPOCH, MICROSECOND, SMALL_HOURS, Clock, Ints, instant
 from pulse_utils.measures.index import Answers, Events, index_of
 from pulse_utils.study import Study
 from pulse_utils.study.config import StudyConfig
@@ -133,6 +133,15 @@ class Past:
             values={item: everything.values[item][:n].copy() for item in items},
             states={item: everything.states[item][:n].copy() for item in items},
         )
+
+    @property
+    def survey_times(self) -> Ints:
+        """When they were awake to answer, whatever `access` allows of the answers."""
+        return self._index.answers.time[self._index.answers.time < self.now]
+
+    @property
+    def is_after_midnight(self) -> bool:
+        return self.clock.hour(self.now) < SMALL_HOURS
 
     def as_it_stood(self, moment: int, compute: Callable[["Past"], T]) -> T:
         """`compute` on the past as it stood at an earlier moment. That never changes, so it is worked out once."""

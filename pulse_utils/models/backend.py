@@ -4,32 +4,43 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, field_validator
 
 from pulse_utils.agent import Condition
-from pulse_utils.agent.conversation import Model, Step
+from pulse_utils.agent.conversation import Conversation, Model, Step
 from pulse_utils.errors import suggest
 from pulse_utils.own_code import OwnCode
 from pulse_utils.study import Study
 from pulse_utils.tools import PeerPool
+from pulse_utils.tools.toolbox import ToolSpec
 from pulse_utils.workers import Workers
 
 OFFLINE = "offline"
 # Each provider's file in this folder. It is imported when first used, since an SDK takes seconds to load.
 PROVIDERS = {
     "anthropic": "messages_api",
+    "bedrock": "messages_api",
+    "vertex": "messages_api",
+    "foundry": "messages_api",
+    "openai": "chat_api",
+    "responses": "responses_api",
 }
-Send = Callable[[dict[str, Any]], Awaitable[Step]]
+Json = dict[str, Any]
+Send = Callable[[Json], Awaitable[Step]]
 
 
 class RequestSettings(BaseModel):
-    """These shape a request to a language model, and so its results."""
+    """These shape a request to a language model, and so its results.
+
+    `force_tool` and `tool_hint` are for small local models. Current Claude models refuse a forced tool.
+    """
 
     provider: str = "anthropic"
     max_tokens: int = Field(8000, ge=1)
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     force_tool: bool = False
     tool_hint: str | None = None
 
@@ -40,12 +51,31 @@ class RequestSettings(BaseModel):
             raise ValueError(f"there is none named {name}. {suggest(name, PROVIDERS)}")
         return name
 
+    def with_hint(self, text: str) -> str:
+        return "\n\n".join(filter(None, [text, self.tool_hint]))
+
+    def tools_for(self, conversation: Conversation) -> list[ToolSpec]:
+        """Without forcing, the tools never change, since that would void the cache.
+
+        A small model calls tools for as long as it may, so it must answer a turn early to have one left for a repair.
+        """
+        must_answer = conversation.is_last_turn or 0 < len(conversation.steps) == conversation.max_turns - 2
+        return conversation.tools[-1:] if self.force_tool and must_answer else conversation.tools
+
 
 class ConnectionSettings(BaseModel):
     base_url: str | None = None
     api_key_env: str | None = None
+    region: str | None = Field(None, pattern=r"^[a-z0-9-]+$")  # These two become part of an address.
+    project: str | None = Field(None, pattern=r"^[\w.:-]+$")
     timeout_s: float = Field(600, gt=0)
     max_retries: int = Field(10, ge=0)
+
+    @property
+    def is_on_this_machine(self) -> bool:
+        return bool(
+            re.fullmatch(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0", urlsplit(self.base_url or "").hostname or "")
+        )
 
     @field_validator("base_url")
     @classmethod

@@ -1,21 +1,22 @@
-"""Anthropic's Messages API. Like every provider, it has `turn_request`, `note_request` and `connect`."""
+"""Anthropic's Messages API, at Anthropic or at one of three clouds.
 
-import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from functools import partial
+Every provider's file has the same names: `SDK`, `sign_in`, `endpoint`, `turn_request`, `note_request` and `read`.
+"""
+
+import re
 from typing import Any
-from urllib.parse import urlsplit
 
 import anthropic
 
-from pulse_utils.agent.conversation import Call, Conversation, Step, Stop, Usage
-from pulse_utils.models.backend import ModelSettings
-from pulse_utils.models.connection import Connection, ServerError, api_key, mended
+from pulse_utils.agent.conversation import Call, Conversation, Refusal, Step, Stop, Usage
+from pulse_utils.models.backend import Json, ModelSettings
+from pulse_utils.models.clouds import CLOUDS
+from pulse_utils.models.connection import api_key
 
-ANTHROPIC_URL = "https://api.anthropic.com"
-CACHE = {"type": "ephemeral"}
-STOPS: dict[str | None, Stop] = {
+SDK = anthropic
+CACHE = {"cache_control": {"type": "ephemeral"}}
+THINKS_ANYWAY = r"claude-[a-z]+-([5-9]|[1-9]\d)\b"  # So asking to see it changes nothing else.
+STOPS: dict[str, Stop] = {
     "refusal": "refusal",
     "model_context_window_exceeded": "context_window",
     "max_tokens": "cut_off",
@@ -23,111 +24,90 @@ STOPS: dict[str | None, Stop] = {
 }
 
 
-def turn_request(conversation: Conversation, settings: ModelSettings) -> dict[str, Any]:
-    """`force_tool` and `tool_hint` are for small local models. Current Claude models refuse a forced tool."""
-    # Without forcing, the tools never change, since that would void the cache.
-    tools = conversation.tools[-1:] if settings.force_tool and conversation.is_last_turn else conversation.tools
-    request = {
-        "model": settings.model,
-        "max_tokens": settings.max_tokens,
-        "system": [{"type": "text", "text": conversation.system, "cache_control": CACHE}],
-        "tools": [vars(tool) for tool in tools],
+def sign_in(settings: ModelSettings) -> tuple[Any, Json]:
+    """The client's class, and its arguments."""
+    if settings.provider in CLOUDS:
+        client, options = CLOUDS[settings.provider](settings)
+    else:
+        client, options = anthropic.AsyncAnthropic, {"api_key": api_key(settings, "ANTHROPIC_API_KEY")}
+    return client, options | {"open_telemetry": False}
+
+
+def endpoint(client: Any) -> Any:
+    return client.messages
+
+
+def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
+    request: Json = _common(settings) | {
+        "system": [{"type": "text", "text": conversation.system, **CACHE}],
+        "tools": [vars(tool) for tool in settings.tools_for(conversation)],
         "tool_choice": {"type": "any" if settings.force_tool else "auto"},
-        "messages": _messages(conversation, settings.tool_hint),
+        "messages": _messages(conversation, settings),
     }
-    # Writing to the cache costs extra, so a prompt that expects no second turn caches only its shared prefix.
-    return request | {"cache_control": CACHE} if len(conversation.tools) > 1 else request
+    if not conversation.is_likely_to_go_on:
+        return request
+    if settings.provider not in ("bedrock", "vertex"):
+        return request | CACHE
+    last = request["messages"][-1]  # These two take the mark only on a block.
+    blocks = [{"type": "text", "text": last["content"]}] if isinstance(last["content"], str) else last["content"]
+    last["content"] = [*blocks[:-1], blocks[-1] | CACHE]
+    return request
 
 
-def note_request(prompt: str, settings: ModelSettings) -> dict[str, Any]:
-    return {
-        "model": settings.model,
-        "max_tokens": settings.max_tokens,
-        "messages": [{"role": "user", "content": prompt}],
-    }
+def note_request(prompt: str, settings: ModelSettings) -> Json:
+    return _common(settings) | {"messages": [{"role": "user", "content": prompt}]}
 
 
-def _messages(conversation: Conversation, hint: str | None) -> list[dict[str, Any]]:
-    def with_hint(text: str) -> str:
-        return "\n\n".join(filter(None, [text, hint]))
+def _common(settings: ModelSettings) -> Json:
+    request: Json = {"model": settings.model, "max_tokens": settings.max_tokens}
+    if settings.effort:
+        request["output_config"] = {"effort": settings.effort}
+    if re.search(THINKS_ANYWAY, settings.model):
+        request["thinking"] = {"type": "adaptive", "display": "summarized"}
+    return request
 
-    messages: list[dict[str, Any]] = [{"role": "user", "content": with_hint(conversation.prompt)}]
+
+def _messages(conversation: Conversation, settings: ModelSettings) -> list[Json]:
+    messages: list[Json] = [{"role": "user", "content": settings.with_hint(conversation.prompt)}]
     for step in conversation.steps:
         # The API may send an empty reply, or only thinking, but does not take one back.
         if step.text.strip() or step.calls:
             calls = [{"type": "tool_use", "id": one.id, "name": one.tool, "input": one.arguments} for one in step.calls]
             messages.append({"role": "assistant", "content": step.blocks or calls})  # A dry run has only the calls.
-        results = [
+        blocks = [
             {"type": "tool_result", "tool_use_id": call.id, "content": call.result, "is_error": call.is_error}
             for call in step.calls
         ]
-        reminder = [{"type": "text", "text": with_hint(step.reminder)}] if step.reminder or hint else []
-        messages.append({"role": "user", "content": [*results, *reminder]})
+        if reminder := settings.with_hint(step.reminder):
+            blocks.append({"type": "text", "text": reminder})
+        messages.append({"role": "user", "content": blocks})
     return messages
 
 
-@asynccontextmanager
-async def connect(settings: ModelSettings) -> AsyncIterator[Connection]:
-    """The client takes its address and key from these settings alone, whatever else the environment holds."""
-    key, url = api_key(settings, "ANTHROPIC_API_KEY"), settings.base_url or ANTHROPIC_URL
-    # A proxy must not carry health data off the machine when the model is on it.
-    is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-    http = anthropic.DefaultAsyncHttpxClient(trust_env=not is_local, follow_redirects=False)
-    # The SDK has no switch against these headers, which often hold a gateway's credentials.
-    headers = os.environ.pop("ANTHROPIC_CUSTOM_HEADERS", None)
-    try:
-        client = anthropic.AsyncAnthropic(
-            api_key=key, base_url=url, timeout=settings.timeout_s, max_retries=0, open_telemetry=False, http_client=http
-        )
-    finally:
-        if headers is not None:
-            os.environ["ANTHROPIC_CUSTOM_HEADERS"] = headers
-    async with client:
-        yield Connection(partial(_post, client), settings, client.base_url.host, key)
-
-
-async def _post(client: anthropic.AsyncAnthropic, request: dict[str, Any]) -> Step:
-    try:
-        return mended(_step(await client.messages.create(**request)))
-    except anthropic.APIStatusError as error:
-        said = error.body.get("error") if isinstance(error.body, dict) else None
-        cause = said.get("message", error.message) if isinstance(said, dict) else error.message
-        raise ServerError(str(cause), error.status_code, error.response.headers) from None
-    except anthropic.APIConnectionError as error:
-        raise ServerError(error.message) from None
-    # The SDK passes on whatever a broken reply makes its parser raise.
-    except (anthropic.APIError, ValueError, TypeError, AttributeError, RecursionError):
-        raise ServerError("the reply is not a message") from None
-
-
-def _step(message: anthropic.types.Message) -> Step:
-    blocks, usage = message.content, message.usage
-    if message.stop_reason is None:
-        raise ValueError("the reply was not finished")
+def read(reply: Json) -> Step:
+    blocks, stop, counts = reply["content"], reply["stop_reason"], reply.get("usage") or {}
+    if stop is None:
+        raise ValueError("it was not finished")
     # Running out of tokens breaks only the last block, so an answer before it is not wasted.
-    n_whole = {"max_tokens": len(blocks) - 1, "schema_enforcement_failed": 0}.get(str(message.stop_reason), len(blocks))
+    n_whole = {"max_tokens": len(blocks) - 1, "schema_enforcement_failed": 0}.get(stop, len(blocks))
+    calls = []
+    for position, block in enumerate(blocks):
+        if block["type"] == "tool_use":
+            is_whole = isinstance(block.get("input"), dict) and position < n_whole
+            block["input"] = block["input"] if isinstance(block.get("input"), dict) else {}
+            calls.append(Call(id=block["id"], tool=block["name"], arguments=block["input"], is_whole=is_whole))
     return Step(
-        text="".join(block.text for block in blocks if block.type == "text"),
-        thinking="".join(block.thinking for block in blocks if block.type == "thinking"),
-        calls=[
-            Call(
-                id=block.id,
-                tool=block.name,
-                arguments=block.input if isinstance(block.input, dict) else {},
-                is_whole=position < n_whole,
-            )
-            for position, block in enumerate(blocks)
-            if block.type == "tool_use"
-        ],
-        stop=STOPS.get(message.stop_reason, "complete"),
+        text="".join(block["text"] for block in blocks if block["type"] == "text"),
+        thinking="".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
+        calls=calls,
+        stop=STOPS.get(stop, "complete"),
+        refusal=Refusal.model_validate(reply.get("stop_details") or {}) if stop == "refusal" else None,
         usage=Usage(
             requests=1,
-            input_tokens=usage.input_tokens,
-            cache_read_tokens=usage.cache_read_input_tokens or 0,
-            cache_write_tokens=usage.cache_creation_input_tokens or 0,
-            output_tokens=usage.output_tokens,
+            input_tokens=counts.get("input_tokens") or 0,
+            cache_read_tokens=counts.get("cache_read_input_tokens") or 0,
+            cache_write_tokens=counts.get("cache_creation_input_tokens") or 0,
+            output_tokens=counts.get("output_tokens") or 0,
         ),
-        blocks=[
-            block.to_dict(mode="json", warnings=False) for block in blocks if block.type != "text" or block.text.strip()
-        ],
+        blocks=[block for block in blocks if block["type"] != "text" or block["text"].strip()],
     )

@@ -63,9 +63,9 @@ class Predictor:
     base_rates: dict[str, float]
 
     async def reply(self, conversation: Conversation) -> Step:
-        config = conversation.past.config
+        config = conversation.scope.past.config
         with blaming(self.code.path, line=self.code.line):
-            given = self.instance.predict(conversation.past, conversation.briefing.diary or "")
+            given = self.instance.predict(conversation.scope.past, conversation.briefing.diary or "")
         numbers = self._checked({} if given is None else given, config)
         lacking = [target for target in config.targets if target not in numbers]
         if lacking:

@@ -36,7 +36,10 @@ def start(namespace: dict[str, Any]) -> Experiment:
         for node in ast.walk(ast.parse(cell))
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
     }
-    own = set(Settings.model_fields) & set(namespace)
+    # A notebook may import a function that has a parameter's name, as `features.effort` has.
+    own = {name for name in Settings.model_fields if name in namespace and not callable(namespace[name])}
+    for name in (assigned & set(Settings.model_fields) & set(namespace)) - own:
+        raise PulseError(f"{name}: this notebook imports a function of that name. Take a new copy from `pulse init`.")
     changed = {name for name in own if namespace[name] != getattr(DEFAULTS, name)}
     given = {name: namespace[name] for name in sorted(changed | (assigned & set(namespace)))}
     stored = {} if "study" in given or "condition" in own else _stored_parameters(given, own)

@@ -51,14 +51,16 @@ def show_briefing(title: str, diary: str, memory: str, is_open: bool = False) ->
 
 
 def show_steps(title: str, record: Record, is_open: bool = False) -> None:
-    """Each call of an investigation with its result, and then the reasoning."""
+    """Each call of an investigation with its result, and then the evidence that it gave."""
     steps = "" if record.calls else _folded("No calls: all its evidence was in the prompt", record.prompt, is_open)
     for number, call in enumerate(record.calls, start=1):
         arguments = json.dumps(call.arguments) if call.arguments else ""
         steps += _folded(f"{number}. {call.tool} {arguments}", call.result or "Not run.", is_open)
+    if thinking := "\n\n".join(step.thinking for step in record.steps if step.thinking):
+        steps += _folded("Its thinking, as far as the provider shows it", thinking, is_open)
     answer = record.answer
-    ended = f"{answer.reasoning} Confidence {answer.confidence:.2f}." if answer else f"It failed: {record.status}."
-    display(HTML(f"<div><h4>{as_text(title)}</h4>{steps}<p><b>Reasoning:</b> {as_text(ended)}</p></div>"))
+    ended = f"{answer.reasoning} Confidence {answer.confidence:.2f}." if answer else f"It failed: {record.failure}"
+    display(HTML(f"<div><h4>{as_text(title)}</h4>{steps}<p><b>Evidence:</b> {as_text(ended)}</p></div>"))
 
 
 def _folded(title: str, text: str, is_open: bool) -> str:

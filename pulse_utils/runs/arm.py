@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from pulse_utils.runs.experiment import Experiment
 
 Keep = Callable[[Record], None]
-PACKAGES = ("pulse-utils", "anthropic", "mcp", "numpy", "pandas", "scikit-learn")
+PACKAGES = ("pulse-utils", "anthropic", "openai", "mcp", "numpy", "pandas", "scikit-learn")
 # A run that is only being read may come from an earlier release, or have been made under other limits.
 MAY_DIFFER_WHEN_READ = (*OF_THE_RELEASE, "max_turns", *RequestSettings.model_fields, *PrivacySettings.model_fields)
 
@@ -55,7 +55,7 @@ class Backlog:
     participant: str
     moments: list[Moment]
     memory: Memory
-    n_failed: int
+    failures: list[str]
     reusable: dict[datetime, tuple[Memory, Record]]
 
     async def work_through(self, predict: Callable[[Moment, Memory], Awaitable[Record]], keep: Keep) -> None:
@@ -105,8 +105,6 @@ class Arm:
             deciding |= settings.model_dump(include={*RequestSettings.model_fields, "mask", "peer_diaries"})
         if backend.is_remote and settings.mask_terms:  # The terms are names, so only their hash is kept.
             deciding["mask_terms"] = digest_of(sorted(settings.terms()))[:16]
-        if experiment.has_stray_fixes:  # This is no new METHOD, so that earlier runs of other studies can be finished.
-            deciding["stray_fixes"] = "dropped"
         hashes = made_from(experiment.study, experiment.split)
         hashes["prompts"] = digest_of([templates_digest(), [tool.description for tool in TOOLS.values()]])
         return Manifest(
@@ -139,6 +137,8 @@ class Arm:
     def records(self) -> Iterator[Record]:
         """Those of its moments, as far as they exist."""
         self.check()
+        if self.run.has_records():
+            self.run.warn_if_mixed(names_hosts=not self.settings.shareable)
         for person, n in self._n_moments.items():
             yield from islice(self._records_of(person), n)
 
@@ -208,7 +208,7 @@ class Arm:
             memory = memory_at(at, agents.values(), blank) if self.condition.moments == "skipped" else None
             moments.append(Moment(person, at, diary, votes, memory))
         reusable = {record.time: (memory, record) for memory, record in old if record.status == "ok"}
-        return Backlog(person, moments, memories[len(done)], sum(record.status != "ok" for record in done), reusable)
+        return Backlog(person, moments, memories[len(done)], [one.failure for one in done if one.failure], reusable)
 
     def _records_of(self, person: str) -> Iterator[Record]:
         times = iter(self._labels["time"].iloc[self._spans.get(person, slice(0))])

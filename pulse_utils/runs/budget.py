@@ -2,20 +2,23 @@
 
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import anyio
 
 from pulse_utils.agent.agent import Moment
 from pulse_utils.agent.conversation import Step, Usage
-from pulse_utils.errors import PulseError
-from pulse_utils.models.backend import Send
+from pulse_utils.errors import PulseError, warn
+from pulse_utils.files import replace_file
 from pulse_utils.models.connection import mended
 from pulse_utils.provenance import text_digest
-from pulse_utils.runs.folder import RunWriter
+from pulse_utils.runs.folder import SPENT, RunWriter
 from pulse_utils.runs.settings import Settings
+
+LIMITS = ("max_cost_usd", "total_cost_usd", "max_tokens_total")
 
 
 @dataclass
@@ -23,40 +26,56 @@ class InFlight:
     """The surveys, or the requests, under way. Each is expected to use as much as the most expensive so far."""
 
     n: int = 0
-    most_expensive: float | None = None  # as a share of the budget
+    most_usd: float = 0
+    most_tokens: int = 0
     one_ended: anyio.Event | None = None
 
 
-@dataclass
 class Budget:
-    """Near the limit, fewer surveys run side by side, so that what is left finishes some and does not begin many."""
+    """Near a limit, fewer surveys run side by side, so that what is left finishes some and does not begin many.
 
-    settings: Settings
-    spent: Usage
-    when_spent: str = "Nothing is lost: raise it, and run again."
-    stopped_by: PulseError | None = None
-    surveys: InFlight = field(default_factory=InFlight)
-    requests: InFlight = field(default_factory=InFlight)
+    Without a `run`, it is for one prediction.
+    """
 
-    def share(self, usage: Usage) -> float:
-        """Of the limit that it comes nearest to."""
-        cost, tokens = self.settings.max_cost_usd, self.settings.max_tokens_total
-        return max((self.settings.cost_usd(usage) or 0) / cost if cost else 0, usage.tokens / tokens if tokens else 0)
+    def __init__(self, settings: Settings, output_dir: Path, run: RunWriter | None = None) -> None:
+        self.settings, self.output_dir, self.run = settings, output_dir, run
+        self.spent, self.surveys, self.requests = Usage(), InFlight(), InFlight()
+        self.stopped_by: PulseError | None = None
+        self._counted: dict[Path, float] = {}
+        for usage, record in run.paid_for() if run else ():
+            self.spent += usage
+            if record:
+                self.expect(self.surveys, usage)
+                for step in record.steps:
+                    self.expect(self.requests, step.usage)
 
     def expect(self, in_flight: InFlight, usage: Usage) -> None:
-        in_flight.most_expensive = max(in_flight.most_expensive or 0, self.share(usage))
+        in_flight.most_usd = max(in_flight.most_usd, self.settings.cost_usd(usage) or 0)
+        in_flight.most_tokens = max(in_flight.most_tokens, usage.tokens)
+
+    def pay(self, usage: Usage, was_answered: bool) -> None:
+        self.spent += usage
+        if was_answered:
+            self.expect(self.requests, usage)
+        if self.run and (cost := self.settings.cost_usd(self.spent)) is not None:
+            with suppress(PulseError):  # On a full disk, keeping the reply comes first.
+                replace_file(self.run.folder / SPENT, json.dumps({"usd": cost}))
+
+    def room_for_a_request(self) -> AbstractAsyncContextManager[None]:
+        return self.room_in(self.requests)
 
     @asynccontextmanager
     async def room_in(self, in_flight: InFlight) -> AsyncIterator[None]:
         """Wait until one more fits. A request that does not fit alone stops the run."""
-        while in_flight.n and not self._fits(in_flight):
+        while in_flight.n and self._passed_by(in_flight):
             in_flight.one_ended = in_flight.one_ended or anyio.Event()
             await in_flight.one_ended.wait()
-        if in_flight is self.requests and not self._fits(in_flight):
-            raise PulseError(
-                f"The run stopped at {self.settings.spending(self.spent)}, since the next request would pass "
-                f"{self._limits()}. {self.when_spent}"
-            )
+        if in_flight is self.requests and (passed := self._passed_by(in_flight)):
+            limits = " and ".join(f"{name} ({getattr(self.settings, name):,})" for name in passed)
+            others = f" Other runs have spent ${self._spent_by_others():,.2f}." if "total_cost_usd" in passed else ""
+            fix = "Nothing is lost: raise it, and run again." if self.run else "There is no prediction. Raise it."
+            spent = self.settings.spending(self.spent)
+            raise PulseError(f"The run stopped at {spent}, since the next request would pass {limits}.{others} {fix}")
         if self.stopped_by:
             raise self.stopped_by
         in_flight.n += 1
@@ -68,39 +87,40 @@ class Budget:
                 in_flight.one_ended.set()
                 in_flight.one_ended = None
 
-    async def pay_for(self, send: Send, request: dict[str, Any]) -> Step:
-        async with self.room_in(self.requests):
-            step = await send(request)
-            self.spent += step.usage
-            self.expect(self.requests, step.usage)
-        return step
+    def _passed_by(self, in_flight: InFlight) -> list[str]:
+        """The limits that one more would pass."""
+        limits = self.settings.model_dump(include=set(LIMITS), exclude_none=True)
+        if not in_flight.most_tokens and in_flight.n:  # The first goes alone, to show what one uses.
+            return list(limits)
+        cost = (self.settings.cost_usd(self.spent) or 0) + (in_flight.n + 1) * in_flight.most_usd
+        tokens = self.spent.tokens + (in_flight.n + 1) * in_flight.most_tokens
+        elsewhere = self._spent_by_others() if self.settings.total_cost_usd else 0
+        used = dict(zip(LIMITS, [cost, cost + elsewhere, tokens], strict=True))
+        rounding = 1e-9 if in_flight.most_tokens else -1e-9  # With nothing to go by, it needs something to be left.
+        return [name for name, limit in limits.items() if used[name] > limit * (1 + rounding)]
 
-    def _fits(self, in_flight: InFlight) -> bool:
-        if not self._limits():
-            return True
-        if in_flight.most_expensive is None:  # The first goes alone, to show what one uses.
-            return not in_flight.n and self.share(self.spent) < 1
-        return self.share(self.spent) + (in_flight.n + 1) * in_flight.most_expensive <= 1 + 1e-9
+    def _spent_by_others(self) -> float:
+        """In dollars, and read afresh, since another process may be running one of them."""
+        total = 0.0
+        for folder in (path.parent for path in self.output_dir.glob("runs/*/manifest.json")):
+            if not self.run or folder != self.run.folder:
+                try:
+                    total += float(json.loads((folder / SPENT).read_bytes())["usd"])
+                except (OSError, ValueError, KeyError, TypeError):
+                    total += self._count(RunWriter(folder))
+        return total
 
-    def _limits(self) -> str:
-        limits = self.settings.model_dump(include={"max_cost_usd", "max_tokens_total"}, exclude_none=True)
-        return " or ".join(f"{name} ({value:,})" for name, value in limits.items())
-
-
-def budget_after(run: RunWriter, settings: Settings) -> Budget:
-    """All that a run has paid for counts: its records, those set aside, and replies that have none yet."""
-    budget, last = Budget(settings, Usage()), {}
-    set_aside = {(one.participant_id, one.time, one.seconds): one.usage for one in run.superseded()}
-    for record in run.records():
-        set_aside.pop((record.participant_id, record.time, record.seconds), None)  # It was used again.
-        budget.spent += record.usage
-        budget.expect(budget.surveys, record.usage)
-        for step in record.steps:
-            budget.expect(budget.requests, step.usage)
-        last[record.participant_id] = record.time
-    pending = (Usage(**entry["step"]["usage"]) for entry in run.unrecorded(last))
-    budget.spent += sum([*set_aside.values(), *pending], Usage())
-    return budget
+    def _count(self, run: RunWriter) -> float:
+        """For a run of an earlier release, or one with no prices."""
+        if run.folder not in self._counted:
+            usage = sum((usage for usage, _ in run.paid_for()), Usage()) if run.manifest.is_remote else Usage()
+            cost = run.manifest.cost_usd(dict(usage))
+            if cost is None and usage.tokens:
+                warn(
+                    f"total_cost_usd cannot count {run.folder.name}, which used {usage.tokens:,} tokens with no prices."
+                )
+            self._counted[run.folder] = cost or 0
+        return self._counted[run.folder]
 
 
 class Journal:
@@ -111,7 +131,7 @@ class Journal:
 
     @property
     def unused(self) -> Usage:
-        """What kept replies cost that nothing asked for again, since the memory had changed."""
+        """The cost of lost replies, and of kept ones that nothing asked for again since the memory had changed."""
         return sum((Usage(**entry["step"]["usage"]) for entry in self._kept), Usage())
 
     def reply_to(self, request: dict[str, Any]) -> Step | None:
@@ -126,6 +146,10 @@ class Journal:
     def keep(self, request: dict[str, Any], step: Step) -> None:
         entry = {"request": _digest(request), "step": step.in_full()}
         self._run.add_pending(self._moment.participant, self._moment.at, entry)
+
+    def note_lost(self, usage: Usage) -> None:
+        self._kept.append({"request": None, "step": Step(usage=usage, usage_is_estimated=True).in_full()})
+        self._run.add_pending(self._moment.participant, self._moment.at, self._kept[-1])
 
 
 def _digest(request: dict[str, Any]) -> str:

@@ -12,7 +12,6 @@ from pulse_utils.agent import CONDITIONS, load_condition
 from pulse_utils.agent.agent import Record
 from pulse_utils.agent.conditions import SWITCHES, choose_controls, control_files
 from pulse_utils.errors import PulseError, suggest
-from pulse_utils.measures.index import has_stray_fixes
 from pulse_utils.runs.arm import Arm
 from pulse_utils.runs.dry_run import write_dry_run
 from pulse_utils.runs.folder import OWN, Run, RunWriter, made_from, predictions_table, read_baselines, write_baselines
@@ -94,7 +93,10 @@ class Experiment(Inputs):
     def runs(self) -> list[Run]:
         """Every run in `output_dir` that has predictions for this data and split, whatever its model and name."""
         runs = [Run(path.parent) for path in sorted(self.output_dir.glob("runs/*/predictions.csv"))]
-        return [run for run in runs if made_from(self.study, self.split).items() <= run.manifest.hashes.items()]
+        runs = [run for run in runs if made_from(self.study, self.split).items() <= run.manifest.hashes.items()]
+        for run in runs:
+            run.warn_if_mixed(names_hosts=not self.settings.shareable)
+        return runs
 
     def save_baselines(self, predictions: pd.DataFrame) -> None:
         """Keep the baselines' predictions table, for `baselines` to find."""
@@ -124,10 +126,6 @@ class Experiment(Inputs):
         """The surveys to predict."""
         people = sorted(person for fold in self.folds for person in fold.evaluated)
         return pd.concat(self.study.surveys_of(person)[: self.settings.max_surveys] for person in people)
-
-    @cached_property
-    def has_stray_fixes(self) -> bool:
-        return has_stray_fixes(self.study)
 
     def run_folder(self, condition: str, run_name: str | None = None) -> Path:
         repeat = f"-repeat_{self.settings.repeat}" if self.settings.repeat > 1 else ""

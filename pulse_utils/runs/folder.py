@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -18,7 +19,7 @@ from pulse_utils.agent.agent import Record
 from pulse_utils.agent.conditions import SWITCHES, Condition
 from pulse_utils.agent.conversation import Usage
 from pulse_utils.agent.prompts import is_built_in
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import PulseError, warn
 from pulse_utils.files import append_line, drop_half_line, replace_file, whole_lines
 from pulse_utils.provenance import text_digest
 from pulse_utils.runs.settings import BudgetSettings
@@ -28,11 +29,12 @@ from pulse_utils.study.study import SURVEY
 
 FORMAT = 1
 # Raise this when a change to the tools, the loop or the offline model would change a run's results.
-METHOD = 2
+METHOD = 3
 # Settings that earlier manifests lack, with the values that their runs had.
 IMPLIED = {name: field.default for name, field in Condition.model_fields.items() if not field.is_required()}
-IMPLIED |= {"mask": False, "mask_terms": None, "peer_diaries": True, "stray_fixes": "kept", "provider": "anthropic"}
-OF_THE_RELEASE = ("prompts", "method", "stray_fixes")  # The user has no say in these.
+IMPLIED |= {"mask": False, "mask_terms": None, "peer_diaries": True, "provider": "anthropic", "effort": None}
+OF_THE_RELEASE = ("prompts", "method")  # The user has no say in these.
+SPENT = "spent.json"  # a running total, for the other runs under `total_cost_usd`
 OWN = "text of "  # begins the name of each hash of a user's own file
 
 COLUMNS = ["system", *SURVEY, "target", "prediction", "probability", "truth", "confidence", "status"]
@@ -59,6 +61,10 @@ class Manifest(BaseModel):
     @property
     def condition(self) -> Condition:
         return Condition(**{name: value for name, value in self.settings.items() if name in ("condition", *SWITCHES)})
+
+    @property
+    def is_remote(self) -> bool:
+        return "max_tokens" in self.settings
 
     @property
     def own_files(self) -> list[str]:
@@ -147,6 +153,19 @@ class Run:
     def predictions(self) -> pd.DataFrame:
         return read_predictions(self.folder)
 
+    def warn_if_mixed(self, names_hosts: bool) -> None:
+        """A gateway, or a new `base_url`, may have put another model behind the same name."""
+        sources: Counter[tuple[str | None, str | None]] = Counter()
+        for record in self.records() if self.manifest.is_remote else ():
+            replies = [*record.steps, *filter(None, [record.reflection])]
+            sources.update((reply.model, reply.host) for reply in replies if reply.host)
+        if len(sources) > 1:
+            told = [
+                f"{n:,} from {model} at {host if names_hosts else f'server {number}'}"
+                for number, ((model, host), n) in enumerate(sources.items(), start=1)
+            ]
+            warn(f"{self.folder.name} holds replies from more than one model or host: {'; '.join(told)}.")
+
     def _path_of(self, participant: str, folder: str = "records") -> Path:
         """Any id makes a safe file name, and one of its own even where letter case is ignored."""
         readable = re.sub(r"[^A-Za-z0-9_]", "_", participant)[:40]
@@ -164,10 +183,12 @@ class RunWriter(Run):
         return path.read_bytes().count(b"\n") if path.is_file() else 0
 
     def check(self, wanted: Manifest, ignoring: Collection[str] = ()) -> None:
-        if differences := self.manifest.differences(wanted, ignoring):
+        changes = {name: text for name, text in self.manifest.changes(wanted).items() if name not in ignoring}
+        if changes:
+            fix = "Finish it with the PULSE that began it" if changes.keys() & OF_THE_RELEASE else "Restore them"
             raise PulseError(
-                f"{self.folder} holds a run with other settings: {'; '.join(differences)}. "
-                "Restore them, or choose a new run_name or output_dir."
+                f"{self.folder} holds a run with other settings: {'; '.join(changes.values())}. "
+                f"{fix}, or choose a new run_name or output_dir."
             )
 
     @contextmanager
@@ -216,11 +237,18 @@ class RunWriter(Run):
     def pending(self, participant: str, time: datetime) -> list[dict[str, Any]]:
         return [entry for entry in _entries(self._path_of(participant, "pending")) if _time_of(entry) == time]
 
-    def unrecorded(self, last_recorded: dict[str, datetime]) -> Iterator[dict[str, Any]]:
-        """Everyone's pending replies, but for those whose survey got its record just before the run stopped."""
-        last = {self._path_of(person, "pending"): time for person, time in last_recorded.items()}
+    def paid_for(self) -> Iterator[tuple[Usage, Record | None]]:
+        """Its records, then those set aside, and replies that have no record yet."""
+        set_aside, last = {(one.participant_id, one.time, one.seconds): one.usage for one in self.superseded()}, {}
+        for record in self.records():
+            set_aside.pop((record.participant_id, record.time, record.seconds), None)  # It was used again.
+            last[self._path_of(record.participant_id, "pending")] = record.time
+            yield record.usage, record
+        yield from ((usage, None) for usage in set_aside.values())
         for path in self.folder.glob("pending/*.jsonl"):
-            yield from (entry for entry in _entries(path) if path not in last or _time_of(entry) > last[path])
+            # A survey may have got its record just before the run stopped.
+            waiting = [entry for entry in _entries(path) if path not in last or _time_of(entry) > last[path]]
+            yield from ((Usage(**entry["step"]["usage"]), None) for entry in waiting)
 
     def supersede(self, participant: str, n_standing: int) -> None:
         """Set aside a participant's records after their first `n_standing`. They were paid for, so none is deleted."""

@@ -110,8 +110,7 @@ class Inputs:
     def agent(self, condition: Condition, peers: PeerPool) -> Agent:
         if not self.backend.is_agent and not self.sends_text:
             condition = condition.model_copy(update={"tools": (), "memory": False, "peers": False})
-        searched = peers if condition.peers else None
-        return Agent(self.shown, condition, searched, self.prompts, self.settings.max_turns, self.extra_tools)
+        return Agent(self.shown, condition, peers, self.prompts, self.settings.max_turns, self.extra_tools)
 
 
 def folder_name(text: str) -> str:

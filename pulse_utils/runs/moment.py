@@ -9,16 +9,15 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from pulse_utils.agent import CONDITIONS, Condition, load_condition
-from pulse_utils.agent.agent import Moment, Record
-from pulse_utils.agent.answer import Answer
+from pulse_utils.agent.agent import Moment, Record, instructions
 from pulse_utils.agent.conditions import SWITCHES, condition_files
-from pulse_utils.agent.conversation import Usage
 from pulse_utils.agent.loop import Status
 from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError
 from pulse_utils.measures.clock import HOUR
 from pulse_utils.models.backend import ModelSettings
-from pulse_utils.models.language import LanguageModel, connect
+from pulse_utils.models.connection import connect
+from pulse_utils.models.language import LanguageModel
 from pulse_utils.runs.arm import memory_at
 from pulse_utils.runs.budget import Budget
 from pulse_utils.runs.folder import Run
@@ -37,10 +36,10 @@ from pulse_utils.tools import Past, Toolbox
 from pulse_utils.workers import run_async
 
 STALE_AFTER_H = 48
-USED_BY_BOTH = (*DataSettings.model_fields, *PrivacySettings.model_fields, "condition", "extra_tools")
+USED_BY_BOTH = (*DataSettings.model_fields, *PrivacySettings.model_fields, "condition", "extra_tools", "prompts")
 USED_TO_PREDICT = (*USED_BY_BOTH, *SWITCHES, *ModelSettings.model_fields, *BudgetSettings.model_fields, "max_turns")
-USED_TO_PREDICT += ("prompts", "workers", "scheduler", "opportunity", "act_above")
-SERVED_SWITCHES = set(SWITCHES) - {"memory", "votes", "moments"}
+USED_TO_PREDICT += ("workers", "scheduler", "opportunity", "act_above")
+SERVED_SWITCHES = set(SWITCHES) - {"memory", "votes", "moments", "opening"}
 
 
 class Prediction(BaseModel):
@@ -102,9 +101,8 @@ def predict(
     ask = partial(inputs.agent(condition, peers).predict, moment=moment, memory=memory, reflect=False)
 
     async def ask_a_server() -> Record:
-        budget = Budget(settings, Usage(), when_spent="There is no prediction. Raise it, and ask again.")
-        async with connect(settings) as connection:
-            return await ask(LanguageModel(settings, partial(budget.pay_for, connection.send)))
+        async with connect(settings, Budget(settings, inputs.output_dir)) as connection:
+            return await ask(LanguageModel(settings, connection.send))
 
     if inputs.backend.is_remote:
         done = run_async(ask_a_server)
@@ -126,12 +124,12 @@ def predict(
         surveys_remembered=sum(record.reflection is not None for record in earlier) if condition.memory else 0,
         **({"prediction": done.answer.binary} | done.answer.model_dump(exclude={"binary"}) if done.answer else {}),
         hours_since_data=quiet_h,
-        **_advice(done.answer, inputs.opportunity, settings.act_above, 0 if diary else quiet_h or 0),
+        **_advice(done, inputs.opportunity, settings.act_above, 0 if diary else quiet_h or 0),
     )
 
 
-def toolbox_to_serve(study: str, participant: str, at: str, parameters: dict[str, Any]) -> Toolbox:
-    """What an agent would have under the same parameters. Nothing is labelled, so any switch may be changed."""
+def toolbox_to_serve(study: str, participant: str, at: str, parameters: dict[str, Any]) -> tuple[Toolbox, str]:
+    """An agent's tools under the same parameters, and instructions. Nothing is labelled, so any switch may change."""
     inputs = Inputs(**parameters | {"study": study})
     inputs = inputs.under(inputs.settings.condition)
     settings, inputs.sends_text = inputs.settings, True  # The client may be a remote model.
@@ -142,7 +140,11 @@ def toolbox_to_serve(study: str, participant: str, at: str, parameters: dict[str
     condition = condition.resolved(inputs.tool_names)
     min_surveys = settings.min_surveys if "min_surveys" in settings.model_fields_set else 1
     peers = inputs.peers(condition, set(eligible_participants(inputs.study, min_surveys)) - {participant})
-    return condition.toolbox(Past(inputs.shown, participant, at, condition.access), peers, "", inputs.extra_tools)
+    past = Past(inputs.shown, participant, at, condition.access)
+    peers.streams |= set(past.available)  # There is one moment, so no cache to keep.
+    toolbox = condition.toolbox(past, peers, "", inputs.extra_tools)
+    told = instructions(inputs.prompts, "serve", condition, toolbox, settings.max_turns)
+    return toolbox, f"{told}\n\nIt is {past.clock.label(past.now)}."
 
 
 def _checked(run: Run, study: Study) -> Run:
@@ -184,9 +186,10 @@ def _peers(study: Study, participant: str, settings: Settings, run: Run | None) 
     return set(next((fold for fold in split if participant in fold["evaluated"]), split[0])["training"]) - {participant}
 
 
-def _advice(answer: Answer | None, targets: tuple[str, ...], act_above: float | None, quiet_h: float) -> dict[str, Any]:
+def _advice(done: Record, targets: tuple[str, ...], act_above: float | None, quiet_h: float) -> dict[str, Any]:
+    answer = done.answer
     if answer is None:
-        return {"advice_reason": "There is no prediction."}
+        return {"advice_reason": f"There is no prediction ({done.failure})."}
     if not targets:
         return {"advice_reason": "This study lacks er_desire or available. Name the targets to act on in opportunity."}
     if quiet_h > STALE_AFTER_H:

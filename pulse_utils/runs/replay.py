@@ -5,7 +5,8 @@ share one process, one connection and one budget.
 """
 
 import random
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,17 +22,19 @@ from pulse_utils.agent.agent import Agent, Moment, Record
 from pulse_utils.agent.conversation import Model, Step, Usage
 from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import RESUMES, PulseError, warn
-from pulse_utils.models.connection import Connection, RejectedError
-from pulse_utils.models.language import LanguageModel, connect
+from pulse_utils.models.backend import Send
+from pulse_utils.models.connection import Connection, RejectedError, connect
+from pulse_utils.models.language import LanguageModel
 from pulse_utils.runs.arm import Arm, Backlog, Keep
-from pulse_utils.runs.budget import Budget, Journal, budget_after
-from pulse_utils.runs.dry_run import dry_run_survey
+from pulse_utils.runs.budget import Budget, Journal
+from pulse_utils.runs.dry_run import StandIn
 from pulse_utils.runs.folder import Run
 from pulse_utils.runs.settings import check_file_is_obeyed
 from pulse_utils.study import Study
 from pulse_utils.tools import PeerPool
 from pulse_utils.workers import run_async
 
+HOPELESS_AFTER = 20  # surveys that have all failed
 N_CHECKS = 6  # other surveys to try before a fault counts as an outage
 
 
@@ -59,7 +62,8 @@ def check_before_running(arm: Arm) -> None:
     if backend.code:
         backend.code.load()
     if (experiment.extra_tools or experiment.prompts.own) and backend.is_remote:
-        dry_run_survey(arm, arm.moments.iloc[len(arm.moments) // 2], n_earlier=1)
+        survey = arm.moments.iloc[len(arm.moments) // 2]
+        StandIn(arm, survey["participant_id"]).predict(survey, n_earlier=1)
 
 
 def _followed_by(control: Arm, progress: bool) -> Run:
@@ -75,23 +79,38 @@ def _followed_by(control: Arm, progress: bool) -> Run:
 
 
 def _predict_all(arm: Arm, backlogs: list[Backlog], progress: bool) -> None:
-    n_failed = sum(backlog.n_failed for backlog in backlogs)
+    failures = Counter(failure for backlog in backlogs for failure in backlog.failures)
     n_done = len(arm.moments) - sum(len(backlog.moments) for backlog in backlogs)
-    budget = budget_after(arm.run, arm.settings) if arm.experiment.backend.is_remote else None
+    budget = Budget(arm.settings, arm.experiment.output_dir, arm.run) if arm.experiment.backend.is_remote else None
 
-    def keep(record: Record) -> None:
-        nonlocal n_failed
-        arm.keep(record)
-        n_failed += record.status != "ok"
+    def keep(*records: Record) -> None:
+        nonlocal n_done
+        for record in records:
+            arm.keep(record)
+        n_done += len(records)
+        failures.update(record.failure for record in records if record.failure)
         spending = f"{arm.settings.spending(budget.spent)}, " if budget else ""
-        bar.set_postfix_str(f"{spending}{n_failed} failed", refresh=False)
-        bar.update()
+        bar.set_postfix_str(f"{spending}{failures.total()} failed", refresh=False)
+        bar.update(len(records))
+        if failures.total() == n_done >= min(HOPELESS_AFTER, len(arm.moments)):
+            _give_up(arm, failures)
 
     with tqdm(None, arm.condition.name, len(arm.moments), initial=n_done, disable=not progress, mininterval=1) as bar:
         if budget:  # Only a remote model has one.
             run_async(_on_a_server, arm, backlogs, budget, keep)
         else:
             _on_workers(arm, backlogs, keep, progress)
+
+
+def _give_up(arm: Arm, failures: Counter[str]) -> None:
+    """Too few surveys to stop for get a warning."""
+    # A provider's words may quote a diary.
+    causes = Counter(cause.partition(":")[0] for cause in failures.elements()) if arm.settings.shareable else failures
+    told = "; ".join(f"{n} with {cause.rstrip('.')}" for cause, n in causes.most_common(3))
+    text = f"The first {failures.total()} surveys of {arm.run.folder.name} all failed: {told}."
+    if failures.total() >= HOPELESS_AFTER:
+        raise PulseError(f"{text} Fix the cause, and use a new run_name. If it has passed, set retry_failed.")
+    warn(text)
 
 
 def _by_fold(arm: Arm, backlogs: list[Backlog]) -> Iterator[tuple[PeerPool, list[Backlog]]]:
@@ -103,7 +122,7 @@ def _by_fold(arm: Arm, backlogs: list[Backlog]) -> Iterator[tuple[PeerPool, list
             yield arm.experiment.peers(arm.condition, fold.training), waiting
 
 
-def _on_workers(arm: Arm, backlogs: list[Backlog], keep: Keep, progress: bool) -> None:
+def _on_workers(arm: Arm, backlogs: list[Backlog], keep: Callable[..., None], progress: bool) -> None:
     experiment = arm.experiment
     for peers, waiting in _by_fold(arm, backlogs):
         agent, model = experiment.agent(arm.condition, peers), experiment.fit(arm.condition, peers, progress)
@@ -113,8 +132,7 @@ def _on_workers(arm: Arm, backlogs: list[Backlog], keep: Keep, progress: bool) -
         work = partial(_one_person, replace(agent, study=None), model)  # type: ignore[arg-type]
         tasks = ((agent.study.of([backlog.participant]), backlog) for backlog in waiting)
         for records, error in experiment.workers.map(work, tasks):
-            for record in records:
-                keep(record)
+            keep(*records)
             if error:
                 raise error
 
@@ -139,7 +157,7 @@ async def _on_a_server(arm: Arm, backlogs: list[Backlog], budget: Budget, keep: 
         except PulseError as error:
             budget.stopped_by = budget.stopped_by or error
 
-    async with connect(arm.settings) as connection:
+    async with connect(arm.settings, budget) as connection:
         jobs = []
         for peers, waiting in _by_fold(arm, backlogs):
             agent = arm.experiment.agent(arm.condition, peers)
@@ -172,9 +190,9 @@ class PaidRequests:
             step = journal.reply_to(request)
             if step is None:
                 try:
-                    step = await self.budget.pay_for(self.connection.send, request)
+                    step = await self.connection.send(request, journal.note_lost)
                 except RejectedError as error:
-                    step = await self._after_rejection(error, requests, moment, memory)
+                    step = await self._after_rejection(error, requests, moment, memory, journal)
                 self.arm.set_aside(moment.participant)
                 journal.keep(request, step)
             return step
@@ -184,23 +202,24 @@ class PaidRequests:
             self.budget.expect(self.budget.surveys, record.usage)
         return record.model_copy(update={"usage": record.usage + journal.unused})
 
-    async def _send_briefly(self, request: dict[str, Any]) -> Step:
-        return await self.budget.pay_for(partial(self.connection.send, max_retries=1), request)
-
-    async def _after_rejection(self, error: RejectedError, requests: list[Any], moment: Moment, memory: Memory) -> Step:
+    async def _after_rejection(
+        self, error: RejectedError, requests: list[Any], moment: Moment, memory: Memory, own_journal: Journal
+    ) -> Step:
         """The survey has failed only if another gets as far as it did. In an outage, nothing is recorded."""
         spent: list[Usage] = []
+        send_briefly = partial(self.connection.send, note_lost=own_journal.note_lost, max_retries=1)
         for other, is_next in islice(self._other_surveys(moment), N_CHECKS):
             # A failure leaves memory as it is, so the next survey's replies are kept for its own turn.
             journal = Journal(self.arm.run, other) if is_next else None
             with suppress(RejectedError):
-                await self._try(other, memory if is_next else Memory(self.agent.prompts), len(requests), journal, spent)
+                model = self._trial_model(send_briefly, len(requests), journal, spent)
+                await self.agent.predict(model, other, memory if is_next else Memory(self.agent.prompts))
                 break
         else:
             place = f"At the survey of {moment.participant} on {moment.at:%Y-%m-%d %H:%M} UTC"
             raise PulseError(f"{place}, and then at every other that was tried: {error} {RESUMES}")
         try:
-            step = await self._send_briefly(requests[-1])  # An outage may have ended just now.
+            step = await send_briefly(requests[-1])  # An outage may have ended just now.
         except RejectedError as again:
             step = Step(stop="rejected", text=again.cause)
         return step.model_copy(update={"usage": sum(spent, step.usage)})
@@ -218,20 +237,18 @@ class PaidRequests:
         rest = [one for backlog in self.backlogs for one in backlog.moments if one not in (moment, *following)]
         yield from ((one, False) for one in random.sample(rest, len(rest)))
 
-    async def _try(
-        self, moment: Moment, memory: Memory, n_requests: int, journal: Journal | None, spent: list[Usage]
-    ) -> None:
-        """A survey's first requests. What they cost is kept in its journal, or else added to `spent`."""
+    def _trial_model(self, send_briefly: Send, n_requests: int, journal: Journal | None, spent: list[Usage]) -> Model:
+        """It sends only a survey's first requests. What they cost is kept in its journal, or else added to `spent`."""
         left = iter(range(n_requests))
 
         async def send(request: dict[str, Any]) -> Step:
             if next(left, None) is None:
                 return Step(stop="rejected")
-            step = await self._send_briefly(request)
+            step = await send_briefly(request)
             if journal:
                 journal.keep(request, step)
             else:
                 spent.append(step.usage)
             return step
 
-        await self.agent.predict(LanguageModel(self.arm.settings, send), moment, memory)
+        return LanguageModel(self.arm.settings, send)

@@ -99,6 +99,7 @@ class PrivacySettings(BaseModel):
 
 class BudgetSettings(BaseModel):
     max_cost_usd: float | None = Field(None, gt=0)
+    total_cost_usd: float | None = Field(None, gt=0)
     max_tokens_total: int | None = Field(None, gt=0)
     # US dollars for a million tokens
     price_input: float | None = Field(None, ge=0)
@@ -153,8 +154,9 @@ class Settings(
 
     @model_validator(mode="after")
     def _go_together(self) -> Self:
-        if self.max_cost_usd and backend_for(self).is_remote and self.cost_usd(Usage()) is None:
-            raise ValueError("max_cost_usd needs prices. Set price_input and price_output, or use max_tokens_total.")
+        for name in ("max_cost_usd", "total_cost_usd"):
+            if getattr(self, name) and backend_for(self).is_remote and self.cost_usd(Usage()) is None:
+                raise ValueError(f"{name} needs prices. Set price_input and price_output, or use max_tokens_total.")
         if self.mask_terms and not self.mask:
             raise ValueError("mask_terms is set, but mask is false. Leave one of them out.")
         return self
@@ -162,8 +164,8 @@ class Settings(
 
 DEFAULTS = Settings()
 # Beside its switches, a condition's file may set these for its own run. The first ones decide its results.
-DECIDING = ("max_turns", "peer_diaries", "max_tokens", "force_tool", "tool_hint")
-FOR_ONE_RUN = (*DECIDING, *BudgetSettings.model_fields, "concurrency", "timeout_s", "max_retries")
+DECIDING = ("max_turns", "peer_diaries", "max_tokens", "effort", "force_tool", "tool_hint")
+FOR_ONE_RUN = {*DECIDING, *BudgetSettings.model_fields, "concurrency", "timeout_s", "max_retries"} - {"total_cost_usd"}
 
 
 def parse_settings(parameters: dict[str, Any], place: str = "Parameters") -> Settings:

@@ -121,7 +121,9 @@ class StudyConfig(Spelling):
     @cached_property
     def scores(self) -> list[str]:
         """The items that are also predicted as numbers."""
-        return [name for name in SCORED_ITEMS if name in self.items and not self.items[name].binary]
+        papers = [name for name in SCORED_ITEMS if name in self.items and not self.items[name].binary]
+        own = [name for name, item in self.items.items() if item.score and name not in papers]
+        return [name for name in papers if self.items[name].score is not False] + own
 
     @cached_property
     def focus_targets(self) -> list[str]:

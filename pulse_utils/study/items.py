@@ -42,11 +42,14 @@ class Item(BaseModel):
     range: tuple[FiniteFloat, FiniteFloat] | None = None
     binary: bool = False
     description: str = ""
+    score: bool | None = None  # whether it is predicted as a number too, as the paper's three are by default
 
     @model_validator(mode="after")
     def _has_one_scale(self) -> Self:
         if self.binary == (self.range is not None):
             raise ValueError("give either `range: [low, high]` or `binary: true`.")
+        if self.binary and self.score:
+            raise ValueError("a yes or no has no score. Remove `score`.")
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("the range must run from low to high. Put the lower number first.")
         return self

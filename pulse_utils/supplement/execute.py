@@ -21,7 +21,7 @@ from papermill.translators import translate_parameters
 from traitlets.config import Config
 
 from pulse_utils.agent import CONDITIONS
-from pulse_utils.agent.conditions import CONTROLLING, DEFINING, SWITCHES, choose_controls, control_files
+from pulse_utils.agent.conditions import ITS_OWN, SWITCHES, choose_controls, control_files
 from pulse_utils.errors import RESUMES, PulseError, warn
 from pulse_utils.files import replace_file
 from pulse_utils.notebook import banner
@@ -29,6 +29,8 @@ from pulse_utils.project import project_files
 from pulse_utils.provenance import PARAMETERS, file_digest, note_written, written_in
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.arm import Arm
+from pulse_utils.runs.dry_run import dry_run_folder
+from pulse_utils.runs.plan import plan_of
 from pulse_utils.runs.replay import check_before_running
 from pulse_utils.runs.settings import FOR_ONE_RUN, AnalysisSettings, check_file_is_obeyed, parse_settings, say_unused
 from pulse_utils.study.reading import read_yaml
@@ -36,8 +38,9 @@ from pulse_utils.study.synthetic import SIZES
 from pulse_utils.supplement.pages import write_pages
 
 AGENT_RUNS, COMPARISON = "03_agent_runs", "09_comparison"
-ONE_RUN_ONLY = {"condition", "run_name", *DEFINING, *CONTROLLING}
-PLACES = ("study", "output_dir", "mask_terms", "embeddings", "prompts", "extra_tools", "model", "base_url", "scheduler")
+ONE_RUN_ONLY = {"condition", "run_name", *ITS_OWN}
+ADDRESSES = ("base_url", "scheduler", "project")
+PLACES = ("study", "output_dir", "mask_terms", "embeddings", "prompts", "extra_tools", "model", *ADDRESSES)
 PUBLISHED = ("index.html", "notebooks/**/*", "tables/**/*", "figures/**/*")
 
 
@@ -45,7 +48,14 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
     """Execute the notebooks into `OUTPUT_DIR/notebooks`, render them, and return `OUTPUT_DIR`."""
     if "condition" not in parameters and (needless := sorted(ONE_RUN_ONLY & set(parameters))):
         raise PulseError(f"{needless[0]} belongs to one condition, and all five would run. Set condition, or drop it.")
-    output_dir, digest, heading, conditions = _checked(parameters)
+    if (
+        parameters.get("opening") == "briefing"
+        and parameters["condition"] in CONDITIONS
+        and "run_name" not in parameters
+    ):
+        raise PulseError("opening: the analyses would take this run for the paper's. Give it a run_name.")
+    output_dir, digest, heading, dry_runs = _checked(parameters)
+    conditions = list(dry_runs)
     notebooks = dict(sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()))
     is_dry = parameters.get("dry_run")
     into = output_dir / "dry_run" if is_dry else output_dir  # It must not replace a real run's supplement.
@@ -80,7 +90,10 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
             _execute(notebook, copy, given)
         finally:
             note_written(output_dir, [copy] if copy.is_file() else [], digest)
-    index = write_pages(into, heading)
+    plan = plan_of(list(dry_runs.values()), parameters.get("total_cost_usd")) if is_dry else None
+    index = write_pages(into, heading, plan)
+    if plan:
+        print(f"\n{plan}\n", flush=True)
     # The folder may hold notebooks of another study, or the user's own. A page is of whatever its notebook is of.
     known = written_in(output_dir)
     for path in into.glob("notebooks/*.ipynb"):
@@ -90,8 +103,11 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
     return into
 
 
-def _checked(parameters: dict[str, Any]) -> tuple[Path, str, str, list[str]]:
-    """The output folder, the study's digest, the banner and the conditions. A mistake is found before any work."""
+def _checked(parameters: dict[str, Any]) -> tuple[Path, str, str, dict[str, Path]]:
+    """The output folder, the study's digest, the banner, and each condition with the folder of its dry run.
+
+    A mistake is found before any work.
+    """
     experiment = Experiment(**parameters)
     conditions = [parameters["condition"]] if "condition" in parameters else experiment.conditions
     if "condition" not in parameters and (skipped := [name for name in CONDITIONS if name not in conditions]):
@@ -100,15 +116,16 @@ def _checked(parameters: dict[str, Any]) -> tuple[Path, str, str, list[str]]:
             "To run one all the same, name it in condition.",
             file=sys.stderr,
         )
-    for condition in conditions:
-        arm = Arm(experiment, experiment.condition(condition))
+    arms = {condition: Arm(experiment, experiment.condition(condition)) for condition in conditions}
+    for arm in arms.values():
         if not experiment.settings.dry_run:
             arm.check()
         if not arm.is_finished():
             check_before_running(arm)
     for control in choose_controls(experiment.settings.controls) if experiment.backend.runs_unasked else ():
         check_file_is_obeyed(control, experiment.under(control).settings)
-    return experiment.output_dir, experiment.study.digest, str(banner(experiment).data), conditions
+    dry_runs = {condition: dry_run_folder(arm) for condition, arm in arms.items()}
+    return experiment.output_dir, experiment.study.digest, str(banner(experiment).data), dry_runs
 
 
 def _keep_parameters(path: Path, parameters: dict[str, Any], digest: str) -> None:
@@ -207,7 +224,7 @@ def _tidy(copy: Path, parameters: dict[str, Any]) -> None:
 def _last_part(name: str, place: Any) -> Any:
     if isinstance(place, list):
         return [_last_part(name, one) for one in place]
-    if name in ("base_url", "scheduler"):
+    if name in ADDRESSES:
         return "(left out)"
     is_a_name = name in ("embeddings", "model") and ".py:" not in place and not Path(place).expanduser().exists()
     return place if is_a_name and place.count("/") < 2 else Path(place).name

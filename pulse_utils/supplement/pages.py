@@ -10,6 +10,8 @@ from nbconvert.filters import Highlight2HTML, markdown2html_mistune, strip_ansi
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 from pygments.formatters import HtmlFormatter
 
+from pulse_utils.runs.plan import Plan
+
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("pulse_utils.supplement"),
     autoescape=True,
@@ -21,7 +23,7 @@ TEMPLATES.filters |= {"highlight": Highlight2HTML(pygments_lexer="python"), "str
 TEMPLATES.globals["code_style"] = HtmlFormatter(style="default").get_style_defs(".highlight")
 
 
-def write_pages(output_dir: Path, banner: str) -> Path:
+def write_pages(output_dir: Path, banner: str, plan: Plan | None = None) -> Path:
     """Write a page beside each notebook in `OUTPUT_DIR/notebooks`, and return the index. `banner` is HTML."""
     paths = sorted(output_dir.glob("notebooks/*.ipynb"))
     names, pages = [path.stem for path in paths], []
@@ -35,7 +37,7 @@ def write_pages(output_dir: Path, banner: str) -> Path:
         _render("notebook", path.with_suffix(".html"), title=path.stem, cells=cells, names=names)
         pages.append({"name": path.stem, "sections": [section.replace("`", "") for section in sections]})
     files = {folder: sorted(path.name for path in output_dir.glob(f"{folder}/*.*")) for folder in ("tables", "figures")}
-    _render("index", output_dir / "index.html", title="Supplement", banner=banner, pages=pages, **files)
+    _render("index", output_dir / "index.html", title="Supplement", banner=banner, plan=plan, pages=pages, **files)
     return output_dir / "index.html"
 
 

@@ -5,23 +5,46 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
+from scipy.special import stdtr
 
 from pulse_utils.errors import suggest
 from pulse_utils.measures.clock import Floats
 from pulse_utils.measures.fingerprints import NO_SPREAD
 from pulse_utils.measures.meter import LAST_NIGHT, finding, metric_names, stream_of
-from pulse_utils.measures.nights import night_before
-from pulse_utils.measures.norms import MIN_EARLIER_DAYS, comparable
+from pulse_utils.measures.nights import can_tell_nights, night_before
+from pulse_utils.measures.norms import MIN_EARLIER_DAYS, Norms, comparable
 from pulse_utils.measures.past import Access, Past
 from pulse_utils.study.streams import KINDS
 from pulse_utils.tools.tool import Arguments, Evidence, Probe, Result, Scope, Streams, Tool, ToolError
-from pulse_utils.tools.wording import counted, describe, describe_night, measurement, not_available, number
+from pulse_utils.tools.wording import (
+    capital,
+    counted,
+    describe,
+    describe_night,
+    measurement,
+    not_available,
+    number,
+    why_doubted,
+)
 
-Verdict = Literal["compared", "not_available", "not_recorded", "incomplete", "short_history", "no_spread"]
+Verdict = Literal["compared", "not_available", "not_recorded", "incomplete", "doubtful", "short_history", "no_spread"]
+ALL = "all"
+SURE_FROM_DAYS = 14  # With fewer, the text says how often chance alone would give such a z-score.
+SAME_KIND_FROM_DAYS = 4  # With fewer, the overview takes weekdays and weekends together.
+DEPARTURES_SHOWN = 6
+REPEATING = ("located_minutes", "social_minutes", "_episodes", "_sessions")  # These say little in an overview.
+NO_Z = {
+    "no_spread": " No spread, so no z-score.",
+    "incomplete": " No z-score: today's record is incomplete.",
+    "doubtful": " No z-score, since today's record is doubtful.",
+}
 
 
 class Comparison(BaseModel):
-    """`mean` and `sd` are those of the same window on `n_days` earlier days."""
+    """`mean` and `sd` are those of the same window on `n_days` earlier days. An overview has only `parts`.
+
+    `by_chance` is the share of ordinary days that would lie as far from the mean, given how few days it is from.
+    """
 
     metric: str
     status: Verdict
@@ -30,6 +53,8 @@ class Comparison(BaseModel):
     mean: float | None = None
     sd: float | None = None
     z: float | None = None
+    by_chance: float | None = None
+    parts: list["Comparison"] = []
 
 
 def compare_to_baseline(
@@ -38,45 +63,49 @@ def compare_to_baseline(
     hours_before: Annotated[float | None, Field(ge=1, le=48, description="by default, today so far")] = None,
 ) -> Result[Comparison]:
     """Whether a metric is unusual for this person: its value up to the survey, and a z-score against the same
-    clock window on their earlier days."""
-    past = scope.past
+    clock window on their earlier days. The metric `all` gives one overview of what departs from their habit."""
+    past, norms = scope.past, scope.norms(None if metric == LAST_NIGHT else hours_before)
+    window = f"the {hours_before or 24:g} h" if hours_before or past.is_after_midnight else "today"
+    window += f" up to {past.clock.hhmm(past.now)}"
+    if metric == ALL:
+        return _overview(norms, window)
     if metric == LAST_NIGHT:
-        nights = scope.norms().night_minutes
         night = night_before(past, past.today)
-        found = _compare(metric, math.nan if night.minutes is None else night.minutes, nights)
-        return Result(found, f"{describe_night(night)}\n{_verdict(found, 'Usual', ' min')}".strip())
+        found = _compare(metric, math.nan if night.minutes is None else night.minutes, norms.night_minutes)
+        found.status = "doubtful" if night.doubt else found.status
+        return Result(found, "\n".join([describe_night(night), *_verdict(found, "Usual", norms, norms.night_minutes)]))
 
     stream = stream_of(metric, past.streams)
     if stream is None:
-        known = [name for stream, spec in past.streams.items() for name in metric_names(stream, spec)]
-        raise ToolError(f"metric {metric!r} is not known. {suggest(metric, [*known, LAST_NIGHT])}")
+        raise ToolError(f"metric {metric!r} is not known. {suggest(metric, _metrics(scope.streams))}")
     if stream not in past.available:
         return Result(Comparison(metric=metric, status="not_available"), f"{metric}: {not_available(past, stream)}.")
-    norms = scope.norms(hours_before)
-    metrics = norms.meter.read(stream).metrics
+    metrics, reading = norms.meter.read(stream).metrics, finding(norms.meter, stream, 0)
     if metric not in metrics:
         text = f"{metric}: data not available (never recorded so far). This stream has: {', '.join(metrics)}."
         return Result(Comparison(metric=metric, status="not_available"), text)
 
-    found = _compare(metric, metrics[metric][0], comparable(norms.meter, stream)[metric])
-    unit = " min" if metric.endswith("_minutes") else " km" if metric == "distance_km" else ""
+    by_day = comparable(norms.meter, stream)[metric]
+    found = _compare(metric, metrics[metric][0], by_day)
     if found.value is not None:
-        value = _amount(found.value, unit)
-    elif (reading := finding(norms.meter, stream, 0)).status == "not_recorded":
+        value = _amount(metric, found.value)
+    elif reading.status == "not_recorded":
         value = describe(past, stream, reading, past.now)
     else:
         value = "none, as they stayed in one place" if metric == "location_variance" else "not known yet"
-    window = "today" if hours_before is None else f"the {hours_before:g} h"
-    usual = _verdict(found, "Usual by this time" if hours_before is None else "Usual in these hours", unit)
-    return Result(found, f"{metric}, {window} up to {past.clock.hhmm(past.now)}: {value}.\n{usual}".strip())
+    if reading.doubt:
+        found.status, value = "doubtful", f"{value} (doubtful: {why_doubted(reading.doubt)})"
+    usual = _verdict(
+        found, "Usual by this time" if window.startswith("today") else "Usual in these hours", norms, by_day
+    )
+    return Result(found, "\n".join([f"{metric}, {window}: {value}.", *usual]))
 
 
 def _compare(metric: str, value: float, by_day: Floats) -> Comparison:
     earlier = by_day[1:][~np.isnan(by_day[1:])]
-    found = Comparison(
-        metric=metric, status="compared", value=None if math.isnan(value) else value, n_days=len(earlier)
-    )
-    if len(earlier) >= MIN_EARLIER_DAYS:
+    n = len(earlier)
+    found = Comparison(metric=metric, status="compared", value=None if math.isnan(value) else value, n_days=n)
+    if n >= MIN_EARLIER_DAYS:
         found.mean, found.sd = float(earlier.mean()), float(earlier.std(ddof=1))
     if found.value is None:
         found.status = "not_recorded"
@@ -88,39 +117,88 @@ def _compare(metric: str, value: float, by_day: Floats) -> Comparison:
         found.status, found.sd = "no_spread", 0.0
     else:
         found.z = (found.value - found.mean) / found.sd
+        found.by_chance = float(2 * stdtr(n - 1, -abs(found.z) / math.sqrt(1 + 1 / n)))  # Student's t, for a new day
     return found
 
 
-def _amount(value: float, unit: str) -> str:
+def _amount(metric: str, value: float) -> str:
+    unit = " min" if metric.endswith("_minutes") else " km" if metric == "distance_km" else ""
     return number(value) + unit if unit else measurement(value)
 
 
-def _verdict(found: Comparison, lead: str, unit: str) -> str:
+def _kind_of_day(past: Past) -> str:
+    return "weekend day" if past.today.weekday() >= 5 else "weekday"
+
+
+def _verdict(found: Comparison, lead: str, norms: Norms, by_day: Floats) -> list[str]:
     days = counted(found.n_days, "earlier day")
     if found.mean is None or found.sd is None:
-        return f"History too short to say what is usual: {days} with data, and {MIN_EARLIER_DAYS} are needed."
-    usual = f"{lead}: {_amount(found.mean, unit)} (SD {number(found.sd)}, {days})."
+        return [f"History too short to say what is usual: {days} with data, and {MIN_EARLIER_DAYS} are needed."]
+    usual = f"{lead}: {_amount(found.metric, found.mean)} (SD {number(found.sd)}, {days})."
     if found.z is None:
-        reasons = {
-            "no_spread": " No spread, so no z-score.",
-            "incomplete": " No z-score: today's record is incomplete.",
-        }
-        return usual + reasons.get(found.status, "")
-    z = round(found.z, 1) + 0
-    side = f"{'far ' if abs(z) >= 2 else ''}{'above' if z > 0 else 'below'} usual"
-    return f"{usual} z = {z:.1f}: {'about usual' if abs(z) < 1 else side}."
+        lines = [usual + NO_Z.get(found.status, "")]
+    else:
+        z = round(found.z, 1) + 0
+        side = f"{'far ' if abs(z) >= 2 and (found.by_chance or 0) < 0.05 else ''}{'above' if z > 0 else 'below'} usual"
+        lines = [f"{usual} z = {z:.1f}: {'about usual' if abs(z) < 1 else side}."]
+        if found.n_days < SURE_FROM_DAYS and abs(z) >= 1:
+            lines.append(f"That is uncertain, from only {found.n_days} days: {_by_chance(found)}.")
+    alike = _compare(found.metric, math.nan, by_day[norms.is_same_kind_of_day])
+    if alike.mean is not None and alike.sd is not None and alike.n_days < found.n_days:
+        days = counted(alike.n_days, f"earlier {_kind_of_day(norms.past)}")
+        lines.append(f"On their {days} alone: {_amount(found.metric, alike.mean)} (SD {number(alike.sd)}).")
+    return lines
 
 
-def choices(past: Past) -> dict[str, Any]:
-    names = [name for stream, spec in past.streams.items() for name in metric_names(stream, spec)]
-    names += [f"{name}_KIND_minutes" for name, spec in past.streams.items() if spec.label and name not in KINDS]
-    return {"metric": {"type": "string", "description": ", ".join([LAST_NIGHT, *names])}}
+def _by_chance(found: Comparison) -> str:
+    share = found.by_chance or 0
+    return f"{'under 1%' if share < 0.01 else f'{share:.0%}'} of ordinary days would be as far off"
+
+
+def _overview(norms: Norms, window: str) -> Result[Comparison]:
+    past, is_alike = norms.past, norms.is_same_kind_of_day
+    by_day = {LAST_NIGHT: norms.night_minutes}
+    for stream in past.available:
+        own = comparable(norms.meter, stream)
+        by_day |= {name: values for name, values in own.items() if not name.endswith(REPEATING)}
+    has_enough = max((~np.isnan(values[is_alike][1:])).sum() for values in by_day.values()) >= SAME_KIND_FROM_DAYS
+    days = is_alike if has_enough else np.ones_like(is_alike)
+    parts = [_compare(name, values[0], values[days]) for name, values in by_day.items()]
+    found = Comparison(metric=ALL, status="compared", parts=parts)
+    scored = sorted((part for part in parts if part.z is not None), key=lambda part: part.by_chance or 0)
+    if not scored:
+        found.status = "short_history"
+        return Result(found, "No overview yet: too little was recorded, now or on earlier days.")
+    departing = [part for part in scored if abs(part.z or 0) >= 1][:DEPARTURES_SHOWN]
+    lines = [
+        f"{capital(window)}, against the same hours of their earlier {_kind_of_day(past) if has_enough else 'day'}s:"
+    ]
+    for part in departing:
+        unsure = f"; uncertain, as {_by_chance(part)}" if part.n_days < SURE_FROM_DAYS else ""
+        value, usual = (_amount(part.metric, amount or 0) for amount in (part.value, part.mean))
+        is_rest = part.metric == LAST_NIGHT and "sleep" not in past.available
+        name = "estimated rest last night" if is_rest else part.metric
+        lines.append(f"{name}: {value}, usually {usual} (z = {part.z:.1f}, {part.n_days} days{unsure}).")
+    n_others = len(scored) - len(departing)
+    lines.append(
+        f"{counted(n_others, 'other metric')}: nearer to usual." if departing else "Nothing departs from usual."
+    )
+    return Result(found, "\n".join(lines))
+
+
+def _metrics(streams: Streams) -> list[str]:
+    names = [name for stream, spec in streams.items() for name in metric_names(stream, spec)]
+    return [ALL, *([LAST_NIGHT] if can_tell_nights(streams) else []), *names]
+
+
+def choices(scope: Scope) -> dict[str, Any]:
+    by_kind = [f"{name}_KIND_minutes" for name, spec in scope.streams.items() if spec.label and name not in KINDS]
+    return {"metric": {"type": "string", "description": ", ".join([*_metrics(scope.streams), *by_kind])}}
 
 
 def every_call(scope: Scope) -> list[Arguments]:
-    past = scope.past
-    metrics = [metric for stream in past.available for metric in metric_names(stream, past.streams[stream])]
-    return [{"metric": metric} for metric in [LAST_NIGHT, *metrics]] if metrics else []
+    own = {name: spec for name, spec in scope.past.streams.items() if name in scope.past.available}
+    return [{"metric": metric} for metric in _metrics(own)] if own else []
 
 
 def probes(streams: Streams, _access: Access) -> list[Probe]:
@@ -138,7 +216,8 @@ def evidence(findings: Comparison) -> Evidence:
 
 TOOL = Tool(
     compare_to_baseline,
-    default_call=lambda past: {"metric": LAST_NIGHT},
+    briefing_call={"metric": ALL},
+    default_call=lambda scope: {"metric": ALL},
     every_call=every_call,
     choices=choices,
     probes=probes,

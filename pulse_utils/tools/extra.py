@@ -40,7 +40,7 @@ def extra_tool(code: OwnCode, mask: Callable[[str], str] = str) -> Tool:
             raise TypeError(f"{code.name} must take `past`, and then only named arguments")
         typed = [one.replace(annotation=Any) if one.annotation is one.empty else one for one in parameters]
         vars(call)["__signature__"], call.__name__ = inspect.Signature(typed), code.name
-        tool = Tool(call, needs_sensing=False, default_call=lambda _past: example_arguments(tool.schema))
+        tool = Tool(call, needs_sensing=False, default_call=lambda _scope: example_arguments(tool.schema))
         example_arguments(tool.schema)  # Raises for an argument that JSON cannot hold.
     return tool
 

@@ -1,20 +1,22 @@
 """Other people's moments that resemble this one, and how those people answered."""
 
+import math
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from pulse_utils.measures.clock import WEEKDAYS
 from pulse_utils.measures.fingerprints import CLOCK_FEATURES, survey_fingerprints
+from pulse_utils.measures.history import focus_items
 from pulse_utils.measures.past import Access, Past
 from pulse_utils.study.config import StudyConfig
-from pulse_utils.tools.peers import PeerPool
+from pulse_utils.tools.peers import HOURS_APART, PeerPool
 from pulse_utils.tools.tool import Arguments, Evidence, Probe, Result, Scope, Streams, Tool, ToolError
-from pulse_utils.tools.wording import DIARY_SHOWN, counted, quote
+from pulse_utils.tools.wording import DIARY_SHOWN, answer_text, counted, quote, weekday_and_time
 
 SearchMode = Literal["text", "sensing"]
 STANDS_OUT_Z, STANDS_OUT_SHOWN = 1, 4
+SURVEYS_FOR_A_RATE = 20
 
 
 class PeerCase(BaseModel):
@@ -22,6 +24,7 @@ class PeerCase(BaseModel):
     when: str
     diary: str | None
     outcomes: dict[str, float]
+    answers: dict[str, float] = {}
 
 
 class Outcome(BaseModel):
@@ -32,7 +35,10 @@ class Outcome(BaseModel):
 
 
 class PeerCases(BaseModel):
-    """A binary target's `leaning` is its share among the cases, less its base rate."""
+    """A binary target's `leaning` is its share among the cases, less its base rate.
+
+    `rates_now` are the base rates of the `n_now` surveys near this hour, on this kind of day.
+    """
 
     search_mode: SearchMode
     cases: list[PeerCase]
@@ -40,6 +46,8 @@ class PeerCases(BaseModel):
     summary: dict[str, Outcome]
     base_rates: dict[str, float]
     leanings: dict[str, float] = {}
+    n_now: int = 0
+    rates_now: dict[str, float] = {}
 
 
 def find_peer_cases(
@@ -48,7 +56,8 @@ def find_peer_cases(
     query: Annotated[str | None, Field(description="words to match; by default the current diary")] = None,
     top_k: Annotated[int, Field(ge=1, le=30)] = 10,
 ) -> Result[PeerCases]:
-    """Moments of other participants that resemble this one, how they answered, and the base rates of all peers."""
+    """Moments of other participants that resemble this one, how they answered, and peers' base rates, overall and
+    around this hour."""
     past, peers = scope.past, scope.peers
     assert peers is not None, "the toolbox offers this tool only with peers"
     text = (query or scope.diary).strip()
@@ -61,23 +70,30 @@ def find_peer_cases(
     mode: SearchMode = search_mode or ("sensing" if can_sense and not matches else "text")
 
     if mode == "text":
-        lead = "by the words of their diaries"
+        lead = "by the words of their diaries (similarity 1 is the same words, and 0 none)"
         why_none = "no peer's diary shares a word with it" if text else "the diary is empty"
     else:
         today = past.as_it_stood(past.now, _fingerprint)
         sensed = not np.isnan(list(today.values())).all()
         matches = peers.by_sensing(today, top_k, past.participant) if sensed else {}
-        lead = "by the day's behaviour so far and the hour" + (_stands_out(peers, today) if matches else "")
+        lead = "by the day's behaviour so far and the hour (similarity 1 is the same, and 0 as alike as any two)"
+        lead += _stands_out(peers, today) if matches else ""
         why_none = "no peer has comparable sensing" if sensed else "no sensing was recorded today to match on"
 
     found = _gather(peers, matches, mode)
     binary = [name for name in found.summary if name in past.config.targets]
     found.leanings = {name: round(found.summary[name].mean - found.base_rates[name], 4) for name in binary}
-    if not matches:
-        rates = ", ".join(f"{name} {_rate(past.config, name, rate)}" for name, rate in found.base_rates.items())
-        return Result(found, f"No peer cases by {mode}: {why_none}.\nAll peers: {rates or 'there are none'}.")
-    heading = f"{counted(len(matches), 'case')} from {counted(found.n_people, 'peer')}, matched {lead}."
-    return Result(found, "\n".join([heading, *_table(past.config, found), _summary(past.config, found)]))
+    is_weekend = past.today.weekday() >= 5
+    found.n_now, found.rates_now = peers.around(past.clock.hour(past.now), is_weekend, past.participant)
+    if matches:
+        heading = f"{counted(len(matches), 'case')} from {counted(found.n_people, 'peer')}, matched {lead}."
+        lines = [heading, *_table(past.config, found), _summary(past.config, found)]
+    else:
+        lines = [f"No peer cases by {mode}: {why_none}.", f"All peers: {_rates(past.config, found.base_rates)}."]
+    if found.n_now >= SURVEYS_FOR_A_RATE:
+        now = f"within {HOURS_APART} h of this hour on a {'weekend day' if is_weekend else 'weekday'}"
+        lines.append(f"Peers {now} ({found.n_now:,} surveys): {_rates(past.config, found.rates_now)}.")
+    return Result(found, "\n".join(lines))
 
 
 def _fingerprint(past: Past) -> dict[str, float]:
@@ -87,10 +103,10 @@ def _fingerprint(past: Past) -> dict[str, float]:
 def _gather(peers: PeerPool, matches: dict[int, float], mode: SearchMode) -> PeerCases:
     cases, people = [], set()
     for row, similarity in matches.items():
-        participant, moment, diary, outcomes = peers.case(row)
-        when = f"{WEEKDAYS[moment.weekday()][:3]} {moment:%H:%M}"
+        participant, moment, diary, outcomes, given = peers.case(row)
+        when = weekday_and_time(moment)
         shown = diary if mode == "text" and peers.quoted else None
-        cases.append(PeerCase(similarity=similarity, when=when, diary=shown, outcomes=outcomes))
+        cases.append(PeerCase(similarity=similarity, when=when, diary=shown, outcomes=outcomes, answers=given))
         people.add(participant)
     answers = {name: [case.outcomes[name] for case in cases if name in case.outcomes] for name in peers.base_rates}
     summary = {name: Outcome(n=len(own), mean=sum(own) / len(own)) for name, own in answers.items() if own}
@@ -111,17 +127,25 @@ def _rate(config: StudyConfig, name: str, mean: float) -> str:
     return f"mean {mean:.1f}" if name in config.scores else f"{mean:.0%}"
 
 
-def _table(config: StudyConfig, found: PeerCases) -> list[str]:
-    def cell(name: str, value: float | None) -> str:
-        return "-" if value is None else f"{value:g}" if name in config.scores else "yes" if value else "no"
+def _rates(config: StudyConfig, rates: dict[str, float]) -> str:
+    return ", ".join(f"{name} {_rate(config, name, rate)}" for name, rate in rates.items()) or "there are none"
 
-    names = [*config.focus_targets, *config.scores]
+
+def _table(config: StudyConfig, found: PeerCases) -> list[str]:
+    """A column for each focus item's target, with the answer itself beside a state."""
+    targets = {target: item for target, item in config.targets.items() if item in focus_items(config)}
+
+    def cell(case: PeerCase, target: str, item: str) -> str:
+        answer = answer_text(config.items[item], case.answers.get(item, math.nan))
+        if target == item or target not in case.outcomes:
+            return answer
+        return f"{'yes' if case.outcomes[target] else 'no'} ({answer})"
+
+    names = [target if target == item else f"{target} ({item})" for target, item in targets.items()]
     rows = [["similarity", "when", *names, *(["diary"] if found.cases[0].diary is not None else [])]]
     for case in found.cases:
         diary = [] if case.diary is None else [quote(case.diary, DIARY_SHOWN)]
-        rows.append(
-            [f"{case.similarity:.2f}", case.when, *(cell(name, case.outcomes.get(name)) for name in names), *diary]
-        )
+        rows.append([f"{case.similarity:.2f}", case.when, *(cell(case, *pair) for pair in targets.items()), *diary])
     return [" | ".join(row) for row in rows]
 
 
@@ -142,10 +166,10 @@ def evidence(findings: PeerCases) -> Evidence:
     }
 
 
-def choices(past: Past) -> dict[str, Any]:
-    if not past.access.diary:
-        return {"search_mode": {"type": "string", "enum": ["sensing"]}, "query": None}
-    return {} if past.streams else {"search_mode": {"type": "string", "enum": ["text"]}}
+def choices(scope: Scope) -> dict[str, Any]:
+    if not (scope.past.access.diary and scope.peers and scope.peers.has_diaries):
+        return {"search_mode": {"type": "string", "enum": ["sensing"]} if scope.streams else None, "query": None}
+    return {} if scope.streams else {"search_mode": {"type": "string", "enum": ["text"]}}
 
 
 def every_call(scope: Scope) -> list[Arguments]:

@@ -11,7 +11,7 @@ from pulse_utils.measures.fingerprints import Reference, best, fingerprints
 from pulse_utils.measures.history import focus_items
 from pulse_utils.measures.past import Access, Past
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Streams, Tool
-from pulse_utils.tools.wording import DIARY_SHOWN, WITHHELD, capital, counted, quote
+from pulse_utils.tools.wording import DIARY_SHOWN, answer_text, capital, counted, quote
 
 
 class Felt(BaseModel):
@@ -36,8 +36,8 @@ class SimilarDays(BaseModel):
 
 
 def find_similar_days(scope: Scope, top_k: Annotated[int, Field(ge=1, le=20)] = 3) -> Result[SimilarDays]:
-    """This person's earlier days whose behaviour, up to this time of day, was most like today's, and how they
-    felt on each."""
+    """This person's earlier days whose behaviour, up to this time of day, was most like today's, and what is known
+    of each."""
     past, norms = scope.past, scope.norms()
     features = fingerprints(norms.meter, norms.night_minutes)
     today = {name: values[0] for name, values in features.items()}
@@ -56,10 +56,10 @@ def find_similar_days(scope: Scope, top_k: Annotated[int, Field(ge=1, le=20)] = 
     found = SimilarDays(n_compared=int((~np.isnan(similarity)).sum()), days=days)
     lines = [
         f"Most like today up to {past.clock.hhmm(past.now)}, of {counted(found.n_compared, 'earlier day')} "
-        "(similarity 1 is alike, 0 unrelated, -1 opposite):",
+        "(similarity 1 is the same, and 0 as alike as any two):",
         *(f"{capital(day.label)}, similarity {day.similarity:.2f}.{_felt_text(past, day.felt)}" for day in days),
     ]
-    return Result(found, "\n".join(lines if past.answers.values else [*lines, WITHHELD]))
+    return Result(found, "\n".join(lines))
 
 
 def _felt(past: Past, day: date) -> Felt | None:
@@ -81,13 +81,8 @@ def _felt(past: Past, day: date) -> Felt | None:
 def _felt_text(past: Past, felt: Felt | None) -> str:
     if felt is None:
         return " No survey that day." if past.answers.values else ""
-    told = []
-    for item in [item for item in focus_items(past) if item in felt.answers] or felt.answers:
-        if past.config.items[item].binary:
-            told.append(f"{item} {'yes' if felt.answers[item] else 'no'}")
-        else:
-            state = {True: " (above usual)", False: " (not above usual)", None: ""}[felt.states.get(item)]
-            told.append(f"{item} {felt.answers[item]:g}{state}")
+    items = [item for item in focus_items(past.config) if item in felt.answers] or felt.answers
+    told = [f"{item} {answer_text(past.config.items[item], felt.answers[item])}" for item in items]
     diary = f" Diary: {quote(felt.diary, DIARY_SHOWN)}" if felt.diary else ""
     return f" At {felt.time}: {', '.join(told)}.{diary}"
 

@@ -11,7 +11,16 @@ from pulse_utils.measures.past import Past
 from pulse_utils.measures.windows import Windows
 from pulse_utils.tools.get_daily_summary import DaysAgo
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Tool
-from pulse_utils.tools.wording import NO_SENSING, absent_streams, day_heading, describe, title, too_early
+from pulse_utils.tools.wording import (
+    NO_SENSING,
+    absent_streams,
+    day_heading,
+    describe,
+    gap_in,
+    going_on,
+    too_early,
+    why_doubted,
+)
 
 
 class Segment(BaseModel):
@@ -34,9 +43,11 @@ def get_behavioral_timeline(
     label = past.clock.day_label(day)
     if past.clock.day_number(day) < 1 or not past.available:
         return Result(Timeline(day=label, segments=[]), too_early(past) if past.available else NO_SENSING)
-    edges = sorted({min(past.clock.at(day, hour), past.now) for hour in [*range(0, 24, segment_hours), 24]})
+    first = -24 if days_ago == 0 and past.is_after_midnight and past.clock.day_number(day) > 1 else 0
+    hours = [*range(first, 0, segment_hours), *range(0, 24, segment_hours), 24]
+    edges = sorted({min(past.clock.at(day, hour), past.now) for hour in hours})
     if len(edges) == 1:
-        return Result(Timeline(day=label, segments=[]), "Today has only just begun. Ask for days_ago 1.")
+        return Result(Timeline(day=label, segments=[]), "Today has only just begun.")
     meter = Meter(past, Windows.of(pairwise(edges)))
     segments = [
         Segment(
@@ -46,23 +57,31 @@ def get_behavioral_timeline(
         )
         for window, (start, end) in enumerate(pairwise(edges))
     ]
-    heading = day_heading(past, day, meter.windows.minutes.sum() / 60)
-    lines = [f"{segment.start}-{segment.end}: {_segment_text(past, segment)}." for segment in segments]
-    footer = "A stream that a segment does not name was working and recorded nothing."
-    if delayed := [title(past, stream) for stream in past.available if past.streams[stream].known_after]:
-        footer += f" These miss what is short or has just begun: {', '.join(delayed)}."
-    return Result(Timeline(day=label, segments=segments), "\n".join([heading, *lines, footer, *absent_streams(past)]))
+    lines = [day_heading(past, day, meter.windows.minutes.sum() / 60)]
+    if first:
+        lines = [f"The day that has just ended, {past.clock.day_label(day - timedelta(days=1))}, and on to the survey:"]
+    for window, segment in enumerate(segments):
+        told = " | ".join([_segment_text(past, segment, edges[window + 1]), *gap_in(meter, window)])
+        lines.append(f"{segment.start}-{segment.end}: {told}.")
+    lines.append("A stream that a segment does not name recorded nothing in it.")
+    doubts = [found.doubt for segment in segments for found in segment.streams.values() if found.doubt]
+    lines += dict.fromkeys(f"Doubtful: {why_doubted(doubt)}." for doubt in doubts)
+    if delayed := [stream for stream in past.available if past.streams[stream].known_after]:
+        lines.append(f"These miss what is short or has just begun: {', '.join(delayed)}.")
+    return Result(Timeline(day=label, segments=segments), "\n".join([*lines, *absent_streams(scope)]))
 
 
-def _segment_text(past: Past, segment: Segment) -> str:
-    silent = [stream for stream, found in segment.streams.items() if found.status == "not_recorded"]
-    if len(silent) == len(segment.streams):
+def _segment_text(past: Past, segment: Segment, until: int) -> str:
+    told = {stream: describe(past, stream, found, until, brief=True) for stream, found in segment.streams.items()}
+    silent = [stream for stream, text in told.items() if text == "not recorded"]
+    if len(silent) == len(told):
         return "not recorded, no sign that the phone was on"
     parts = []
-    for stream, found in segment.streams.items():
-        text = "none" if stream in silent else describe(past, stream, found, past.now, brief=True)
-        if text != "none":
-            parts.append(text if stream in ("motion", "social", "gps") else f"{stream} {text}")
+    for stream, text in told.items():
+        if text != "none" and stream not in silent:
+            is_self_explaining = stream in ("motion", "social", "gps") and not text.startswith(("none", "nothing"))
+            now = going_on(past, stream, segment.streams[stream])
+            parts.append("; ".join([text if is_self_explaining else f"{stream} {text}", *now]))
     return " | ".join(parts + ([f"not recorded: {', '.join(silent)}"] if silent else [])) or "nothing"
 
 

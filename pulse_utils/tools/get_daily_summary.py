@@ -5,23 +5,27 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from pulse_utils.measures.clock import HOUR
 from pulse_utils.measures.meter import Meter, StreamFinding, finding
-from pulse_utils.measures.nights import Night, night_before
+from pulse_utils.measures.nights import Night, can_tell_nights, night_before
 from pulse_utils.measures.past import Past
 from pulse_utils.measures.windows import Windows
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Tool
 from pulse_utils.tools.wording import (
     NO_SENSING,
     absent_streams,
+    capital,
     day_heading,
     describe,
     describe_night,
+    duration,
+    gap_in,
+    going_on,
     title,
     too_early,
 )
 
 DaysAgo = Annotated[int, Field(ge=0, le=3650, description="0 is today, 1 yesterday")]
-GAP_WORTH_SAYING_BELOW = 0.75
 
 
 class Day(BaseModel):
@@ -41,10 +45,11 @@ def get_daily_summary(
     days_ago: DaysAgo = 0,
     lookback_days: Annotated[int, Field(ge=0, le=7, description="also summarise this many days before it")] = 0,
 ) -> Result[DailySummary]:
-    """One day's totals for every stream, the night's sleep before it, and what is going on at the survey.
-    A good first call. Today's totals stop at the survey, so do not compare them with whole days."""
+    """One day's totals for every stream, the night before it, and their situation at the survey. A good first call.
+    Today's totals stop at the survey, so do not compare them with whole days."""
     past = scope.past
-    dates = [past.today - timedelta(days=days_ago + back) for back in range(lookback_days + 1)]
+    n_in_full = 2 if days_ago == 0 and past.is_after_midnight else 1  # Then the day that has just ended matters most.
+    dates = [past.today - timedelta(days=days_ago + back) for back in range(max(lookback_days + 1, n_in_full))]
     dates = [day for day in dates if past.clock.day_number(day) > 0]
     if not dates:
         return Result(DailySummary(days=[]), too_early(past))
@@ -61,23 +66,30 @@ def get_daily_summary(
     ]
     if not past.available:
         return Result(DailySummary(days=days), NO_SENSING)
-    lines = []
+    lines = [] if days_ago else _situation(past, days[0])
     for window, (day, found) in enumerate(zip(dates, days, strict=True)):
-        lines += [
-            day_heading(past, day, found.hours),
-            *_day_lines(past, found, meter.windows.end[window], brief=window > 0),
-        ]
-    return Result(DailySummary(days=days), "\n".join(lines + absent_streams(past)))
+        is_brief = window != n_in_full - 1 and len(days) >= n_in_full
+        has_a_night = window >= n_in_full - 1 and (found.night.minutes or can_tell_nights(scope.streams))
+        told = [describe_night(found.night)] if has_a_night else []
+        for stream in past.available:
+            name = "Sleep after midnight, naps included" if stream == "sleep" else title(past, stream, is_brief)
+            told.append(
+                f"{name}: {describe(past, stream, found.streams[stream], meter.windows.end[window], is_brief)}."
+            )
+        told += [f"{capital(gap)}: totals may be low." for gap in gap_in(meter, window)]
+        lines += [day_heading(past, day, found.hours), (" " if is_brief else "\n").join(told)]
+    return Result(DailySummary(days=days), "\n".join(lines + absent_streams(scope)))
 
 
-def _day_lines(past: Past, day: Day, until: int, brief: bool) -> list[str]:
-    lines = [describe_night(day.night)]
-    for stream in past.available:
-        name = "Sleep after midnight, naps included" if stream == "sleep" else title(past, stream, brief)
-        lines.append(f"{name}: {describe(past, stream, day.streams[stream], until, brief)}.")
-    if day.coverage is not None and day.coverage < GAP_WORTH_SAYING_BELOW and day.hours:
-        lines.append(f"The phone showed signs of life for only {day.coverage:.0%} of this time: totals may be low.")
-    return [" ".join(lines)] if brief else lines
+def _situation(past: Past, today: Day) -> list[str]:
+    night, facts = today.night, []
+    if night.finished and night.hours_since and not night.doubt:
+        facts.append(
+            f"{duration(night.hours_since * HOUR)} since {'waking' if night.source == 'sleep' else 'the rest ended'}"
+        )
+    facts += [text for stream in past.available for text in going_on(past, stream, today.streams[stream])]
+    facts += [f"last survey {duration(past.now - time)} ago" for time in past.answers.time[-1:]]
+    return [f"Now: {'; '.join(facts)}."] if facts else []
 
 
 def evidence(findings: DailySummary) -> Evidence:
@@ -86,7 +98,7 @@ def evidence(findings: DailySummary) -> Evidence:
         found |= reading.rates("today")
         if reading.current:
             found[f"{stream} now {reading.current.kind}"] = 1
-    if today.night.finished and today.night.minutes is not None:
+    if today.night.finished and today.night.minutes is not None and not today.night.doubt:
         found[f"last night's {'sleep' if today.night.source == 'sleep' else 'rest'}"] = today.night.minutes
     return found
 
@@ -94,6 +106,7 @@ def evidence(findings: DailySummary) -> Evidence:
 TOOL = Tool(
     get_daily_summary,
     is_handed_over=True,
+    briefing_call={},
     every_call=lambda scope: [{"lookback_days": 7}],
     probes=lambda streams, access: [Probe(reads=())] if streams else [],
     evidence=evidence,

@@ -3,81 +3,125 @@
 import math
 from typing import Annotated
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from pulse_utils.measures.clock import DAY, HOUR, PARTS_OF_DAY
-from pulse_utils.measures.history import ItemHistory, Lean, Tally, focus_items, item_history, leans, relevance
+from pulse_utils.measures.history import (
+    ItemHistory,
+    Tally,
+    counts_of,
+    focus_items,
+    item_history,
+    leans,
+    likeness,
+    relevance,
+)
+from pulse_utils.measures.past import Past
+from pulse_utils.study.config import StudyConfig
+from pulse_utils.study.items import Item
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Tool
-from pulse_utils.tools.wording import WITHHELD, counted, duration
+from pulse_utils.tools.wording import DIARY_SHOWN, answer_text, counted, duration, mean_text, quote, weekday_and_time
+
+LATEST_SHOWN, LATEST_OF_EACH_ITEM, ALIKE_SHOWN = 6, 3, 3
+
+
+class Earlier(BaseModel):
+    """One earlier survey, with its answers to the focus items. `likeness` is that of its diary to the present one."""
+
+    hours_ago: float
+    when: str
+    answers: dict[str, float]
+    diary: str
+    likeness: float
 
 
 class History(BaseModel):
     part_of_day: str
     items: dict[str, ItemHistory] = {}
+    latest: list[Earlier] = []  # newest first
+    alike: list[Earlier] = []
 
 
 def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge=1, le=14)] = 14) -> Result[History]:
-    """This person's own earlier answers: their usual level, their latest answers and how long ago, the trend,
-    mood, desire for support and availability by time of day, and which way the most relevant answers lean."""
-    past = scope.past
+    """This person's own earlier answers, which are often the strongest evidence: their mean and counts so far, the
+    latest surveys with how long ago each was, and the recent means by time of day."""
+    past, config = scope.past, scope.past.config
     histories = {item: item_history(past, item, lookback_days) for item in past.answers.values}
     items = {item: found for item, found in histories.items() if found}
     history = History(part_of_day=PARTS_OF_DAY[int(past.clock.hour(past.now) // 6)], items=items)
+    if not past.answers.values:
+        return Result(history, "This person's earlier answers are withheld here.")
     if not items:
-        return Result(history, "This person has no earlier answers." if past.answers.values else WITHHELD)
+        return Result(history, "This person has no earlier answers.")
 
-    focus = [item for item in focus_items(past) if item in items]
-    weights = relevance(past, scope.diary)
+    focus, weights = [item for item in focus_items(config) if item in items], relevance(past, scope.diary)
     for item in focus:
-        items[item].leans = leans(past.answers.values[item], past.config.items[item].bounds, weights)
-    n_recent = int((past.answers.time >= past.now - lookback_days * DAY).sum())
-    lines = [
-        f"{counted(len(past.answers.time), 'earlier survey')}, {n_recent} in the last {counted(lookback_days, 'day')}. "
-        f"It is now {history.part_of_day}.",
-        *(_item_text(item, items[item], past.config.items[item].binary, lookback_days) for item in focus),
-    ]
-    if len(past.answers.time) > 1:
-        lines.append(f"Leans, in SDs from their mean and shrunk where answers are few, for: {' | '.join(weights)}")
-        lines += [f"  {item}: {' | '.join(map(_lean_text, items[item].leans.values()))}" for item in focus]
+        items[item].counts = counts_of(past.answers.values[item], config.items[item].bounds)
+        items[item].leans = leans(past.answers.values[item], config.items[item].bounds, weights)
+    history.latest, history.alike = _chosen(past, focus, scope.diary, lookback_days)
+
+    lines = [f"{counted(len(past.answers.time), 'earlier survey')}. It is now {history.part_of_day}."]
+    lines += [_item_text(item, items[item], config.items[item], lookback_days) for item in focus]
     others = [
-        f"{item} {found.last:g} ({_mean(found.usual.mean)})" for item, found in items.items() if item not in focus
+        f"{item} {answer_text(config.items[item], found.last)} ({mean_text(found.usual.mean)})"
+        for item, found in items.items()
+        if item not in focus
     ]
-    if others:
-        lines.append(f"Other items, last answer (mean so far): {', '.join(others)}.")
+    lines += [f"Other items, last answer (mean so far): {', '.join(others)}."] if others else []
+    for heading, surveys in {
+        "Latest surveys": history.latest,
+        "Others with a diary like this one": history.alike,
+    }.items():
+        lines += [f"{heading}:", *(_survey_text(config, survey) for survey in surveys)] if surveys else []
     return Result(history, "\n".join(lines))
 
 
-def _mean(value: float) -> str:
-    return f"{round(value, 1) + 0:.1f}"
+def _chosen(past: Past, focus: list[str], diary: str, lookback_days: int) -> tuple[list[Earlier], list[Earlier]]:
+    """The latest surveys, with the last few of an item that is seldom asked, and then those with the likest diaries."""
+    answers = past.answers
+    answered = [np.flatnonzero(~np.isnan(answers.values[item])).tolist() for item in focus]
+    rows = sorted(set().union(*answered))
+    recent = {*rows[-LATEST_SHOWN:], *(row for own in answered for row in own[-LATEST_OF_EACH_ITEM:])}
+    latest = {row for row in recent if answers.time[row] >= past.now - lookback_days * DAY}
+    latest |= {own[-1] for own in answered}
+    alike = likeness(diary, answers.diary) if diary else np.zeros(len(answers.time))
+    likest = sorted((row for row in rows if alike[row] > 0 and row not in latest), key=lambda row: (-alike[row], -row))
+
+    def earlier(row: int) -> Earlier:
+        given = {item: answers.values[item][row] for item in focus if not math.isnan(answers.values[item][row])}
+        return Earlier(
+            hours_ago=(past.now - answers.time[row]) / HOUR,
+            when=weekday_and_time(past.clock.local(answers.time[row])),
+            answers=given,
+            diary=answers.diary[row],
+            likeness=alike[row],
+        )
+
+    return [earlier(row) for row in sorted(latest, reverse=True)], [earlier(row) for row in likest[:ALIKE_SHOWN]]
 
 
-def _lean_text(lean: Lean) -> str:
-    return f"{round(lean.z, 1) + 0:+.1f}"
+def _survey_text(config: StudyConfig, survey: Earlier) -> str:
+    given = ", ".join(f"{item} {answer_text(config.items[item], value)}" for item, value in survey.answers.items())
+    diary = f". {quote(survey.diary, DIARY_SHOWN)}" if survey.diary else ""
+    return f"- {duration(survey.hours_ago * HOUR)} ago ({survey.when}): {given}{diary}"
 
 
-def _item_text(item: str, found: ItemHistory, binary: bool, lookback_days: int) -> str:
+def _item_text(name: str, found: ItemHistory, item: Item, lookback_days: int) -> str:
     def level(tally: Tally) -> str:
-        return f"yes in {tally.n_above} of {tally.n}" if binary else f"mean {_mean(tally.mean)} (n={tally.n})"
+        return f"yes in {tally.n_above} of {tally.n}" if item.binary else f"{mean_text(tally.mean)} (n={tally.n})"
 
-    def answer(value: float) -> str:
-        return ("yes" if value else "no") if binary else f"{value:g}"
-
-    spread = "" if binary or found.sd is None else f", SD {_mean(found.sd)}"
-    state = {True: ", above usual", False: ", not above usual", None: ""}[None if binary else found.last_state]
-    text = (
-        f"{item}: over all earlier surveys, {level(found.usual)}{spread}. "
-        f"Last answer {answer(found.last)}{state}, {duration(found.last_hours_ago * HOUR)} ago."
-    )
-    if not found.recent or found.usual.n == 1:
-        return text
-    facts = [level(found.recent)] if binary or found.recent.n < found.usual.n else []
-    if not binary and found.recent.n_judged:
-        facts.append(f"above usual in {found.recent.n_above} of {found.recent.n_judged}")
-    if not binary and found.trend_per_day is not None:
-        facts.append(f"trend {round(found.trend_per_day, 2) + 0:+.2f} a day")
-    facts.append(f"latest, oldest first: {', '.join(map(answer, found.latest))}")
-    parts = ", ".join(f"{part} {level(tally)}" for part, tally in found.by_part_of_day.items())
-    return f"{text}\n  Last {counted(lookback_days, 'day')}: {'; '.join(facts)}.\n  By time of day: {parts}."
+    lines = [f"{name}: {level(found.usual)} so far."]
+    if not item.binary:
+        counts = ", ".join(f"{point} ({n})" for point, n in found.counts.items())
+        lines = [f"{name}: mean so far {level(found.usual)}. Each answer (and how often): {counts}."]
+    if found.recent and found.recent.n > 1:
+        facts = [level(found.recent)]
+        if not item.binary and found.trend_per_day is not None:
+            facts.append(f"trend {round(found.trend_per_day, 2) + 0:+.2f} a day")
+        facts.append(", ".join(f"{part} {level(tally)}" for part, tally in found.by_part_of_day.items()))
+        lines.append(f"Last {counted(lookback_days, 'day')}{'' if item.binary else ', mean'}: {'; '.join(facts)}.")
+    return "\n  ".join(lines)
 
 
 def evidence(findings: History) -> Evidence:
@@ -100,6 +144,8 @@ def evidence(findings: History) -> Evidence:
 TOOL = Tool(
     get_receptivity_history,
     needs_sensing=False,
+    needs_history=True,
+    briefing_call={},
     probes=lambda streams, access: [] if access.own_history == "none" else [Probe()],
     evidence=evidence,
 )

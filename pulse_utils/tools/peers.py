@@ -1,7 +1,9 @@
 """The peers: other participants, who count as an earlier, finished study."""
 
 import math
+from collections import Counter
 from collections.abc import Collection
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -10,20 +12,37 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from pulse_utils.measures.clock import Floats, instants
-from pulse_utils.measures.fingerprints import Reference, best, survey_fingerprints
+from pulse_utils.measures.clock import Bools, Floats, Ints, instants, local_clock
+from pulse_utils.measures.fingerprints import Reference, survey_fingerprints
+from pulse_utils.measures.history import focus_items
 from pulse_utils.measures.past import Access, Past
+from pulse_utils.measures.words import terms
 from pulse_utils.study import Study
 from pulse_utils.workers import Workers
 
+CASES_OF_ONE_PERSON = 2  # or more, where there are too few people to fill the list
+HOURS_APART = 2
 
-def fit_tfidf(texts: Collection[str], min_df: int = 1) -> tuple[TfidfVectorizer, Any] | None:
-    """A vocabulary of words and word pairs, and the texts' vectors. None if they hold too few words."""
-    vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=min_df)
+
+def fit_tfidf(texts: Collection[str], analyzer: Any = terms, min_df: int = 1) -> tuple[TfidfVectorizer, Any] | None:
+    """A vocabulary, and the texts' vectors. None if they hold too few words."""
+    vectorizer = TfidfVectorizer(analyzer=analyzer, sublinear_tf=True, min_df=min_df)
     try:
         return vectorizer, vectorizer.fit_transform(texts)
     except ValueError:
         return None
+
+
+class Numbers:
+    """A table with gaps, from which rows are quick to take."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._names, self._values = list(table.columns), table.to_numpy(float)
+
+    def of(self, rows: Ints | list[int]) -> dict[str, float]:
+        """The mean of each column that has a value in these rows."""
+        sums, counts = np.nansum(self._values[rows], axis=0), (~np.isnan(self._values[rows])).sum(axis=0)
+        return {name: float(total / n) for name, total, n in zip(self._names, sums, counts, strict=True) if n}
 
 
 class PeerPool:
@@ -43,12 +62,22 @@ class PeerPool:
         outcomes = study.labels[rows].drop(columns=["participant_id", "time"])
         self.base_rates: dict[str, float] = outcomes.mean().dropna().to_dict()  # for a score, its mean
         self.score_sds: dict[str, float] = outcomes[study.config.scores].std().dropna().to_dict()
-        self._outcomes, self._outcome_names = outcomes.to_numpy(float), list(outcomes.columns)
+        self.has_diaries = bool((self.surveys["diary"] != "").any())
+        # What the study has, as far as can be told without the data of anyone who is evaluated.
+        self.streams = {name for name in study.sensing if self.participants & set(study.people_with(name))}
+        self.streams |= set(study.config.streams)
+        answers = self.surveys[focus_items(study.config)]
+        self._outcomes, self._answers = Numbers(outcomes), Numbers(answers)
+        self._n_answered = answers.notna().sum(axis="columns").to_numpy()
+        self._diaries = self.surveys["diary"].tolist()
         self._owner, owners = pd.factorize(self.surveys["participant_id"])
         self._owners: list[str] = list(owners)
-        self._times, self._diaries = instants(self.surveys["time"]), self.surveys["diary"].tolist()
         self._can_sense = len(self._owners) > 0 and self._access.streams != ()
-        self._zones = {person: study.person(person)["timezone"] for person in self._owners}
+        self._local = pd.DatetimeIndex(local_clock(study, self.surveys))
+        self._hour, self._is_weekend = (
+            (self._local.hour + self._local.minute / 60).to_numpy(),
+            self._local.day_of_week >= 5,
+        )
 
     def prepared(self, workers: Workers | None = None) -> Self:
         """With its indexes built now, and not at the first search."""
@@ -64,13 +93,16 @@ class PeerPool:
     def __len__(self) -> int:
         return len(self.surveys)
 
-    def case(self, row: int) -> tuple[str, pd.Timestamp, str, dict[str, float]]:
-        """Whose survey it was, its local time, its diary, and its answered outcomes."""
-        outcomes = zip(self._outcome_names, self._outcomes[row].tolist(), strict=True)
-        answered = {name: value for name, value in outcomes if not math.isnan(value)}
+    def case(self, row: int) -> tuple[str, datetime, str, dict[str, float], dict[str, float]]:
+        """Whose survey it was, its local time, its diary, its outcomes, and its answers to the focus items."""
         person = self._owners[self._owner[row]]
-        local = pd.Timestamp(self._times[row], unit="us", tz=self._zones[person])
-        return person, local, self._diaries[row], answered
+        return person, self._local[row], self._diaries[row], self._outcomes.of([row]), self._answers.of([row])
+
+    def around(self, hour: float, is_weekend: bool, asking: str) -> tuple[int, dict[str, float]]:
+        """How many surveys came near this hour on this kind of day, and their base rates."""
+        is_near = (np.abs((self._hour - hour + 12) % 24 - 12) <= HOURS_APART) & (self._is_weekend == is_weekend)
+        rows = np.flatnonzero(is_near & self._is_not(asking))
+        return len(rows), self._outcomes.of(rows)
 
     def by_text(self, query: str, top_k: int, asking: str) -> dict[int, float]:
         """The rows whose diaries are most like the query, with their similarity."""
@@ -83,10 +115,22 @@ class PeerPool:
     def by_sensing(self, fingerprint: dict[str, float], top_k: int, asking: str) -> dict[int, float]:
         return self._best(self.reference.similarity(fingerprint), top_k, asking) if len(self) else {}
 
+    def _is_not(self, asking: str) -> Bools:
+        """A training row searches the pool that it is part of."""
+        return self._owner != (self._owners.index(asking) if asking in self._owners else -1)
+
     def _best(self, similarity: Floats, top_k: int, asking: str) -> dict[int, float]:
-        if asking in self._owners:  # A training row searches the pool that it is part of.
-            similarity[self._owner == self._owners.index(asking)] = np.nan
-        return {row: float(similarity[row]) for row in best(similarity, top_k)}
+        """Those that answered the most focus items are taken first, and only a few of any one person."""
+        rows = np.flatnonzero(~np.isnan(similarity) & self._is_not(asking) & (self._n_answered > 0))
+        cap = max(CASES_OF_ONE_PERSON, math.ceil(top_k / max(1, len(self._owners) - (asking in self._owners))))
+        chosen, taken = [], Counter[int]()
+        for row in rows[np.lexsort((-similarity[rows], -self._n_answered[rows]))]:
+            taken[self._owner[row]] += 1
+            if taken[self._owner[row]] <= cap:
+                chosen.append(int(row))
+            if len(chosen) == top_k:
+                break
+        return {row: float(similarity[row]) for row in sorted(chosen, key=lambda row: -similarity[row])}
 
     @cached_property
     def _text(self) -> tuple[TfidfVectorizer, Any] | None:

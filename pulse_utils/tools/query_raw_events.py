@@ -23,7 +23,18 @@ from pulse_utils.tools.query_sensing import (
     window_label,
 )
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Streams, Tool
-from pulse_utils.tools.wording import counted, describe, duration, measurement, number, quote, title
+from pulse_utils.tools.wording import (
+    capital,
+    counted,
+    describe,
+    duration,
+    gap_in,
+    measurement,
+    number,
+    quote,
+    title,
+    why_doubted,
+)
 
 
 class Event(BaseModel):
@@ -52,10 +63,10 @@ def query_raw_events(
     hours_duration: HoursDuration = None,
     max_events: Annotated[int, Field(ge=1, le=200, description="the latest are kept")] = 30,
 ) -> Result[RawEvents]:
-    """One stream's single events with their times: unlocks, app sessions, activities, places. For questions that
-    totals cannot answer, such as what happened in the last minutes."""
+    """One stream's single events with their times. For questions that totals cannot answer, such as what happened in
+    the last minutes."""
     past = scope.past
-    start, end = recent_window(past, modality, hours_before, hours_duration)
+    start, end = recent_window(scope, modality, hours_before, hours_duration)
     meter = Meter(past, Windows.of([(start, end)]))
     heading, found = f"{title(past, modality)}, {window_label(past, start, end)}", finding(meter, modality, 0)
     if found.status != "recorded":
@@ -76,6 +87,8 @@ def query_raw_events(
         began = past.now - round(event.minutes_ago * MINUTE)
         is_same_day, day = past.clock.local(began).date() == day, past.clock.local(began).date()
         lines.append(f"{past.clock.hhmm(began) if is_same_day else event.start}: {_event_text(modality, event)}")
+    lines += [f"Doubtful: {why_doubted(found.doubt)}."] if found.doubt else []
+    lines += [f"{capital(gap)}." for gap in gap_in(meter, 0) if is_episodes]
     unseen = end - events.start[rows[-1]] if len(rows) else 0
     if not is_episodes and unseen > SAMPLE_STANDS:
         lines.append(f"Not recorded for the last {duration(unseen)} of the window.")

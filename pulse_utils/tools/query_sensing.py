@@ -13,7 +13,7 @@ from pulse_utils.measures.past import Access, Past
 from pulse_utils.measures.windows import Windows
 from pulse_utils.study.streams import BUILT_IN
 from pulse_utils.tools.tool import Arguments, Probe, Result, Scope, Streams, Tool, ToolError
-from pulse_utils.tools.wording import describe, title
+from pulse_utils.tools.wording import describe, gap_in, going_on, title
 
 HoursBefore = Annotated[float, Field(ge=1, le=48, description="the window starts this long before the survey")]
 HoursDuration = Annotated[float | None, Field(ge=1, le=24, description="its length; by default up to the survey")]
@@ -39,7 +39,7 @@ def query_sensing(
 ) -> Result[SensingWindow]:
     """One stream over a window in the last two days: its total, then hour by hour or day by day."""
     past, clock = scope.past, scope.past.clock
-    start, end = recent_window(past, modality, hours_before, hours_duration)
+    start, end = recent_window(scope, modality, hours_before, hours_duration)
     midnights = [clock.at(clock.local(start).date() + timedelta(days=days)) for days in (1, 2, 3)]
     inner = range(start + HOUR, end, HOUR) if granularity == "hourly" else [edge for edge in midnights if edge < end]
     spans = list(pairwise([start, *inner, end]))
@@ -49,18 +49,24 @@ def query_sensing(
         Bin(**finding(meter, modality, window).model_dump(exclude={"current"}), start=clock.label(opens))
         for window, (opens, _) in enumerate(spans, start=1)
     ]
-    lines = [f"{title(past, modality)}, {window_label(past, start, end)}: {describe(past, modality, total, end)}."]
+
+    def gap(window: int) -> list[str]:
+        return gap_in(meter, window) if modality != "gps" and finding(meter, modality, window).metrics else []
+
+    told = [describe(past, modality, total, end), *going_on(past, modality, total), *gap(0)]
+    lines = [f"{title(past, modality)}, {window_label(past, start, end)}: {'; '.join(told)}."]
     if total.status == "recorded" and len(bins) > 1:
-        for (opens, closes), found in zip(spans, bins, strict=True):
+        for window, ((opens, closes), found) in enumerate(zip(spans, bins, strict=True), start=1):
             names_day = granularity == "daily" or clock.local(opens).hour == 0
             label = f"{clock.label(opens) if names_day else clock.hhmm(opens)}-{clock.hhmm(closes)}"
-            lines.append(f"{label}: {describe(past, modality, found, closes, brief=True)}")
+            lines.append("; ".join([f"{label}: {describe(past, modality, found, closes, brief=True)}", *gap(window)]))
     return Result(SensingWindow(modality=modality, total=total, bins=bins), "\n".join(lines))
 
 
-def recent_window(past: Past, modality: str, hours_before: float, hours_duration: float | None) -> tuple[int, int]:
+def recent_window(scope: Scope, modality: str, hours_before: float, hours_duration: float | None) -> tuple[int, int]:
+    past = scope.past
     if modality not in past.streams:
-        raise ToolError(f"modality {modality!r} is not a stream. {suggest(modality, past.streams)}")
+        raise ToolError(f"modality {modality!r} is not a stream. {suggest(modality, scope.streams)}")
     start = past.now - round(hours_before * HOUR)
     return start, past.now if hours_duration is None else min(past.now, start + round(hours_duration * HOUR))
 
@@ -71,12 +77,12 @@ def window_label(past: Past, start: int, end: int) -> str:
     return f"{past.clock.label(start)} to {until}{' (the survey)' if end == past.now else ''}"
 
 
-def modalities(past: Past) -> dict[str, Any]:
-    return {"modality": {"type": "string", "enum": list(past.streams)}}
+def modalities(scope: Scope) -> dict[str, Any]:
+    return {"modality": {"type": "string", "enum": list(scope.streams)}}
 
 
-def any_modality(past: Past) -> Arguments:
-    return {"modality": [*past.available, *past.streams][0]}
+def any_modality(scope: Scope) -> Arguments:
+    return {"modality": [*scope.past.available, *scope.streams][0]}
 
 
 def probes(streams: Streams, _access: Access) -> list[Probe]:

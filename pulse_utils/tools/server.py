@@ -6,6 +6,7 @@ from typing import Any
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from pydantic import create_model
 
 from pulse_utils.tools.tool import ToolError
 from pulse_utils.tools.toolbox import Toolbox
@@ -14,14 +15,17 @@ VERSION = version("pulse-utils")
 READ_ONLY = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
 
-def make_server(toolbox: Toolbox, *, findings: bool = True) -> Server[Any]:
-    """Each result carries the text and, as structured content, the `findings`. Only a `ToolError` is a result."""
+def make_server(toolbox: Toolbox, *, findings: bool = True, instructions: str | None = None) -> Server[Any]:
+    """Each result carries the text and, as structured content, the `findings`. Only a `ToolError` is a result.
+
+    Some clients show a model only the structured content, so that has the `text` too.
+    """
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
         tools = []
         for spec in toolbox.specs():
             typed = toolbox.tools[spec.name].findings_type if findings else None
-            schema = typed.model_json_schema() if typed else None
+            schema = create_model(spec.name, __base__=typed, text=(str, ...)).model_json_schema() if typed else None
             tools.append(types.Tool(**vars(spec), output_schema=schema, annotations=READ_ONLY))
         return types.ListToolsResult(tools=tools)
 
@@ -31,15 +35,17 @@ def make_server(toolbox: Toolbox, *, findings: bool = True) -> Server[Any]:
         except ToolError as error:
             return types.CallToolResult(content=[types.TextContent(type="text", text=str(error))], is_error=True)
         text = types.TextContent(type="text", text=result.text)
-        typed = result.findings.model_dump() if findings and result.findings is not None else None
+        typed = {"text": result.text, **result.findings.model_dump()} if findings and result.findings else None
         return types.CallToolResult(content=[text], structured_content=typed)
 
-    server = Server("pulse", version=VERSION, on_list_tools=list_tools, on_call_tool=call_tool)
+    server = Server(
+        "pulse", version=VERSION, instructions=instructions, on_list_tools=list_tools, on_call_tool=call_tool
+    )
     server.middleware.clear()  # By default, it traces every call for OpenTelemetry.
     return server
 
 
-async def serve_stdio(toolbox: Toolbox) -> None:
-    server = make_server(toolbox)
+async def serve_stdio(toolbox: Toolbox, instructions: str) -> None:
+    server = make_server(toolbox, instructions=instructions)
     async with stdio_server() as (reader, writer):
         await server.run(reader, writer, server.create_initialization_options())

@@ -33,11 +33,15 @@ class Result(Generic[Findings]):
 
 @dataclass(frozen=True)
 class Scope:
-    """One moment's past, the peers, and the diary written at that moment."""
+    """One moment's past, the peers, and the diary written at that moment.
+
+    `streams` are those that the study has, and so the only ones that a schema or a text may name as lacking.
+    """
 
     past: Past
     peers: PeerPool | None
     diary: str
+    streams: Streams
     _norms: dict[float | None, Norms] = field(default_factory=dict)
 
     def norms(self, hours_before: float | None = None) -> Norms:
@@ -66,14 +70,17 @@ class Tool:
     function: Callable[..., Result[Any]]
     needs_sensing: bool = True
     needs_peers: bool = False
+    needs_history: bool = False
     # Whether a structured condition is handed its result.
     is_handed_over: bool = False
+    # The call whose result is in the first message under `opening: briefing`, if any.
+    briefing_call: Arguments | None = None
     # Its required arguments, for a dry run.
-    default_call: Callable[[Past], Arguments] = lambda past: {}
+    default_call: Callable[[Scope], Arguments] = lambda scope: {}
     # The calls that show all it has, for the `everything` control and `pulse check`. By default, the one above.
     every_call: Callable[[Scope], list[Arguments]] | None = None
     # Schemas of arguments that depend on the study or the condition. None takes an argument away.
-    choices: Callable[[Past], dict[str, Any]] = lambda past: {}
+    choices: Callable[[Scope], dict[str, Any]] = lambda scope: {}
     # The findings that stay in a run's records, beside the text.
     recorded: tuple[str, ...] = ()
     # For the offline model: the calls that it may make, and the numbers that it takes from their findings.

@@ -43,7 +43,8 @@ def check_tool_names(names: Collection[str], extra: Collection[str] = ()) -> Non
 class Toolbox:
     """The eight tools for one moment, and any `extra` ones. `tools` is an allow-list of the eight.
 
-    Without `peers` there is no peer search. `diary` is the entry written at that moment.
+    Without `peers` there is no peer search. `diary` is the entry written at that moment. `streams` are those that the
+    study has. A tool that could find nothing in this study and condition can be called, but is not among `names`.
     """
 
     def __init__(
@@ -53,16 +54,23 @@ class Toolbox:
         diary: str = "",
         tools: Collection[str] | None = None,
         extra: Sequence[Tool] = (),
+        streams: Collection[str] | None = None,
     ) -> None:
         check_tool_names(tools or ())
-        self._scope = Scope(past, peers, diary if past.access.diary else "")
+        present = {name: spec for name, spec in past.streams.items() if streams is None or name in streams}
+        self.scope = Scope(past, peers, diary if past.access.diary else "", present)
         allowed = [tool for name, tool in TOOLS.items() if tools is None or name in tools]
         self.tools = {
             tool.name: tool
             for tool in [*allowed, *extra]
             if (past.streams or not tool.needs_sensing) and (peers is not None or not tool.needs_peers)
         }
-        self.names = list(self.tools)
+        has_history = bool(past.access.visible_items(past.config))
+        self.names = [
+            name
+            for name, tool in self.tools.items()
+            if (present or not tool.needs_sensing) and (has_history or not tool.needs_history)
+        ]
 
     def call(self, tool: str, /, **arguments: Any) -> Result[Any]:
         """Run a tool. A mistake in the call raises `ToolError`."""
@@ -74,7 +82,7 @@ class Toolbox:
             checked = form.model_validate({name: value for name, value in arguments.items() if value is not None})
         except ValidationError as error:
             raise ToolError(f"{tool}: {explain(error, form.model_fields)}") from None
-        result = self.tools[tool].function(self._scope, **dict(checked))
+        result = self.tools[tool].function(self.scope, **dict(checked))
         if len(result.text) <= TEXT_LIMIT:
             return result
         start = result.text[:TEXT_LIMIT].rsplit("\n", 1)[0]
@@ -84,16 +92,18 @@ class Toolbox:
     def every_call(self) -> list[tuple[str, Arguments]]:
         """Each tool on every stream, metric and mode that has data."""
         calls = []
-        for name, tool in self.tools.items():
-            own = tool.every_call(self._scope) if tool.every_call else [tool.default_call(self._scope.past)]
+        for name in self.names:
+            tool = self.tools[name]
+            own = tool.every_call(self.scope) if tool.every_call else [tool.default_call(self.scope)]
             calls += [(name, arguments) for arguments in own]
         return calls
 
     def specs(self) -> list[ToolSpec]:
-        """What a model is told. It depends on settings and never on data, so it is the same for every survey."""
+        """What a model is told. It depends on none of the person's data, so it is the same for every survey."""
         specs = []
-        for name, tool in self.tools.items():
-            properties = tool.schema["properties"] | tool.choices(self._scope.past)
+        for name in self.names:
+            tool = self.tools[name]
+            properties = tool.schema["properties"] | tool.choices(self.scope)
             properties = {argument: schema for argument, schema in properties.items() if schema is not None}
             specs.append(ToolSpec(name, tool.description, tool.schema | {"properties": properties}))
         return specs

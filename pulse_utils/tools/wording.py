@@ -1,18 +1,28 @@
 """Numbers, users' text and a stream's findings, as a model reads them. The tools share these."""
 
 import json
+import math
 import re
-from datetime import date
+from datetime import date, datetime
 
-from pulse_utils.measures.clock import HOUR, MICROSECOND, MINUTE
-from pulse_utils.measures.meter import StreamFinding, metric_names, noun
+from pulse_utils.measures.clock import DAY, HOUR, MICROSECOND, MINUTE, WEEKDAYS
+from pulse_utils.measures.doubts import Doubt
+from pulse_utils.measures.index import SAMPLE_STANDS
+from pulse_utils.measures.meter import Meter, StreamFinding, metric_names, noun
 from pulse_utils.measures.nights import Night
 from pulse_utils.measures.past import Past
+from pulse_utils.study.items import Item
 from pulse_utils.study.streams import KINDS
+from pulse_utils.tools.tool import Scope
 
 KINDS_SHOWN = 4
+GAP_SAID_BELOW = 0.75
 NO_SENSING = "Sensing data not available: no stream has recorded anything so far."
-WITHHELD = "This person's earlier answers are withheld here."
+NIGHT_DOUBTS = {
+    "spans_a_survey": "they answered a survey during it",
+    "too_long": "that is implausibly long, so the phone may have been left lying",
+    "no_edge": "it has no clear start or end, so the phone may have been left lying",
+}
 DIARY_SHOWN = 160  # characters of an earlier entry, or of a peer's
 
 
@@ -67,29 +77,57 @@ def not_available(past: Past, stream: str) -> str:
     return f"data not available ({'not collected on iOS' if on_ios else 'never recorded so far'})"
 
 
-def absent_streams(past: Past) -> list[str]:
-    """One line for all the streams that have never recorded, if there are any."""
-    absent = [stream for stream in past.streams if stream not in past.available]
-    names = [f"{name} (not collected on iOS)" if name == "apps" and past.platform == "ios" else name for name in absent]
+def absent_streams(scope: Scope) -> list[str]:
+    """One line for all of the study's streams that have never recorded for this person, if there are any."""
+    absent = [stream for stream in scope.streams if stream not in scope.past.available]
+    on_ios = scope.past.platform == "ios"
+    names = [f"{name} (not collected on iOS)" if name == "apps" and on_ios else name for name in absent]
     return [f"Data not available, never recorded so far: {', '.join(names)}."] if absent else []
 
 
 def describe(past: Past, stream: str, found: StreamFinding, until: int, brief: bool = False) -> str:
-    """A finding in words. `until` is the end of its window."""
+    """A finding in words, without what is going on now. `until` is the end of its window."""
     if found.status == "not_available":
         return not_available(past, stream)
     if found.status == "not_recorded":
         last = past.last_record(stream)
+        if until == past.now and until - last <= (DAY if past.is_after_midnight else SAMPLE_STANDS):
+            return f"nothing new yet (last record {duration(until - last)} ago)"
         return "not recorded" + ("" if brief or last >= until else f" (last record {duration(past.now - last)} ago)")
     text = _whereabouts(found, brief) if stream == "gps" else _amounts(past, stream, found.metrics, brief)
-    if not found.current:
-        return text
+    if found.doubt:
+        text += " (doubtful)" if brief else f" (doubtful: {why_doubted(found.doubt)})"
+    return text
+
+
+def why_doubted(doubt: Doubt) -> str:
+    what, length = doubt.kind or "use of the screen", duration(doubt.minutes * MINUTE)
+    if doubt.cause == "stuck":
+        return f"{what} for {length} without a break is implausible, so the sensor may be stuck"
+    return f"no {what} for {length} is unlike them, so the sensor may have stopped"
+
+
+def going_on(past: Past, stream: str, found: StreamFinding) -> list[str]:
+    """What a stream shows at the survey itself, if anything."""
+    if not found.current or (found.doubt and found.doubt.cause == "stuck"):
+        return []
     kind, minutes = found.current.kind, number(found.current.minutes)
     if stream == "gps":
-        return f"{text}; latest fix {kind}, {minutes} min ago"
-    kind = quote(kind) if past.streams[stream].label and stream not in KINDS else kind
-    unknown = ", its final count unknown" if past.streams[stream].values else ""
-    return f"{text}; {kind} ongoing at the survey ({minutes} min so far{unknown})"
+        far = f" ({_km(found.current.km_from_home or 0)})" if kind == "away from home" else ""
+        return [f"latest fix {kind}{far}, {minutes} min ago"]
+    spec = past.streams[stream]
+    kind = kind if stream in KINDS else f"{stream} {quote(kind) if spec.label else kind}"
+    return [f"{kind} ongoing at the survey ({minutes} min so far{', its final count unknown' if spec.values else ''})"]
+
+
+def gap_in(meter: Meter, window: int) -> list[str]:
+    """So that the quiet of a phone that was off does not pass for the person's."""
+    share = 1 if meter.coverage is None or not meter.windows.minutes[window] else meter.coverage[window]
+    return [f"the phone showed signs of life for only {share:.0%} of this time"] if 0 < share < GAP_SAID_BELOW else []
+
+
+def _km(km: float) -> str:
+    return "under 0.1 km" if 0 < km < 0.05 else f"{number(round(km, 1))} km"
 
 
 def _amounts(past: Past, stream: str, metrics: dict[str, float], brief: bool) -> str:
@@ -130,7 +168,9 @@ def _top_kinds(stream: str, metrics: dict[str, float], shown: int) -> str:
 def _whereabouts(found: StreamFinding, brief: bool) -> str:
     metrics = found.metrics
     located, at_home = metrics["located_minutes"], metrics.get("home_minutes")
-    parts = [f"{number(metrics['distance_km'])} km travelled" if "distance_km" in metrics else "distance unknown"]
+    parts = [f"{_km(metrics['distance_km'])} travelled" if "distance_km" in metrics else "distance unknown"]
+    if found.gap_km:
+        parts.append(f"plus at least {_km(found.gap_km)} across gaps in the record")
     if at_home is None:
         parts.append("home not yet known")
     elif brief and at_home in (0, located):
@@ -167,4 +207,21 @@ def describe_night(night: Night) -> str:
         unknown = "not recorded" if night.source == "sleep" else "could not be estimated"
         return f"{name}: {unknown if night.finished else 'the night is not over'}."
     unfinished = "" if night.finished else " so far; it may not be over"
-    return f"{name}: {number(night.minutes)} min, {night.start} to {night.end}{unfinished}."
+    doubt = f" (doubtful: {NIGHT_DOUBTS[night.doubt]})" if night.doubt else ""
+    return f"{name}: {number(night.minutes)} min, {night.start} to {night.end}{unfinished}{doubt}."
+
+
+def answer_text(item: Item, value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    return ("yes" if value else "no") if item.binary else f"{value:g}"
+
+
+def mean_text(mean: float) -> str:
+    """To two decimals, or to four where that would hide which side of a scale's point it lies on."""
+    is_near_a_point = 5e-5 < abs(mean - round(mean)) <= 0.005
+    return f"{mean:.4f}" if is_near_a_point else f"{round(mean, 2) + 0:.2f}"
+
+
+def weekday_and_time(local: datetime) -> str:
+    return f"{WEEKDAYS[local.weekday()][:3]} {local:%H:%M}"

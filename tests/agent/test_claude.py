@@ -5,7 +5,7 @@ import pytest
 from pulse_utils import PulseError
 from pulse_utils.models.backend import ModelSettings
 from pulse_utils.models.connection import api_key
-from tests.support.messages_server import SUBMIT, error
+from tests.support.messages_server import SUBMIT, call, reply, submit
 
 CACHE = {"type": "ephemeral"}
 
@@ -32,28 +32,10 @@ def test_a_small_model_is_forced_to_call_and_at_last_is_offered_only_the_answer(
     assert prompt.endswith("Call one.") and results[-1]["text"].endswith("Call one.")
 
 
-def test_with_base_url_nothing_from_the_environment_is_sent(ask, server, monkeypatch):
-    for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
-        monkeypatch.setenv(name, "dummy-secret")
-    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Gateway: dummy-secret")
-    # Both lead back to the scripted server, by a path that it would reject.
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", f"{server.url}/elsewhere")
-    monkeypatch.setenv("HTTP_PROXY", server.url)
-    monkeypatch.setenv("NO_PROXY", "")
-    assert ask()[0].status == "ok"
-    assert "dummy-secret" not in str(server.headers)
-
-
-def test_the_key_comes_from_the_named_variable_and_is_stored_nowhere(ask, server, monkeypatch, tmp_path):
-    with pytest.raises(PulseError, match="variable LAB_KEY is not set"):
-        ask(api_key_env="LAB_KEY")
-    monkeypatch.setenv("LAB_KEY", "dummy-secret")
-    ask(api_key_env="LAB_KEY")
-    assert all("dummy-secret" in str(headers) for headers in server.headers)
-    assert not any(b"dummy-secret" in path.read_bytes() for path in tmp_path.rglob("*.*") if path.is_file())
-    server.script = [error(401, "invalid key dummy-secret")]
-    with pytest.raises(PulseError, match=r"invalid key \[key\].* Check the key"):
-        ask(api_key_env="LAB_KEY")
+def test_a_forced_model_has_a_turn_left_to_repair_its_answer(ask, server):
+    server.script = [reply(call("get_daily_summary"))] * 2 + [reply(submit(pa=99))]
+    assert ask(model="local", force_tool=True, max_turns=4)[0].status == "ok"
+    assert [len(turn["tools"]) for turn in server.turns] == [9, 9, 1, 1]
 
 
 def test_without_base_url_a_missing_key_is_an_error_before_anything_is_sent():

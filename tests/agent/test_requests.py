@@ -24,7 +24,7 @@ def sent(ask, server):
     return requests
 
 
-@pytest.mark.parametrize(("number", "condition"), list(enumerate([*CONDITIONS, "everything"])))
+@pytest.mark.parametrize(("number", "condition"), list(enumerate([*CONDITIONS, "everything", "auto_briefed"])))
 @pytest.mark.parametrize("seed", range(len(WAYS)))
 def test_altering_the_future_changes_no_request(sent, cohort, number, condition, seed):
     rng = np.random.default_rng([seed, number])

@@ -1,18 +1,19 @@
 """`make bench`, or `python -m tests.benchmarks NAME...`. Run it on an idle machine. All data is synthetic."""
 
-import os
 import sys
 import tempfile
 from pathlib import Path
 
-for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
-    del os.environ[name]
+from tests.support.environment import clear_providers_variables
+
+clear_providers_variables()
 
 if __name__ == "__main__":
     from tests.benchmarks import one_prediction, runs, scale, tool_calls
 
     benchmarks = [
-        *[one_prediction.input_size, one_prediction.own_time, tool_calls.tool_calls, tool_calls.table_7],
+        *[one_prediction.input_size, one_prediction.briefed_size, one_prediction.own_time],
+        *[tool_calls.tool_calls, tool_calls.table_7],
         *[runs.throughput, runs.five_conditions, scale.imports, scale.replay, scale.replay_without_peers],
     ]
     for benchmark in benchmarks:

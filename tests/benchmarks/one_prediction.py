@@ -17,7 +17,9 @@ from pulse_utils.runs import Experiment
 from pulse_utils.study import save_study, simulate
 from pulse_utils.tools import PeerPool
 from tests.benchmarks.measure import median_ms
-from tests.support.messages_server import MessagesServer, one_at_a_time
+from tests.support.messages_server import MessagesServer, one_at_a_time, reply, submit
+
+EVIDENCE = "As long as it may be. " * 27
 
 
 def cohort():
@@ -29,12 +31,21 @@ def cohort():
     )
 
 
-def input_size(scratch):
+def briefed_size(scratch):
+    """The model answers at once, as it is asked to unless a tool could change its answer."""
+    return input_size(scratch, "auto_briefed", at_once)
+
+
+def at_once(request):
+    return reply(submit(evidence=EVIDENCE)) if "tools" in request else one_at_a_time(request)
+
+
+def input_size(scratch, condition="auto_multi", policy=one_at_a_time):
     study, person = cohort()
     with MessagesServer() as server:
-        server.policy = one_at_a_time
+        server.policy = policy
         experiment = Experiment(study, participants=person, max_surveys=70, output_dir=scratch, **server.settings)
-        *_, record = experiment.run(progress=False).records()
+        *_, record = experiment.run(condition, progress=False).records()
     requests = server.requests[-record.usage.requests :]
     sizes = [len(json.dumps(request, ensure_ascii=False)) / 4 for request in requests]
     shared = len(json.dumps([requests[0]["tools"], requests[0]["system"]], ensure_ascii=False)) / 4
@@ -42,7 +53,8 @@ def input_size(scratch):
     new = sizes[n_turns - 1] + sum(sizes[n_turns:])
     return (
         f"{sum(sizes):,.0f} tokens in {len(requests)} requests. Not a repeat within the prediction: {new:,.0f}, "
-        f"of which {shared:,.0f} are the tools and system prompt that every survey shares. "
+        f"of which {shared:,.0f} are the tools and system prompt that every survey shares, which leaves "
+        f"{new - shared:,.0f}. "
         f"The results have {sum(len(call.result) for call in record.calls):,} characters."
     )
 

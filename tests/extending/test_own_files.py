@@ -186,7 +186,7 @@ def test_the_offline_model_says_that_it_uses_neither_tools_nor_prompts(write, ex
 def test_an_extra_tool_is_served_and_one_that_reaches_round_past_fails_the_check(write, cohort, tmp_path):
     save_study(cohort, tmp_path / "study")
     write("mine.py", TOOL.format("f'{len(past.table(\"surveys\"))} surveys.'"))
-    served = toolbox_to_serve("study", "P001", "2030-01-01T12:00", {"extra_tools": "mine.py:mine"})
+    served, _ = toolbox_to_serve("study", "P001", "2030-01-01T12:00", {"extra_tools": "mine.py:mine"})
     assert served.call("mine").text == f"{len(cohort.surveys_of('P001'))} surveys."
     assert check_study(cohort, 1, extra_tools="mine.py:mine").passed
 
@@ -208,7 +208,7 @@ def test_a_tools_refusal_is_masked_and_leaves_it_unchecked(write, cohort, tmp_pa
         """,
     )
     with pytest.raises(ToolError, match=r"^Ask [^@]+$"):
-        toolbox_to_serve("study", "P001", "2030-01-01T12:00", {"extra_tools": "mine.py:mine"}).call("mine", day="x")
+        toolbox_to_serve("study", "P001", "2030-01-01T12:00", {"extra_tools": "mine.py:mine"})[0].call("mine", day="x")
     with pytest.raises(PulseError, match="so is untested"):
         check_study(cohort, 1, extra_tools="mine.py:mine")
 

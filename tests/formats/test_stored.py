@@ -31,14 +31,20 @@ def test_a_run_of_format_1_opens_whole():
 def test_a_run_of_format_1_can_still_be_analysed(tmp_path):
     shutil.copytree(FORMAT_1, tmp_path, dirs_exist_ok=True)
     experiment = Experiment(tmp_path / "study", output_dir=tmp_path / "output", min_surveys=1, max_surveys=2)
-    pd.testing.assert_frame_equal(experiment.predictions(["auto_multi"]), RUN.predictions())
+    with pytest.warns(UserWarning, match="shows its stored results"):
+        pd.testing.assert_frame_equal(experiment.predictions(["auto_multi"]), RUN.predictions())
 
 
-def test_a_run_that_was_retried_and_then_stopped_resumes_and_pays_for_nothing_twice(server, tmp_path):
+def test_a_run_that_was_retried_and_then_stopped_opens_and_its_spending_still_counts(server, tmp_path):
     """It has used six requests: one for a record that was set aside, and one for a survey that has none yet."""
     shutil.copytree(FORMAT_1.with_name("1_extended"), tmp_path, dirs_exist_ok=True)
     settings = {"output_dir": tmp_path / "output", "min_surveys": 1, "model": "scripted", "base_url": server.url}
-    with pytest.raises(PulseError, match="stopped at 6,960 tokens"):
-        Experiment(tmp_path / "study", **settings, max_tokens_total=7000).run("callm")
-    assert [record.status for record in Experiment(tmp_path / "study", **settings).run("callm").records()] == ["ok"] * 3
-    assert len(server.requests) == 1
+    experiment = Experiment(tmp_path / "study", **settings)
+    with pytest.warns(UserWarning, match="shows its stored results.* method was 2"):
+        assert [record.status for record in experiment.records("callm")] == ["ok"] * 2
+    with pytest.raises(PulseError, match=r"method was 2 .* Finish it with the PULSE that began it"):
+        experiment.run("callm")
+    budget = {"total_cost_usd": 9, "price_input": 1, "price_output": 1}
+    assert not server.requests
+    with pytest.warns(UserWarning, match="cannot count callm-scripted, which used 6,960 tokens with no prices"):
+        Experiment(tmp_path / "study", **settings, **budget, run_name="again").run("callm")

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from pulse_utils import PulseError
-from tests.support.messages_server import USAGE, investigate, reply, submit, text
+from tests.support.messages_server import USAGE, broken, investigate, reply, submit, text
 from tests.support.runs import contents
 
 TOKENS = sum(USAGE.values())
@@ -91,3 +91,30 @@ def test_a_retry_keeps_and_counts_the_replies_of_a_survey_under_way(experiment, 
     assert len(server.requests) == n_before + n_new
     with pytest.raises(PulseError, match=f"stopped at {len(server.requests) * TOKENS:,} tokens"):
         one(max_surveys=4, max_tokens_total=1).run()
+
+
+def test_one_total_holds_for_all_the_runs_of_a_folder(experiment, server, tmp_path):
+    experiment(**PRICES, total_cost_usd=20.5 * COST).run("callm")
+    with pytest.raises(PulseError, match=rf"would pass total_cost_usd .* Other runs have spent \${12 * COST:.2f}"):
+        experiment(**PRICES, total_cost_usd=20.5 * COST).run("struct_multi")
+    assert len(server.requests) == 20
+    for path in tmp_path.glob("runs/*/spent.json"):  # Without its running total, a run is counted from its records.
+        path.unlink()
+    with pytest.raises(PulseError, match="would pass total_cost_usd"):
+        experiment(**PRICES, total_cost_usd=19.5 * COST).run("struct_sense")
+    assert len(server.requests) == 20
+    experiment(**PRICES, total_cost_usd=24 * COST).run("struct_multi")
+    assert len(server.requests) == 24
+
+
+def test_a_total_needs_prices(experiment):
+    with pytest.raises(PulseError, match="total_cost_usd needs prices"):
+        experiment(total_cost_usd=5)
+
+
+def test_replies_that_are_lost_use_up_a_budget_and_still_count_after_a_restart(experiment, server):
+    server.policy = lambda _: broken(b"<html>")
+    for _ in range(2):
+        with pytest.raises(PulseError, match="would pass max_tokens_total"):
+            experiment(max_tokens_total=1000, concurrency=1).run()
+        assert len(server.requests) == 1

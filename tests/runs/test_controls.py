@@ -24,11 +24,15 @@ def test_voting_asks_as_often_as_the_agent_replied_and_the_majority_wins(experim
 
     server.requests.clear()
     ballots = [(True, 30, 0.9), (False, 0, 0.5), (False, 3, 0.4), (True, 0, 0.6), (False, 0, 0.7)]
-    server.script = [reply(submit(pa_state=said, pa=score, confidence=sure)) for said, score, sure in ballots]
+    server.script = [
+        reply(submit(pa_state=said, pa=score, confidence=sure, pa_state_probability=None, na_state_probability=sure))
+        for said, score, sure in ballots
+    ]
     three, tie = experiment().run("voting").records()
     assert server.turns[0] == server.turns[1] == server.turns[2] != server.turns[3] == server.turns[4]
     assert (three.answer.binary["pa_state"], three.answer.scores["pa"]) == (False, 11)
-    assert three.answer.probabilities["pa_state"] == pytest.approx(1 / 3)
+    assert three.answer.probabilities["pa_state"] == pytest.approx(1 / 3)  # the share of the votes
+    assert three.answer.probabilities["na_state"] == pytest.approx(0.6)  # the mean of those that were given
     assert (three.usage.requests, tie.answer.binary["pa_state"]) == (4, False)
 
 

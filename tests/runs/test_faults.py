@@ -1,11 +1,13 @@
 """Faults of the server, the process and the disk. After each, the run ends as an unbroken one would."""
 
 import errno
+import json
 import signal
 import subprocess
 import sys
 import threading
 from email.utils import formatdate
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -36,19 +38,33 @@ def waits(monkeypatch):
     return waited
 
 
-@pytest.mark.parametrize(
-    "fault",
-    [
-        *(error(status, "Not now") for status in (408, 429, 500, 503, 529)),
-        *(broken(body) for body in (None, b'{"id": "msg', b"<html>", b"{}", b"[]", b'{"content": [], "usage": {}}')),
-        broken(None, delay_s=4),
-    ],
-)
+@pytest.mark.parametrize("fault", [*(error(status, "Not now") for status in (408, 429, 500, 503, 529)), broken(None)])
 def test_a_passing_fault_is_tried_again_and_leaves_no_trace(experiment, server, tmp_path, waits, fault):
     unbroken = experiment(output_dir=tmp_path / "unbroken", max_surveys=1).run()
     server.script = [fault]
     assert contents(experiment(max_surveys=1, timeout_s=3).run()) == contents(unbroken)
     assert waits
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        *(broken(body) for body in (b'{"id": "msg', b"<html>", b"{}", b"[]", b'{"content": [], "usage": {}}')),
+        broken(None, delay_s=4),
+    ],
+)
+def test_a_reply_that_is_broken_or_late_is_tried_again_and_counted_at_an_estimate(
+    experiment, server, tmp_path, waits, fault
+):
+    one = partial(experiment, participants="P001", max_surveys=1, timeout_s=3, max_tokens=500)
+    (unbroken,) = one(output_dir=tmp_path / "unbroken").run().records()
+    server.script = [fault]
+    (record,) = one().run().records()
+    assert (record.steps, record.reflection) == (unbroken.steps, unbroken.reflection)
+    lost = {name: count - getattr(unbroken.usage, name) for name, count in record.usage}
+    assert (lost["requests"], lost["input_tokens"]) == (1, len(json.dumps(server.turns[0], ensure_ascii=False)) // 4)
+    # Of a reply that never came, nothing is known but its limit.
+    assert lost["output_tokens"] == 500 if fault["delay_s"] else lost["output_tokens"] in range(1, 10)
 
 
 def test_waits_double_unless_the_server_names_one(experiment, server, waits):

@@ -49,8 +49,10 @@ def test_between_surveys_with_no_diary_it_goes_by_sensing_and_sees_no_future(
         (reply(submit()), {}, "act"),
         (reply(submit(available=False)), {}, "wait"),
         (reply(submit(available=False)), {"opportunity": "na_state"}, "act"),
-        (reply(submit(confidence=0.7)), {"act_above": 0.48}, "act"),
-        (reply(submit(confidence=0.7)), {"act_above": 0.5}, "wait"),
+        (reply(submit(er_desire_state_probability=0.7, available_probability=0.7)), {"act_above": 0.48}, "act"),
+        (reply(submit(er_desire_state_probability=0.7, available_probability=0.7)), {"act_above": 0.5}, "wait"),
+        (reply(submit(confidence=0.7, available_probability=None)), {"act_above": 0.69}, "act"),
+        (reply(submit(confidence=0.7, available_probability=None)), {"act_above": 0.71}, "wait"),
         (reply(stop="refusal"), {"act_above": 0}, "wait"),
     ],
 )

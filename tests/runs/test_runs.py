@@ -18,7 +18,7 @@ def test_the_table_has_a_row_for_each_answered_target(experiment, cohort, server
     surveys = cohort.surveys.copy()
     surveys.loc[0, "pa"] = None
     study = build_study(cohort.config.model_dump(), cohort.participants, surveys, {})
-    server.script = [reply(submit()), reply(stop="refusal")]
+    server.script = [reply(submit(na_state_probability=0.25)), reply(stop="refusal")]
     run = experiment(study, participants="P001", max_surveys=2).run()
     table = pd.read_csv(run.folder / "predictions.csv", dtype=str, keep_default_na=False)
     assert " ".join(table) == "system participant_id time target prediction probability truth confidence status"
@@ -26,7 +26,7 @@ def test_the_table_has_a_row_for_each_answered_target(experiment, cohort, server
     assert table.query("status == 'refusal'")[["prediction", "confidence"]].eq("").all(axis=None)
     truth = str(int(surveys["na"][0] > surveys.query("participant_id == 'P001'")["na"].mean()))
     time = surveys["time"][0].strftime("%Y-%m-%dT%H:%M:%SZ")
-    assert table.iloc[0].tolist() == ["callm", "P001", time, "na_state", "1", "", truth, "1", "ok"]
+    assert table.iloc[0].tolist() == ["callm", "P001", time, "na_state", "1", "0.25", truth, "1", "ok"]
     assert run.folder.name == "callm-claude-sonnet-5-6"
 
 

@@ -1,7 +1,5 @@
 """A parameter is obeyed, refused, or said to be unused."""
 
-import re
-
 import pytest
 
 from pulse_utils import PulseError
@@ -18,7 +16,7 @@ CONTROL = "condition: mine\nsensing: true\ndiary: true\nagentic: true\n"
 @pytest.fixture(scope="module")
 def serve(cohort, tmp_path_factory):
     save_study(cohort, folder := tmp_path_factory.mktemp("study"))
-    return lambda **parameters: toolbox_to_serve(str(folder), "P001", AT, parameters)
+    return lambda **parameters: toolbox_to_serve(str(folder), "P001", AT, parameters)[0]
 
 
 @pytest.mark.parametrize("parameters", [{"own_history": "none"}, {"condition": "no_history"}])
@@ -94,17 +92,6 @@ def test_a_finished_run_opens_with_a_warning_once_a_prompt_is_edited(experiment,
         with pytest.warns(UserWarning, match="shows its stored results.* the prompts changed"):
             assert read().equals(before)
     assert len(server.requests) == n_requests
-
-
-def test_a_run_that_kept_stray_fixes_is_read_and_never_added_to(experiment, cohort):
-    fixes = cohort.sensing["gps"]
-    study = changed(cohort, sensing={"gps": fixes.assign(latitude=fixes["latitude"] + (fixes.index == 9))})
-    path = experiment(study, max_surveys=1).run().folder / "manifest.json"
-    path.write_text(re.sub(r',\s*"stray_fixes": "dropped"', "", path.read_text()))
-    with pytest.warns(UserWarning, match="stray_fixes was kept and is now dropped"):
-        experiment(study, max_surveys=1).run()
-    with pytest.raises(PulseError, match="stray_fixes was kept"):
-        experiment(study).run()
 
 
 def test_without_diaries_the_conditions_that_read_one_run_only_by_name(cohort, tmp_path):

@@ -10,7 +10,7 @@ from pulse_utils import PulseError
 from tests.support.messages_server import USAGE, broken, error, investigate, reply, submit
 from tests.support.studies import changed
 
-NO_USAGE = broken(b'{"content": [{"type": "text", "text": "Hm."}], "stop_reason": "end_turn"}')
+UNFINISHED = broken(b'{"content": [{"type": "text", "text": "Hm."}], "stop_reason": null}')
 
 
 def poisoned(experiment, cohort, *positions):
@@ -32,7 +32,7 @@ def objecting(fault):
         (error(400, "Blocked by the content filter"), [1], 1),
         (error(403, "Blocked by the firewall"), [0], 5),
         (error(500, "Internal error"), [0, 1, 2], 1),  # all of the first person's, before anything has succeeded
-        (NO_USAGE, [5], 1),  # the last of the run
+        (UNFINISHED, [5], 1),  # the last of the run
         (broken(None), [2, 3], 5),
     ],
 )
@@ -44,7 +44,8 @@ def test_a_survey_that_is_always_rejected_fails_by_name_and_the_rest_go_on(
     assert [record.status for record in records] == ["rejected" if row in positions else "ok" for row in range(6)]
     assert fault.get("message", "") in records[positions[0]].steps[-1].text
     answered = [json.dumps(request) for request in server.requests if "quokka" not in json.dumps(request["messages"])]
-    assert sum(record.usage.requests for record in records) == len(answered)
+    n_lost = len(server.requests) - len(answered) if fault is UNFINISHED else 0  # Those may be billed too.
+    assert sum(record.usage.requests for record in records) == len(answered) + n_lost
     # The check is free while the person has a later survey that the server answers. Otherwise it costs one request.
     assert len(answered) - 2 * (6 - len(positions)) == sum(2 + row // 3 * 3 in positions for row in positions)
 
@@ -52,7 +53,7 @@ def test_a_survey_that_is_always_rejected_fails_by_name_and_the_rest_go_on(
     assert {record.status for record in experiment(study, retry_failed=True).run().records()} == {"ok"}
 
 
-@pytest.mark.parametrize("fault", [error(400, "max_tokens is too large"), error(500, "Down"), NO_USAGE])
+@pytest.mark.parametrize("fault", [error(400, "max_tokens is too large"), error(500, "Down"), UNFINISHED])
 @pytest.mark.parametrize("n_answered", [0, 4])
 def test_when_every_survey_is_rejected_nothing_is_recorded_and_the_survey_is_named(
     experiment, server, fault, n_answered
@@ -155,3 +156,33 @@ def test_an_odd_reply_that_an_earlier_release_kept_is_mended_and_not_bought_agai
 def test_vllms_words_for_a_long_prompt_are_a_context_window_failure(experiment, server, status):
     server.script = [error(status, "This model's maximum context length is 8192 tokens. However, you requested 9000.")]
     assert next(experiment(concurrency=1).run().records()).status == "context_window"
+
+
+REFUSED = reply(stop="refusal") | {"stop_details": {"category": "reasoning_extraction", "explanation": "Not that."}}
+
+
+def test_a_run_whose_first_twenty_surveys_fail_stops_and_says_why(experiment, server):
+    server.policy, whole = lambda _: REFUSED, {"max_surveys": None, "concurrency": 1}
+    with pytest.raises(PulseError, match=r"first 20 surveys .* 20 with refusal: reasoning_extraction: Not that"):
+        experiment(**whole).run()
+    assert len(server.requests) == 20
+    with pytest.raises(PulseError, match="all failed"):
+        experiment(**whole).run()
+    server.policy = investigate
+    assert {record.status for record in experiment(**whole, retry_failed=True).run().records()} == {"ok"}
+
+
+def test_one_answer_among_the_first_twenty_lets_the_run_go_on(experiment, server):
+    server.script = [REFUSED] * 19 + [reply(submit())] + [REFUSED] * 2
+    run = experiment(n_evaluated=3, max_surveys=8, concurrency=1).run()
+    assert [record.status for record in run.records()] == ["refusal"] * 19 + ["ok", "refusal", "refusal", "ok", "ok"]
+
+
+def test_the_analysis_warns_when_one_run_holds_two_models(experiment, server):
+    experiment(max_surveys=1).run()
+    server.policy = lambda request: investigate(request) | {"model": "another"}
+    experiment().run()
+    told = r"4 from claude-sonnet-5-6 at 127.0.0.1:\d+; 8 from another at"
+    for analyse in (experiment().runs, lambda: experiment().predictions(["callm"])):
+        with pytest.warns(UserWarning, match=told):
+            analyse()

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 MODEL = "claude-sonnet-5-6"
 SUBMIT = "submit_prediction"
 FIELDS = {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "cache_control", "metadata", "thinking"}
+FIELDS |= {"output_config"}
 USAGE = {"input_tokens": 100, "output_tokens": 10, "cache_read_input_tokens": 1000, "cache_creation_input_tokens": 50}
 NEEDED_ARGUMENTS = {
     "query_sensing": {"modality": "screen"},
@@ -41,7 +42,7 @@ def submit(**changes):
 
     def block(request):
         fields = next(tool for tool in request["tools"] if tool["name"] == SUBMIT)["input_schema"]["properties"]
-        # The reasoning depends on every byte received, so a leak would carry on into memory.
+        # The evidence depends on every byte received, so a leak would carry on into memory.
         samples = {"boolean": True, "string": f"Reasons {digest(request)}."}
         answer = {name: samples.get(field["type"], field.get("maximum")) for name, field in fields.items()} | changes
         return call(SUBMIT, **{name: value for name, value in answer.items() if value is not None})
@@ -50,6 +51,7 @@ def submit(**changes):
 
 
 def reply(*blocks, stop=None):
+    """Any other field of a message may be added to this, such as `model`, `usage` or `stop_details`."""
     return {"content": blocks, "stop_reason": stop}
 
 
@@ -165,7 +167,7 @@ class MessagesServer:
                 block["signature"] = _signature(block, request, request["messages"])
         stop = planned["stop_reason"] or ("tool_use" if any("id" in block for block in content) else "end_turn")
         message = {"id": "msg_1", "type": "message", "role": "assistant", "model": request["model"]}
-        return 200, message | {"content": content, "stop_reason": stop, "usage": USAGE}, {}
+        return 200, message | {"usage": USAGE} | planned | {"content": content, "stop_reason": stop}, {}
 
     def _faults(self, path, headers, request):
         if (

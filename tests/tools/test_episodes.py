@@ -12,7 +12,8 @@ def test_an_episode_that_spans_the_survey_is_cut_there_and_shown_as_ongoing():
     study = tiny_study(screen=[("4 08:00", "4 08:10"), ("4 09:55", "4 11:00"), ("4 10:00", "4 10:01")])
     assert today("4 10:00", study, "screen").metrics == {"screen_minutes": 15, "screen_unlocks": 2}
     text = tools_at("4 10:00", study).call("get_daily_summary").text
-    assert "Screen: 15 min in 2 unlocks; unlock ongoing at the survey (5 min so far)." in text
+    assert "Now: screen unlock ongoing at the survey (5 min so far)." in text
+    assert "Screen: 15 min in 2 unlocks." in text
 
 
 def test_the_final_count_of_an_ongoing_episode_is_unknown():

@@ -66,7 +66,7 @@ def everything_said(study, at):
         *[("get_daily_summary", {"days_ago": days, "lookback_days": 2}) for days in (0, 3)],
         *[("get_behavioral_timeline", {"days_ago": days, "segment_hours": 2}) for days in (0, 1)],
         *[("find_peer_cases", {"search_mode": mode}) for mode in ("text", "sensing")],
-        *[("compare_to_baseline", {"metric": metric}) for metric in (LAST_NIGHT, "apps_maps_minutes")],
+        *[("compare_to_baseline", {"metric": metric}) for metric in ("all", LAST_NIGHT, "apps_maps_minutes")],
         ("get_receptivity_history", {}),
         ("find_similar_days", {"top_k": 9}),
     ]

@@ -18,8 +18,29 @@ def compare(at, study, metric="screen_minutes", **arguments):
 def test_z_is_against_the_same_clock_window_on_earlier_days():
     assert compare("4 10:40", tiny_study(screen=mornings({1: 30, 2: 40, 3: 50, 4: 15}))).text == (
         "screen_minutes, today up to 10:40: 15 min.\n"
-        "Usual by this time: 40 min (SD 10, 3 earlier days). z = -2.5: far below usual."
-    )
+        "Usual by this time: 40 min (SD 10, 3 earlier days). z = -2.5: below usual.\n"
+        "That is uncertain, from only 3 days: 16% of ordinary days would be as far off."
+    )  # With two degrees of freedom, that is 1 - t / sqrt(2 + t²), and t = 2.5 / sqrt(4 / 3).
+
+
+def test_weekends_are_set_against_weekends_once_there_are_enough():
+    minutes = {day: 50 + day % 2 if day % 7 in (2, 3) else 10 + day % 2 for day in range(1, 16)} | {16: 50, 17: 51}
+    study = tiny_study(screen=mornings(minutes))
+    assert "On their 5 earlier weekend days alone: 50 min" in compare("17 10:00", study).text
+    overview = compare("17 10:00", study, "all")
+    assert "earlier weekend days" in overview.text
+    assert {part.metric: part.mean for part in overview.findings.parts}["screen_minutes"] == pytest.approx(50.4)
+
+
+def test_just_after_midnight_the_tools_tell_of_the_day_that_has_ended():
+    tools = tools_at("5 00:20", tiny_study(screen=mornings({1: 30, 2: 40, 3: 50, 4: 15})))
+    assert "Day 4, Monday, whole day:" in tools.call("get_daily_summary").text
+    assert "Screen: 75 min in 2 unlocks." in tools.call("get_daily_summary").text
+    assert "not recorded." not in tools.call("get_daily_summary").text
+    assert "09:00-12:00: screen 15 min" in tools.call("get_behavioral_timeline").text
+    found = tools.call("compare_to_baseline", metric="screen_minutes")
+    assert found.text.startswith("screen_minutes, the 24 h up to 00:20: 75 min.")
+    assert found.findings.mean == 100
 
 
 def test_the_clock_window_holds_across_a_clock_change():
@@ -80,6 +101,6 @@ def test_similar_days_match_the_elapsed_part_of_the_day_and_tell_how_it_felt():
     study = tiny_study(surveys, screen=screen, motion=[*walks, ("2 15:00", "2 19:00", "walking")])
     result = tools_at("5 10:00", study).call("find_similar_days", top_k=2)
     assert [day.days_ago for day in result.findings.days] == [3, 2]
-    assert 'Day 2, Saturday, similarity 1.00. At 10:30: pa 8 (not above usual). Diary: "Slow start"' in result.text
+    assert 'Day 2, Saturday, similarity 1.00. At 10:30: pa 8. Diary: "Slow start"' in result.text
     assert "Slow" not in str(tools_at("5 10:00", study, diary=False).call("find_similar_days"))
     assert tools_at("5 10:00", study, own_history="none").call("find_similar_days").findings.days[0].felt is None

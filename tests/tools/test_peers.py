@@ -75,8 +75,47 @@ def test_a_missing_feature_is_masked_and_not_filled():
         {"a": np.array([1.0, 3, 1, 3]), "b": np.array([1.0, 3, 3, 1]), "c": np.array([1, np.nan, 3, np.nan])}
     )
     # Scaled, the rows are (-1, -1, -1), (1, 1, ?), (-1, 1, 1) and (1, -1, ?). The query is (1, 1, 1).
-    assert reference.similarity({"a": 3, "b": 3, "c": 3}) == pytest.approx([-1, 1, 1 / 3, 0])
+    # Two values drawn at random are 2 apart, squared, and so is one that is missing. That makes 6 in all.
+    squares = np.array([4 + 4 + 4, 0 + 0 + 2, 4 + 0 + 0, 0 + 4 + 2])
+    assert reference.similarity({"a": 3, "b": 3, "c": 3}) == pytest.approx(1 - np.sqrt(squares / 6), abs=1e-6)
     assert np.isnan(reference.similarity({"a": 3})).all()
+
+
+def pool_of(rows):
+    """Each row is a person, a diary and pa."""
+    surveys = pd.DataFrame(rows, columns=["participant_id", "diary", "pa"])
+    surveys["time"] = pd.date_range("2024-03-04 09:00", periods=len(rows), freq="D")
+    settings = {"format": 1, "name": "s", "timezone": "UTC", "items": {"pa": {"range": [0, 30]}}}
+    people = pd.DataFrame({"participant_id": ["ann", *surveys["participant_id"].unique()]})
+    return build_study(settings, people, surveys, {}), people["participant_id"][1:]
+
+
+def test_no_peer_gives_more_than_two_cases_and_every_case_has_an_answer():
+    rows = [("bob", "rain", 1)] * 5 + [
+        ("cat", "rain and wind", 2),
+        ("dan", "rain", None),
+        ("dan", "cold rain, dull", 3),
+    ]
+    cases = search(*pool_of(rows), diary="rain", top_k=4).findings.cases
+    assert [case.answers["pa"] for case in cases] == [1, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("diary", "match"),
+    [("考试太难了", "明天有考试"), ("とても疲れた", "仕事で疲れました"), ("😭😭", "ugh😭"), ("I feel it today", None)],
+)
+def test_text_search_matches_chinese_japanese_and_emoji_and_never_filler(diary, match):
+    diaries = ["明天有考试", "今天很开心", "仕事で疲れました", "ugh😭", "🎉", "Today I feel that it is sunny"]
+    cases = search(*pool_of([(f"p{n}", text, n) for n, text in enumerate(diaries)]), diary=diary).findings.cases
+    assert [case.diary for case in cases] == ([match] if match else [])
+
+
+def test_base_rates_are_given_for_this_hour_and_kind_of_day():
+    # Six weeks of mornings from a Monday, of which only the weekends are good.
+    study, people = pool_of([("bob", "", 20 if day % 7 >= 5 else 10) for day in range(42)])
+    tools = Toolbox(Past(study, "ann", "2024-03-05 10:00"), PeerPool(study, people))
+    assert "on a weekday (30 surveys): pa_state 0%, pa mean 10.0" in tools.call("find_peer_cases").text
+    assert PeerPool(study, people).around(20, False, "ann") == (0, {})
 
 
 def test_the_best_are_those_that_a_plain_sort_puts_first():

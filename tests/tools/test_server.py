@@ -31,13 +31,16 @@ def test_a_real_client_over_stdio_lists_and_calls_all_eight_tools(cohort, tmp_pa
             results = {
                 tool.name: await client.call_tool(tool.name, NEEDED_ARGUMENTS.get(tool.name, {})) for tool in listed
             }
-            return listed, results, await client.call_tool("find_similar_days", {"topk": 1})
+            return listed, results, await client.call_tool("find_similar_days", {"topk": 1}), client.instructions
 
-    listed, results, mistake = anyio.run(talk)
+    listed, results, mistake, instructions = anyio.run(talk)
     assert {tool.name: list(tool.input_schema["properties"]) for tool in listed} == ARGUMENTS
-    direct = Toolbox(Past(cohort, "P001", at), PeerPool(cohort, cohort.participants["participant_id"][1:]))
+    peers = PeerPool(cohort, cohort.participants["participant_id"][1:])
+    direct = Toolbox(Past(cohort, "P001", at), peers, streams=peers.streams)
     for tool, result in results.items():
         expected = direct.call(tool, **NEEDED_ARGUMENTS.get(tool, {}))
-        assert (result.content[0].text, result.structured_content) == (expected.text, expected.findings.model_dump())
+        assert result.content[0].text == expected.text
+        assert result.structured_content == {"text": expected.text, **expected.findings.model_dump()}
+    assert all(words in instructions for words in ("pa_state", "get_receptivity_history", "It is day 6"))
     assert mistake.is_error
     assert "Did you mean top_k" in mistake.content[0].text

@@ -14,10 +14,12 @@ from pulse_utils.study.reading import read_text
 from pulse_utils.tools.wording import quote
 
 FOLDER = Path(__file__).parent
+OF_A_FOLD = ("condition", "tools", "streams", "has_nights", "peers", "feedback", "max_turns")
 # What each template is given, beside `config`.
 VARIABLES = {
-    "system": ("condition", "tools", "peers", "feedback", "max_turns"),
-    "targets": ("condition", "tools", "peers", "feedback", "max_turns"),
+    "system": OF_A_FOLD,
+    "targets": OF_A_FOLD,
+    "serve": OF_A_FOLD,
     "survey": ("briefing", "investigates"),
     "reminder": ("last_turn",),
     "cut_off": (),

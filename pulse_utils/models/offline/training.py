@@ -77,8 +77,8 @@ def _probes(training: Training, toolbox: Toolbox) -> list[Probe]:
     visible = condition.access.visible_streams(study.config)
     streams = {name: visible[name] for name in visible if training.peers.participants & set(study.people_with(name))}
     probes = []
-    for name, tool in toolbox.tools.items():
-        own = tool.probes(streams, condition.access)
+    for name in toolbox.names:
+        own = toolbox.tools[name].probes(streams, condition.access)
         if not condition.agentic and condition.evidence == "summary":
             own = [probe for probe in own if not probe.arguments] or [Probe()]
         probes += [replace(probe, tool=name) for probe in own]

@@ -1,6 +1,7 @@
 """One regularised additive model for each target: logistic for binary targets, ridge for scores."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold
 
 from pulse_utils.measures.clock import Floats, Ints
+from pulse_utils.measures.words import terms
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.tools.peers import fit_tfidf
 from pulse_utils.tools.tool import Evidence
@@ -21,6 +23,7 @@ FIRST_SCALE = 0.05
 # Near a probability of a half, a logistic model is least squares on a truth with an SD of 2.
 TRUTH_SD = 2
 ROUNDS = 8
+EVERY_TERM = partial(terms, filler=frozenset())  # A regression finds for itself which are filler.
 PENALTY, N_FOLDS = 1.5, 5  # for a diary's words
 
 
@@ -117,7 +120,7 @@ class Words:
         self._names = [f"the diary's words on {item}" for item in items]
         self.held_out = pd.DataFrame(index=surveys.index, columns=self._names, dtype=float)
         n_folds = min(N_FOLDS, surveys["participant_id"].nunique())
-        fitted = fit_tfidf(surveys["diary"].tolist(), min_df=2) if n_folds > 1 else None
+        fitted = fit_tfidf(surveys["diary"].tolist(), EVERY_TERM, min_df=2) if n_folds > 1 else None
         self._last: tuple[str, list[float]] = ("", [])
         self._vocabulary = fitted[0] if fitted else None
         if fitted:

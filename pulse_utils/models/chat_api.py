@@ -1,0 +1,109 @@
+"""Chat Completions, which vLLM, Ollama, llama.cpp and most gateways speak."""
+
+import json
+from typing import Any
+
+import openai
+
+from pulse_utils.agent.conversation import Call, Conversation, Refusal, Step, Usage
+from pulse_utils.errors import PulseError
+from pulse_utils.models.backend import Json, ModelSettings
+from pulse_utils.models.connection import api_key
+
+SDK = openai
+
+
+def sign_in(settings: ModelSettings) -> tuple[Any, Json]:
+    if not settings.base_url:
+        raise PulseError(
+            "base_url: provider openai needs your server's address, ending in /v1. For OpenAI's own models, use "
+            "provider responses."
+        )
+    return openai.AsyncOpenAI, {"api_key": api_key(settings, "")}
+
+
+def endpoint(client: Any) -> Any:
+    return client.chat.completions
+
+
+def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
+    messages: list[Json] = [
+        {"role": "system", "content": conversation.system},
+        {"role": "user", "content": settings.with_hint(conversation.prompt)},
+    ]
+    for step in conversation.steps:
+        # A call whose arguments were broken goes back with none, since many servers would choke on them.
+        calls = [
+            {"id": one.id, "type": "function", "function": {"name": one.tool, "arguments": json.dumps(one.arguments)}}
+            for one in step.calls
+        ]
+        said = {"role": "assistant", "content": step.text, **(step.blocks[0] if step.blocks else {})}
+        messages.append(said | {"tool_calls": calls} if calls else said)
+        messages += [{"role": "tool", "tool_call_id": call.id, "content": call.result} for call in step.calls]
+        if reminder := settings.with_hint(step.reminder):
+            messages.append({"role": "user", "content": reminder})
+    functions = [
+        {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+        for tool in settings.tools_for(conversation)
+    ]
+    return _common(settings) | {
+        "messages": messages,
+        "tools": [{"type": "function", "function": function} for function in functions],
+        "tool_choice": "required" if settings.force_tool else "auto",
+    }
+
+
+def note_request(prompt: str, settings: ModelSettings) -> Json:
+    return _common(settings) | {"messages": [{"role": "user", "content": prompt}]}
+
+
+def _common(settings: ModelSettings) -> Json:
+    effort = {"reasoning_effort": settings.effort} if settings.effort else {}
+    return {"model": settings.model, "max_tokens": settings.max_tokens, **effort}
+
+
+def read(reply: Json) -> Step:
+    message, finish = reply["choices"][0]["message"], reply["choices"][0].get("finish_reason")
+    # Servers name thinking in several ways, and some want it back.
+    thoughts = {
+        name: message[name] for name in ("reasoning_content", "reasoning", "reasoning_details") if message.get(name)
+    }
+    step = Step(
+        text=message.get("content") or "",
+        thinking=thoughts.get("reasoning_content") or thoughts.get("reasoning") or "",
+        calls=[call_of(one.get("id"), one["function"]) for one in message.get("tool_calls") or []],
+        stop="cut_off" if finish == "length" else "complete",
+        usage=usage_of(reply, "prompt_tokens", "completion_tokens"),
+        blocks=[thoughts] if thoughts else [],
+    )
+    if message.get("refusal") or finish == "content_filter":
+        step.stop = "refusal"
+        step.refusal = Refusal(
+            category=finish if finish == "content_filter" else None, explanation=message.get("refusal")
+        )
+    return step
+
+
+def call_of(call_id: str | None, function: Json) -> Call:
+    """The arguments come as JSON in a string, which may be broken."""
+    arguments = function.get("arguments") or "{}"
+    try:
+        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+    except ValueError:
+        arguments = None
+    is_whole = isinstance(arguments, dict)
+    return Call(id=call_id or "", tool=function["name"], arguments=arguments if is_whole else {}, is_whole=is_whole)
+
+
+def usage_of(reply: Json, sent: str, written: str) -> Usage:
+    """Here, the count of what was sent includes the cached tokens."""
+    counts = reply.get("usage") or {}
+    details = counts.get(f"{sent}_details") or {}
+    read, cached = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
+    return Usage(
+        requests=1,
+        input_tokens=max(0, (counts.get(sent) or 0) - read - cached),
+        cache_read_tokens=read,
+        cache_write_tokens=cached,
+        output_tokens=counts.get(written) or 0,
+    )

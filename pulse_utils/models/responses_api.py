@@ -1,0 +1,78 @@
+"""OpenAI's Responses API. It is told to store nothing, so each request carries the whole conversation."""
+
+import json
+from typing import Any
+
+import openai
+
+from pulse_utils.agent.conversation import Conversation, Refusal, Step
+from pulse_utils.models.backend import Json, ModelSettings
+from pulse_utils.models.chat_api import call_of, usage_of
+from pulse_utils.models.connection import api_key
+
+SDK = openai
+
+
+def sign_in(settings: ModelSettings) -> tuple[Any, Json]:
+    return openai.AsyncOpenAI, {"api_key": api_key(settings, "OPENAI_API_KEY")}
+
+
+def endpoint(client: Any) -> Any:
+    return client.responses
+
+
+def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
+    items: list[Json] = [{"role": "user", "content": settings.with_hint(conversation.prompt)}]
+    for step in conversation.steps:
+        # Reasoning comes back encrypted, with the reply that it led to. Alone, it would be refused.
+        items += step.blocks if step.text.strip() or step.calls else []
+        items += [
+            {"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": json.dumps(call.arguments)}
+            for call in step.calls
+        ]
+        items += [{"type": "function_call_output", "call_id": call.id, "output": call.result} for call in step.calls]
+        if reminder := settings.with_hint(step.reminder):
+            items.append({"role": "user", "content": reminder})
+    # Strict, which is the default, would make every optional argument required.
+    tools = [
+        {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+        for tool in settings.tools_for(conversation)
+    ]
+    return _common(settings) | {
+        "instructions": conversation.system,
+        "input": items,
+        "tools": [tool | {"strict": False} for tool in tools],
+        "tool_choice": "required" if settings.force_tool else "auto",
+        "include": ["reasoning.encrypted_content"],
+    }
+
+
+def note_request(prompt: str, settings: ModelSettings) -> Json:
+    return _common(settings) | {"input": [{"role": "user", "content": prompt}]}
+
+
+def _common(settings: ModelSettings) -> Json:
+    effort = {"reasoning": {"effort": settings.effort, "summary": "auto"}} if settings.effort else {}
+    return {"model": settings.model, "max_output_tokens": settings.max_tokens, "store": False, **effort}
+
+
+def read(reply: Json) -> Step:
+    if reply.get("status") not in (None, "completed", "incomplete"):
+        raise ValueError((reply.get("error") or {}).get("message", "it was not finished"))
+    items, cause = reply["output"], (reply.get("incomplete_details") or {}).get("reason")
+    said = [part for item in items if item["type"] == "message" for part in item["content"]]
+    thoughts = [item for item in items if item["type"] == "reasoning"]
+    step = Step(
+        text="".join(part["text"] for part in said if part["type"] == "output_text"),
+        thinking="\n".join(
+            part["text"] for item in thoughts for part in item.get("summary") or item.get("content") or []
+        ),
+        calls=[call_of(item.get("call_id"), item) for item in items if item["type"] == "function_call"],
+        stop="cut_off" if reply.get("status") == "incomplete" else "complete",
+        usage=usage_of(reply, "input_tokens", "output_tokens"),
+        blocks=[item for item in items if item["type"] in ("reasoning", "message")],
+    )
+    refused = " ".join(part["refusal"] for part in said if part["type"] == "refusal")
+    if refused or cause == "content_filter":
+        step.stop, step.refusal = "refusal", Refusal(category=cause, explanation=refused or None)
+    return step
