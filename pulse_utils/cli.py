@@ -96,7 +96,10 @@ def init(folder: Path) -> None:
 @click.option("--workers", default=1, metavar="N", help="Processes to read with.")
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask cluster to read with. It must see the same files.")
 def import_(kind: str, source: Path, study: Path, mapping: Path | None, workers: int, scheduler: str | None) -> None:
-    """Add the export at SOURCE to the study folder STUDY. KIND is table, aware, beiwe, studentlife or semeval."""
+    """Add the export at SOURCE to the study folder STUDY.
+
+    KIND is table, aware or beiwe, or a public study: studentlife, semeval, ghent, parkinson or ssaqs.
+    """
     from pulse_utils.importers import import_study
 
     click.echo(import_study(kind, source, study, mapping, workers=workers, scheduler=scheduler))

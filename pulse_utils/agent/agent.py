@@ -20,6 +20,7 @@ from pulse_utils.agent.prompts import Prompts
 from pulse_utils.errors import PulseError, first_error
 from pulse_utils.measures.clock import MICROSECOND
 from pulse_utils.measures.nights import can_tell_nights
+from pulse_utils.measures.past import known_from
 from pulse_utils.study import Study
 from pulse_utils.tools import Past, PeerPool, Toolbox, make_server
 from pulse_utils.tools.tool import Tool
@@ -92,7 +93,8 @@ class Agent:
         began, condition, form = time.perf_counter(), self.condition, answer_form(self.study.config)
         past = Past(self.study, moment.participant, moment.at, condition.access)
         toolbox = condition.toolbox(past, self.peers, moment.diary, self.extra_tools)
-        briefing = brief(past, moment.diary, (moment.memory or memory).text() if condition.memory else None)
+        memory = (moment.memory or memory).at(moment.at)
+        briefing = brief(past, moment.diary, memory.text() if condition.memory else None)
         max_turns = self.max_turns if condition.agentic else min(self.max_turns, 1 + MAX_REPAIRS)
         offered = [*(toolbox.specs() if condition.agentic else []), form.spec]
         system = instructions(self.prompts, "system", condition, toolbox, max_turns)
@@ -111,10 +113,7 @@ class Agent:
 
         reflection = None
         if answer and reflect and condition.memory and condition.moments == "answered":
-            # Just after the survey, the model learns one bit of the truth, and writes itself a note.
-            held = feedback(Past(self.study, moment.participant, moment.at + MICROSECOND, condition.access))
-            asked = self.prompts.render("reflection", briefing=briefing, answer=answer, held=held)
-            reflection = await remember(model, memory, await model.note(asked, answer), briefing.moment, held)
+            reflection = await self._reflect(model, moment, memory, briefing, answer)
         for call in (call for step in steps for call in step.calls if call.findings):
             recorded = toolbox.tools[call.tool].recorded
             call.findings = {name: value for name, value in (call.findings or {}).items() if name in recorded} or None
@@ -130,6 +129,22 @@ class Agent:
             usage=sum((step.usage for step in steps), reflection.usage if reflection else Usage()),
             seconds=round(time.perf_counter() - began, 4),
         )
+
+    async def _reflect(
+        self, model: Model, moment: Moment, memory: Memory, briefing: Briefing, answer: Answer
+    ) -> Reflection | None:
+        """Once the answer is known, the model learns one bit of it, and writes itself a note."""
+        config, access = self.study.config, self.condition.access
+        items = [config.targets[target] for target in access.feedback_targets(config)]
+        known_at = known_from(self.study, moment.participant, moment.at, items)
+        if known_at is None:  # A note that there was no answer would tell that none is still to come.
+            return None
+        held = feedback(Past(self.study, moment.participant, known_at + MICROSECOND, access), items, moment.at)
+        asked = self.prompts.render("reflection", briefing=briefing, answer=answer, held=held)
+        reflection = await remember(model, memory, await model.note(asked, answer), briefing.moment, held)
+        if config.responsive_within or "answered_at" in self.study.surveys:
+            reflection.time, reflection.known_at = moment.at.to_pydatetime(), known_at
+        return reflection
 
 
 def instructions(prompts: Prompts, template: str, condition: Condition, toolbox: Toolbox, max_turns: int) -> str:
@@ -155,7 +170,7 @@ def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
         hour=past.clock.hour(past.now),
         weekday=past.today.weekday(),
         profile=past.profile,
-        diary=diary if past.access.diary else None,
+        diary=diary if past.has_a_diary else None,
         memory=memory,
     )
 

@@ -1,9 +1,11 @@
 """What the agent remembers of one participant: its own reflections, and the one bit of feedback after each."""
 
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from pulse_utils.agent.conversation import Model, Source, Step, Usage
 from pulse_utils.agent.prompts import Prompts
+from pulse_utils.measures.clock import instant
 from pulse_utils.tools import Past
 from pulse_utils.tools.wording import shorten
 
@@ -14,7 +16,10 @@ KEPT_UNFOLDED = 1400
 
 
 class Reflection(Source):
-    """What one survey adds to memory. With a `summary`, that replaces the old one and the oldest `n_folded` notes."""
+    """What one survey adds to memory. With a `summary`, that replaces the old one and the oldest `n_folded` notes.
+
+    In a study that says when answers came, it is about the survey at `time`, and counts from `known_at`.
+    """
 
     moment: str
     feedback: bool | None
@@ -22,6 +27,8 @@ class Reflection(Source):
     summary: str | None = None
     n_folded: int = 0
     usage: Usage = Usage()
+    time: datetime | None = None
+    known_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -31,17 +38,38 @@ class Memory:
     notes: tuple[str, ...] = ()
     n_told: int = 0
     n_held: int = 0
+    n_folded: int = 0
+    # Reflections whose feedback is not known yet, each with how many notes had been folded when it was written.
+    waiting: tuple[tuple[Reflection, int], ...] = ()
 
     def after(self, reflection: Reflection | None) -> "Memory":
         if reflection is None:
             return self
-        note = self.prompts.render("note", reflection=reflection)
-        return Memory(
-            self.prompts,
-            summary=reflection.summary or self.summary,
-            notes=(*self.notes, note)[reflection.n_folded :],
+        if reflection.time is None:
+            return self._with(reflection, self.n_folded)
+        then = self.at(reflection.time)
+        return replace(then, waiting=(*then.waiting, (reflection, then.n_folded)))
+
+    def at(self, time: datetime) -> "Memory":
+        """With the notes whose feedback was known before that time."""
+        memory = replace(self, waiting=())
+        for reflection, n_folded in self.waiting:
+            if reflection.known_at and reflection.known_at < time:
+                memory = memory._with(reflection, n_folded)
+            else:
+                memory = replace(memory, waiting=(*memory.waiting, (reflection, n_folded)))
+        return memory
+
+    def _with(self, reflection: Reflection, n_folded_then: int) -> "Memory":
+        """A summary that comes late may have been overtaken by one that covers more."""
+        n_more = max(0, n_folded_then + reflection.n_folded - self.n_folded)
+        return replace(
+            self,
+            summary=reflection.summary if n_more and reflection.summary else self.summary,
+            notes=(*self.notes, self.prompts.render("note", reflection=reflection))[n_more:],
             n_told=self.n_told + (reflection.feedback is not None),
             n_held=self.n_held + bool(reflection.feedback),
+            n_folded=self.n_folded + n_more,
         )
 
     def text(self) -> str:
@@ -56,10 +84,10 @@ class Memory:
         return notes
 
 
-def feedback(past: Past) -> bool | None:
-    """Whether the study's conjunction held at the latest survey of `past`, against the means before that survey."""
-    items = [past.config.targets[target] for target in past.access.feedback_targets(past.config)]
-    states = [past.answers.states[item][-1] for item in items]
+def feedback(past: Past, items: list[str], survey: datetime) -> bool | None:
+    """Whether these items' targets all held at an earlier survey, against the means before that survey."""
+    row = past.answers.time.searchsorted(instant(survey))
+    states = [past.answers.states[item][row] for item in items]
     return all(states) if states and all(state in (0, 1) for state in states) else None
 
 

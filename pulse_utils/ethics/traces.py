@@ -189,7 +189,7 @@ def _are_of(study: Study, rows: pd.DataFrame) -> bool:
     """
     for target, own in rows.groupby("target"):
         item = study.config.targets.get(target, target)
-        if item not in study.config.items:
+        if item not in study.config.variables:
             return False
         answers = study.surveys[SURVEY].assign(answer=study.surveys[item], label=study.labels.get(target))
         own = own.merge(answers, how="left")

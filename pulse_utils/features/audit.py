@@ -20,8 +20,10 @@ def daily_records(study: Study) -> pd.DataFrame:
     found = []
     for name, rows in {"surveys": study.surveys, **study.sensing}.items():
         rows = rows[rows["retracted_at"].isna()] if "retracted_at" in rows else rows
-        for column in rows.columns.intersection(["time", "start", "end"]) if name != "surveys" else ["time"]:
-            dates = rows[["participant_id"]].assign(date=local_clock(study, rows, column).dt.normalize())
+        first = "time" if name == "surveys" else study.config.all_streams[name].first_column
+        for column in [first, "end"] if first == "start" else [first]:
+            local = rows["date"] if column == "date" else local_clock(study, rows, column)
+            dates = rows[["participant_id"]].assign(date=local.dt.normalize())
             found.append(dates.drop_duplicates().assign(source=name, is_start=column != "end"))
     dates = pd.concat(found, ignore_index=True)
     dates["day"] = (dates["date"] - dates.groupby("participant_id")["date"].transform("min")).dt.days + 1
@@ -46,7 +48,8 @@ def phone_in_use(study: Study, shifts_h: Iterable[float]) -> pd.DataFrame:
         n, inside = np.zeros((2, len(shifts)), int)
         for person, own in episodes[episodes["retracted_at"].isna()].groupby("participant_id"):
             start, reach = instants(own["start"]), np.maximum.accumulate(instants(own["end"]))
-            times = instants(study.surveys_of(person)["time"])[:, None] + (shifts * HOUR).round().astype(np.int64)
+            opened = study.surveys_of(person)["opened_at" if study.config.responsive_within else "time"].dropna()
+            times = instants(opened)[:, None] + (shifts * HOUR).round().astype(np.int64)
             recorded = (times >= start[0]) & (times <= reach[-1])
             n += recorded.sum(axis=0)
             inside += (recorded & (times <= reach[start.searchsorted(times, side="right") - 1])).sum(axis=0)

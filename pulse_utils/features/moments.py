@@ -9,9 +9,10 @@ from tqdm import tqdm
 from pulse_utils.measures.clock import HOUR
 from pulse_utils.measures.location import HOME_RADIUS_KM, km_from_home
 from pulse_utils.measures.meter import Meter
+from pulse_utils.measures.norms import MIN_EARLIER_DAYS, Norms
 from pulse_utils.measures.windows import Windows
 from pulse_utils.study import Study
-from pulse_utils.study.labels import above
+from pulse_utils.study.labels import states_of
 from pulse_utils.tools import Past
 from pulse_utils.workers import Workers
 
@@ -21,20 +22,35 @@ def hourly_features(
 ) -> pd.DataFrame:
     """Every stream's metrics in each hour before each survey: `h0_screen_minutes` is the hour that ends at it.
 
-    What was not recorded is NaN.
+    What was not recorded is NaN. A daily stream has only its latest values, under `h0_`, and their z-scores against
+    the person's earlier days, which end in `_z`.
     """
 
     def measure(past: Past) -> dict[str, float]:
         ends = past.now - HOUR * np.arange(hours)
         meter = Meter(past, Windows(ends - HOUR, ends))
-        return {
+        return _latest_daily_values(past) | {
             f"h{hour}_{name}": value
-            for stream in past.available
+            for stream in past.timed
             for name, values in meter.read(stream).metrics.items()
             for hour, value in enumerate(values.tolist())
         }
 
     return _for_each(study, surveys, measure, "hourly features" if progress else None, workers)
+
+
+def _latest_daily_values(past: Past) -> dict[str, float]:
+    daily = [stream for stream in past.available if stream not in past.timed]
+    if not daily:
+        return {}
+    found, meter = {}, Norms(past).meter
+    for stream in daily:
+        for name, by_day in meter.read(stream).metrics.items():
+            earlier = by_day[1:][~np.isnan(by_day[1:])]
+            found[f"h0_{name}"] = by_day[0]
+            if len(earlier) >= MIN_EARLIER_DAYS and np.ptp(earlier):
+                found[f"h0_{name}_z"] = (by_day[0] - earlier.mean()) / earlier.std(ddof=1)
+    return found
 
 
 def history_features(study: Study, surveys: pd.DataFrame) -> pd.DataFrame:
@@ -50,7 +66,7 @@ def history_features(study: Study, surveys: pd.DataFrame) -> pd.DataFrame:
         for target, item in past.config.targets.items():
             answered = ~np.isnan(past.answers.values[item])
             if len(answers := past.answers.values[item][answered]):
-                states = answers if past.config.items[item].binary else above(answers, answers.mean())
+                states = states_of(past.config.variables[item], answers, answers.mean())
                 found[f"rate_{target}"], found[f"last_{target}"] = states.mean(), states[-1]
                 gaps = (answers - answers.mean()) / (answers.std() if np.ptp(answers) else np.inf)
                 found[f"gap_{target}"], found[f"lately_{target}"] = gaps[-1], gaps[-3:].mean()
@@ -87,7 +103,7 @@ def day_so_far(past: Past, hours: float = 24) -> pd.DataFrame:
     `start` and `end` are hours from the present, so none is above 0. A GPS fix's kind is `at home` or `away`.
     """
     since, rows = past.now - round(hours * HOUR), []
-    for stream in past.available:
+    for stream in past.timed:
         events = past.events(stream, since)
         kinds = [events.kinds[code] if past.streams[stream].label else "" for code in events.kind]
         if stream == "gps" and (km := km_from_home(past, events)) is not None:

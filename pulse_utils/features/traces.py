@@ -36,7 +36,7 @@ def effort(records: Iterable[Record]) -> pd.DataFrame:
     memories: dict[str, Memory] = defaultdict(Memory)
     rows = []
     for record in records:
-        person, memory = record.participant_id, memories[record.participant_id]
+        person, memory = record.participant_id, memories[record.participant_id].at(record.time)
         numbers[person] += 1
         memories[person] = memory.after(record.reflection)
         found = {
@@ -44,7 +44,7 @@ def effort(records: Iterable[Record]) -> pd.DataFrame:
             "refusal": (refusal.category or "no category") if (refusal := record.steps[-1].refusal) else "",
             "confidence": record.answer.confidence if record.answer else float("nan"),
             "calls": tuple(call.tool for call in record.calls),
-            "notes": "" if memory == Memory() else memory.text(),
+            "notes": memory.text() if memory.notes or memory.summary else "",
             "characters": len(record.prompt) + sum(len(call.result or "") for call in record.calls),
         }
         rows.append(dict(record) | dict(record.usage) | found)

@@ -9,13 +9,14 @@ from pulse_utils.importers.adding import combined, open_folder
 from pulse_utils.importers.aware import import_aware
 from pulse_utils.importers.beiwe import import_beiwe
 from pulse_utils.importers.job import Job
-from pulse_utils.importers.mapping import Mapping, load_mapping
+from pulse_utils.importers.mapping import Mapping, load_mapping, presets
 from pulse_utils.importers.roster import Roster
 from pulse_utils.importers.studentlife import import_studentlife
 from pulse_utils.importers.table import import_table
 from pulse_utils.importers.table.draft import write_draft
 from pulse_utils.study.coverage import coverage
 from pulse_utils.study.folder import withdrawn_from
+from pulse_utils.study.reading import read_yaml
 from pulse_utils.study.saving import VERSIONS, locked, tables_of, update_study, with_versions
 from pulse_utils.workers import Workers
 
@@ -27,7 +28,6 @@ IMPORTERS = {
     "aware": (import_aware, "device_id"),
     "beiwe": (import_beiwe, "beiwe_id"),
     "studentlife": (import_studentlife, "survey_id"),
-    "semeval": (import_table, "survey_id"),
 }
 
 
@@ -41,20 +41,22 @@ def import_study(
     scheduler: str | None = None,
 ) -> str:
     """Add the export at `source` to a study folder, and return a report. A failed import changes nothing."""
-    if kind not in IMPORTERS:
-        raise PulseError(f"There is no importer named {kind}. {suggest(kind, IMPORTERS)}")
+    # A preset that has a name describes a whole public study, and is a kind of its own.
+    studies = [name for name, path in presets().items() if "name" in read_yaml(path)]
+    if kind not in (*IMPORTERS, *studies):
+        raise PulseError(f"There is no importer named {kind}. {suggest(kind, [*IMPORTERS, *studies])}")
     source, folder = Path(source).expanduser(), Path(folder).expanduser()
     if workers < 1:
         raise PulseError(f"workers is {workers}. Make it at least 1.")
     if not source.exists():
         raise PulseError(f"{source}: there is no such file or folder. Check the path.")
-    given = load_mapping(Path(mapping) if mapping else None, **({"preset": kind} if kind == "semeval" else {}))
+    given = load_mapping(Path(mapping) if mapping else None, **({} if kind in IMPORTERS else {"preset": kind}))
     with locked(folder):
         return _add(kind, source, folder, given, Workers(workers, scheduler), is_draft=kind == "table" and not mapping)
 
 
 def _add(kind: str, source: Path, folder: Path, given: Mapping, workers: Workers, is_draft: bool) -> str:
-    read, id_column = IMPORTERS[kind]
+    read, id_column = IMPORTERS.get(kind, IMPORTERS["table"])
     settings, before = open_folder(folder)
     known = tables_of(before)["participants"] if before else pd.DataFrame(columns=["participant_id"])
     job = Job(source, folder, given, Roster(given, id_column, known, settings.get("timezone"), withdrawn_from(folder)))

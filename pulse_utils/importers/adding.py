@@ -8,11 +8,10 @@ import pandas as pd
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.job import Job
 from pulse_utils.study import Study
-from pulse_utils.study.config import FORMAT, parse_config
+from pulse_utils.study.config import FORMAT, StudyConfig, parse_config
 from pulse_utils.study.folder import load_tables, read_config, table_files
-from pulse_utils.study.streams import KINDS
 from pulse_utils.study.study import SURVEY
-from pulse_utils.study.tables import build_study, merge_twins
+from pulse_utils.study.tables import build_study, identity_of, merge_twins
 
 
 def open_folder(folder: Path) -> tuple[dict[str, Any], Study | None]:
@@ -30,13 +29,15 @@ def combined(job: Job, settings: dict[str, Any], before: Study | None) -> Study:
     """Where the export and the study have the same event, the export's stands: it may have seen the event end."""
     settings = _settings(job, settings)
     config = parse_config(settings, "The mapping")
+    _refuse_other_rows(job, config, before)
     sensing = dict(before.sensing) if before else {}
     for name, pieces in job.sensing.items():
         new, spec = pd.concat(pieces, ignore_index=True), config.all_streams[name]
-        identity = ["participant_id", "time"] if spec.shape == "samples" else ["participant_id", "start"]
-        identity += [str(spec.label)] if name in KINDS else []
+        identity = identity_of(name, spec)
         if n_alike := new.duplicated([*identity, *new.columns.intersection(["app"])]).sum():
             job.report.notes.append(f"{name}: {n_alike:,} rows begin at the same time as another, and count once.")
+        if spec.shape == "daily":
+            new = new.drop_duplicates(identity, keep="last")
         if "retracted_at" in new and (n_open := new["retracted_at"].notna().sum()):
             job.report.notes.append(
                 f"{name}: {n_open:,} of {len(new):,} episodes never end in time, and are retracted."
@@ -45,15 +46,30 @@ def combined(job: Job, settings: dict[str, Any], before: Study | None) -> Study:
             is_known = sensing[name].set_index(identity).index.isin(new.set_index(identity).index)
             new = pd.concat([sensing[name][~is_known], new], ignore_index=True)
         sensing[name] = new
-    surveys = _surveys(job, before, list(config.items))
+    surveys = _surveys(job, before, config)
     people = {person for table in (surveys, *sensing.values()) for person in table["participant_id"].unique()}
     participants = job.roster.table(people | set(before.participants["participant_id"] if before else ()))
-    if lacking := [name for name in job.mapping.profile if name not in participants]:
-        job.report.notes.append(f"No value was found for {', '.join(lacking)}, so the profile lacks it for now.")
-        settings["profile"] = [name for name in settings["profile"] if name not in lacking]
-    if not config.items:
+    for setting, holder in {"profile": "the profile lacks", "groups": "the groups lack"}.items():
+        if lacking := [name for name in getattr(job.mapping, setting) if name not in participants]:
+            job.report.notes.append(f"No value was found for {', '.join(lacking)}, so {holder} it for now.")
+            settings[setting] = [name for name in settings[setting] if name not in lacking]
+    if not config.variables:
         settings.pop("feedback", None)
     return build_study(settings, participants, surveys, sensing)
+
+
+def _refuse_other_rows(job: Job, config: StudyConfig, before: Study | None) -> None:
+    """Rows that mean something else cannot join those that are there."""
+    tables = [*job.surveys, *([before.surveys] if before and len(before.surveys) else [])]
+    if len({"opened_at" in table.columns.difference(config.items) for table in tables}) > 1:
+        raise PulseError(
+            f"{job.folder}: some surveys would be timed by when they were sent, and others by when they were opened. "
+            "Give every table `sent` and `responsive_within`, and import into a new folder."
+        )
+    for name in job.sensing.keys() & (before.sensing.keys() if before else set()):
+        old, new = before.config.all_streams[name], config.all_streams[name]  # type: ignore[union-attr]
+        if old.column_types(name) != new.column_types(name):
+            raise PulseError(f"stream: {name} has other columns in {job.folder}. Give it those, or another name.")
 
 
 def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
@@ -68,7 +84,7 @@ def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
         )
     items = dict(old.get("items", {}))
     for name, item in new.get("items", {}).items():
-        scales = [tuple(own.get("range") or ()) for own in (items.get(name, item), item)]
+        scales = [(*(own.get("range") or ()), bool(own.get("categories"))) for own in (items.get(name, item), item)]
         if scales[0] != scales[1]:
             raise PulseError(f"items: {name} has another scale in {job.folder}. Give it that, or another name.")
         items[name] = items.get(name, {}) | item
@@ -77,17 +93,21 @@ def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
     merged["profile"] = list(profile)
     if gone := [name for name in old.get("profile", ()) if name not in profile]:
         job.report.notes.append(f"The profile no longer has {', '.join(gone)}.")
-    if job.mapping.feedback is not None and "items" in new:
-        merged["feedback"] = job.mapping.feedback
+    if "items" in new:
+        merged |= job.mapping.model_dump(include={"focus", "feedback"}, exclude_none=True)
+    if "groups" in job.mapping.model_fields_set:
+        merged["groups"] = list(job.mapping.groups)
     return {"name": job.folder.resolve().name} | old | new | merged
 
 
-def _surveys(job: Job, before: Study | None, items: list[str]) -> pd.DataFrame:
+def _surveys(job: Job, before: Study | None, config: StudyConfig) -> pd.DataFrame:
+    items = list(config.items)
     tables = [table for table in [*([before.surveys] if before else []), *job.surveys] if len(table)]
-    surveys = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=SURVEY)
+    surveys = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=[*SURVEY, "opened_at"])
     surveys = surveys.reindex(columns=list(dict.fromkeys([*surveys.columns, "diary", *items])))
     if len(tables) > 1:
-        surveys = merge_twins(surveys, ["diary", *items], pd.Timedelta(job.mapping.same_survey_within))
+        within = min(one.twins_within for one in job.mapping.tables or [job.mapping])
+        surveys = merge_twins(surveys, ["diary", *items], pd.Timedelta(within))
     if (clash := surveys.duplicated(SURVEY)).any():
         person, time = surveys.loc[clash, SURVEY].iloc[0]
         raise PulseError(

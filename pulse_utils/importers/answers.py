@@ -8,14 +8,14 @@ import pandas as pd
 from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import ItemMapping, Mapping
-from pulse_utils.importers.sensors import as_codes
-from pulse_utils.study.reading import Columns
+from pulse_utils.study.reading import Columns, as_codes
 from pulse_utils.study.reading.columns import YES_NO
 from pulse_utils.study.tables import merge_twins
 
 
 def wanted_columns(mapping: Mapping) -> list[str]:
-    return list(dict.fromkeys([*mapping.diary, *(name for item in mapping.items for name in mapping.columns_of(item))]))
+    of_items = [name for item in mapping.items for name in mapping.columns_of(item)]
+    return list(dict.fromkeys([*mapping.diary, *of_items, *mapping.values.values()]))
 
 
 def cleaned(table: Columns, name: str, mapping: Mapping) -> pd.Series:
@@ -25,7 +25,7 @@ def cleaned(table: Columns, name: str, mapping: Mapping) -> pd.Series:
 def without_codes(text: pd.Series, mapping: Mapping) -> pd.Series:
     """Text, with the missing codes empty. -99 is also -99.0."""
     text = text.map(_unquoted).astype("str") if mapping.json_text else text
-    return text.mask(as_codes(text).isin(map(str.lower, mapping.missing)), "")
+    return text.mask(as_codes(text).isin(as_codes(pd.Series(mapping.missing, dtype="str"))), "")
 
 
 def _unquoted(text: str) -> str:
@@ -35,14 +35,18 @@ def _unquoted(text: str) -> str:
 
 
 def values_of(table: Columns, name: str, item: ItemMapping, mapping: Mapping) -> pd.Series:
-    """One column's answers as numbers on the item's scale, not yet reversed."""
+    """One column's answers as categories, or as numbers on the item's scale that are not yet reversed."""
     text = cleaned(table, name, mapping)
-    written = {_unquoted(label) if mapping.json_text else label: score for label, score in item.labels.items()}
-    labels = {" ".join(label.lower().split()): f"{score:.15g}" for label, score in written.items()}
-    if mapping.decimal_mark == ",":
-        labels = {label: score.replace(".", ",") for label, score in labels.items()}
-    coded = text.str.lower().str.replace(r"\s+", " ", regex=True).map(labels).astype("str").fillna(text)
+    written = pd.Series([_unquoted(label) if mapping.json_text else label for label in item.labels], dtype="str")
+    meanings = [
+        meaning if item.categories else f"{float(meaning):.15g}".replace(".", mapping.decimal_mark or ".")
+        for meaning in item.labels.values()
+    ]
+    labels = dict(zip(as_codes(written.str.strip()), meanings, strict=True))
+    coded = as_codes(text).map(labels).astype("str").fillna(text)
     table = table.with_columns({name: coded})
+    if item.categories:
+        return table.category(name, item.categories, "List it under `categories`, `labels` or `missing`.")
     is_word = coded.str.contains(r"[^\W\deE]") & (table.text(name, na_is_empty=True) != "")
     table.refuse(
         is_word & (not item.binary),
@@ -85,9 +89,18 @@ def add_surveys(job: Job, source: str, rows: pd.DataFrame, parts: dict[tuple[str
     names = {key: f"part {number}" for number, key in enumerate(parts)}
     rows = rows.assign(**{names[key]: values for key, values in parts.items()})
     answers = rows[list(names.values())]
-    rows = report.drop(source, "with no answer", rows, (answers.isna() | (answers == "")).all(axis="columns"))
-    rows = report.drop(source, "duplicates", rows, rows.duplicated(["participant_id", "time", *names.values()]))
-    surveys = merge_twins(rows, list(names.values()), pd.Timedelta(mapping.same_survey_within))
+    is_blank = (answers.isna() | (answers == "")).all(axis="columns")
+    if not mapping.sent:
+        rows = report.drop(source, "with no answer", rows, is_blank)
+    elif (is_unopened := rows["opened_at"].isna() & ~is_blank).any():
+        raise PulseError(
+            f"{rows['place'][is_unopened].iloc[0]}: {mapping.time[0]} is empty, as for a missed prompt, but there are "
+            "answers. Fill it in, or list under `missing` the code that a missed prompt has."
+        )
+    rows = report.drop(
+        source, "duplicates", rows, rows.duplicated(rows.columns.drop(["place", *rows.filter(["time_source"])]))
+    )
+    surveys = merge_twins(rows, list(names.values()), pd.Timedelta(mapping.twins_within))
     if n_merged := len(rows) - len(surveys):
         report.notes.append(
             f"{source}: {len(rows):,} rows make {len(surveys):,} surveys; {n_merged:,} joined an earlier row."
@@ -101,6 +114,9 @@ def add_surveys(job: Job, source: str, rows: pd.DataFrame, parts: dict[tuple[str
     written = surveys[[names["diary", column] for column in mapping.diary]].to_numpy(object)
     found = {"diary": pd.Series(["\n".join(filter(None, row)) for row in written], surveys.index, "str")}
     for name, item in mapping.items.items():
+        if item.categories:
+            found[name] = surveys[names[name, mapping.columns_of(name)[0]]]
+            continue
         scores = pd.DataFrame({column: surveys[names[name, column]] for column in mapping.columns_of(name)})
         scores[list(item.reversed)] = sum(item.bounds) - scores[list(item.reversed)]
         found[name] = scores.sum(axis="columns", skipna=False)
@@ -108,8 +124,11 @@ def add_surveys(job: Job, source: str, rows: pd.DataFrame, parts: dict[tuple[str
             report.notes.append(
                 f"{source}: {name} is unanswered in {n_partial:,} surveys that lack one of its columns."
             )
-    job.surveys.append(surveys.filter(["participant_id", "time", "time_source"]).assign(**found))
-    job.settings["items"] = {name: item.as_setting() for name, item in mapping.items.items()}
+    job.surveys.append(
+        surveys.filter(["participant_id", "time", "time_source", "opened_at", "answered_at"]).assign(**found)
+    )
+    job.settings.setdefault("items", {}).update({name: item.as_setting() for name, item in mapping.items.items()})
+    job.settings |= mapping.model_dump(include={"responsive_within"}, exclude_none=True)
 
 
 def parts_of(table: Columns, mapping: Mapping) -> dict[tuple[str, str], pd.Series]:

@@ -1,6 +1,8 @@
 """The mapping file: what an export cannot say of itself. `docs/importing.md` describes each setting."""
 
-from datetime import date, timedelta
+import datetime
+import re
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,13 +13,30 @@ from pulse_utils.project import project_files, shipped_or_own
 from pulse_utils.study.config import StateRule, checked_zone
 from pulse_utils.study.items import Item
 from pulse_utils.study.reading import Spelling, column_name, read_yaml
-from pulse_utils.study.streams import Duration
+from pulse_utils.study.streams import BUILT_IN, Duration, Stream
 
 TODO = "TODO"
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Column = Annotated[str, AfterValidator(column_name)]
 ColumnList = Annotated[Texts, AfterValidator(lambda names: tuple(map(column_name, names)))]
 Platform = Annotated[Literal["android", "ios"], BeforeValidator(lambda name: str(name).lower())]
+WHOSE = {"participant", "participant_from"}
+FOR_SURVEYS = (
+    *("items", "diary", "time_means", "takes", "same_survey_within", "dictionary"),
+    *("sent", "reminder_of", "answered_at", "responsive_within"),
+)
+FOR_A_STREAM = ("shape", "description", "total", "covers", "known_at", "known_after", "silent_after", "rest")
+FOR_SENSING = ("values", "label", "start", "end", "date", *FOR_A_STREAM)
+FOR_THE_STUDY = (
+    *("name", "population", "timezone", "profile", "groups", "focus", "feedback", "state_rule"),
+    *("first_day", "last_day", "participants", "ids", "tables"),
+)
+SHAPES = [
+    (["time"], "samples"),
+    (["date"], "daily"),
+    *((names, "episodes") for names in (["start", "end"], ["start", "duration"], ["end", "duration"])),
+    (["time", "duration"], "episodes"),  # As for a survey, that time is the end.
+]
 
 
 class MappingError(PulseError):
@@ -29,7 +48,7 @@ class ItemMapping(Item):
 
     columns: ColumnList = ()
     reversed: ColumnList = ()
-    labels: dict[str, float] = Field(default_factory=dict)
+    labels: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -46,12 +65,19 @@ class ItemMapping(Item):
             raise ValueError(f"{min(stray)} is reversed, but is not among its columns. Add it there.")
         if self.binary and len(self.columns) > 1:
             raise ValueError("a sum is not binary. Give it `range: [0, 1]`, which is that of each column.")
+        if self.categories and (len(self.columns) > 1 or self.reversed):
+            raise ValueError("categories cannot be summed or reversed. Give it one `column`.")
+        for label, meaning in self.labels.items():
+            if self.categories and meaning.lower() not in map(str.lower, self.categories):
+                raise ValueError(f"labels: {meaning} is not among its categories. {suggest(meaning, self.categories)}")
+            if not self.categories and not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", meaning):
+                raise ValueError(f"labels: {label} stands for {meaning!r}. Give it a number.")
         return self
 
     def as_setting(self) -> dict[str, Any]:
         """As `study.yaml` has it."""
-        scale = {"binary": True} if self.binary else {"range": [end * max(1, len(self.columns)) for end in self.bounds]}
-        return scale | self.model_dump(include={"description", "score"}, exclude_defaults=True)
+        summed = {"range": [end * max(1, len(self.columns)) for end in self.bounds]} if self.range else {}
+        return self.model_dump(mode="json", include=set(Item.model_fields), exclude_defaults=True) | summed
 
 
 class Long(BaseModel):
@@ -70,10 +96,12 @@ class Mapping(Spelling):
     population: str | None = None
     timezone: Annotated[str | None, AfterValidator(checked_zone)] = None
     profile: ColumnList = ()
+    groups: ColumnList = ()
+    focus: Texts | None = None
     feedback: Texts | None = None
     state_rule: StateRule | None = None
-    first_day: date | None = None
-    last_day: date | None = None
+    first_day: datetime.date | None = None
+    last_day: datetime.date | None = None
 
     participants: Path | None = None
     ids: dict[str, str] = Field(default_factory=dict)
@@ -94,12 +122,34 @@ class Mapping(Spelling):
     duration: Column | None = None
     times_are_in: str = "participant"
     offset_s: Column | None = None
+    wall_clock: bool = False
+    sent: ColumnList = ()
+    reminder_of: Column | None = None
+    answered_at: ColumnList = ()
+    responsive_within: Duration | None = None
     long: Long | None = None
     keep: dict[Column, Texts] = Field(default_factory=dict)
     drop: dict[Column, Texts] = Field(default_factory=dict)
     drop_if_there: dict[Column, Texts] = Field(default_factory=dict)
     json_text: bool = False
     dictionary: Path | None = None
+    tables: tuple["Mapping", ...] = ()
+
+    stream: Column | None = None
+    values: dict[Column, Column] = Field(default_factory=dict)
+    label: Column | None = None
+    start: ColumnList = ()
+    end: ColumnList = ()
+    date: Column | None = None
+    # These are checked as the settings of a `Stream`.
+    shape: str | None = None
+    description: str | None = None
+    total: bool | None = None
+    covers: str | None = None
+    known_at: str | None = None
+    known_after: str | None = None
+    silent_after: str | None = None
+    rest: bool | None = None
 
     platform: Platform | None = None
     platforms: dict[str, Platform] = Field(default_factory=dict)
@@ -115,7 +165,56 @@ class Mapping(Spelling):
             raise ValueError("participant and participant_from are both set. Keep one.")
         if self.duration and (self.takes or self.time_means == "opened"):
             raise ValueError("with duration, time is when a survey ended. Remove `takes` and `time_means: opened`.")
+        if self.wall_clock and self.offset_s:
+            raise ValueError("offset_s already reads the times as the wall clock's. Remove `wall_clock`.")
+        if bool(self.sent) != (self.responsive_within is not None) or (self.reminder_of and not self.sent):
+            raise ValueError("prompts need both `sent` and `responsive_within`. Add what is missing.")
+        if self.sent and self.time_means == "submitted" and not self.takes and not self.duration:
+            raise ValueError("with `sent`, time must be the opening. Name that column, or give its `duration`.")
+        for name in FOR_SURVEYS if self.stream else FOR_SENSING:
+            if name in self.model_fields_set:
+                fix = "Remove it, or list each kind of table under `tables`." if self.stream else "Name its `stream`."
+                raise ValueError(f"{name} is for a table of {'surveys' if self.stream else 'sensing'}. {fix}")
+        if self.stream:
+            self.stream_setting()
         return self
+
+    @property
+    def twins_within(self) -> timedelta:
+        """A missed prompt answers nothing, so it would join any that was sent soon after it."""
+        is_default = "same_survey_within" not in self.model_fields_set
+        return timedelta(0) if self.sent and is_default else self.same_survey_within
+
+    def stream_setting(self) -> dict[str, Any]:
+        """As `study.yaml` has it. The columns of time show its shape."""
+        given = {name for name in ("date", "time", "start", "end", "duration") if getattr(self, name)}
+        shape = next((shape for names, shape in SHAPES if given == set(names)), None)
+        if shape is None:
+            raise ValueError(
+                "a table of sensing needs `time` for samples, `date` for daily values, or two of `start`, `end` and "
+                f"`duration` for episodes. It has {' and '.join(sorted(given)) or 'none of them'}."
+            )
+        built_in = BUILT_IN.get(str(self.stream))
+        wanted = self.shape or (built_in.shape if built_in else shape)
+        if wanted != shape:
+            raise ValueError(f"{self.stream} has the shape {wanted}, but these columns make {shape}. Change one.")
+        setting = self.model_dump(include=set(FOR_A_STREAM), exclude_none=True) | {"shape": shape}
+        if built_in:
+            columns = [name for name, kind in built_in.column_types(str(self.stream)).items() if kind == "float64"]
+            columns += ["app"] if self.stream == "apps" else []
+            if not set(columns) - {"accuracy_m"} <= set(self.values) <= set(columns):
+                raise ValueError(f"values: {self.stream} is built in, and has {', '.join(columns) or 'none'}.")
+            if bool(self.label) != bool(built_in.label):
+                raise ValueError(f"label: {self.stream} is built in, and has {built_in.label or 'none'}.")
+        elif self.values or shape == "episodes":
+            setting |= {"values": list(self.values)} | ({"label": "kind"} if self.label else {})
+        else:
+            raise ValueError("values: name the columns of numbers, as in `values: {bpm: Heart rate}`.")
+        try:
+            is_a_column = Stream.model_validate(setting).known_column
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
+        return setting | ({"known_at": "known_at"} if is_a_column else {})
 
     def columns_of(self, item: str) -> tuple[str, ...]:
         return self.items[item].columns or (item,)
@@ -128,23 +227,56 @@ def load_mapping(path: Path | None, **given: Any) -> Mapping:
         given |= {name: value for name, value in read_yaml(path, as_text=True).items() if value is not None}
     if todo := [name for name, value in given.items() if f"'{TODO}" in repr(value)]:
         raise PulseError(f"{path}: {', '.join(todo)} still {'says' if len(todo) == 1 else 'say'} {TODO}. Fill it in.")
-    if preset := given.get("preset"):
-        presets = project_files("params/imports", "*.yaml")
-        if str(preset) not in presets:
-            raise PulseError(f"{path}: there is no preset named {preset}. {suggest(preset, presets)}")
-        base = read_yaml(presets[preset], as_text=True)
-        if "duration" in given and base.get("time_means") == "opened" and "time" not in given:
-            raise PulseError(f"{path}: the preset's `time` is the opening already. Remove `duration`.")
-        for setting, replaced in (("participant_from", "participant"), ("duration", "time_means")):
-            if setting in given:
-                base.pop(replaced, None)
-        missing = [[own] if isinstance(own := one.get("missing", []), str) else list(own) for one in (base, given)]
-        given = base | given | {"missing": missing[0] + missing[1]}
+    return _checked(given, str(path), path.parent if path else Path())
+
+
+def _checked(given: dict[str, Any], place: str, folder: Path) -> Mapping:
+    """Each of `tables` is a mapping of its own, with the settings around it as its defaults."""
+    if "tables" in given and "preset" in given:
+        raise PulseError(f"{place}: a preset belongs to one table. Move it under `tables`.")
+    given = _over_preset(given, place)
+    tables, around = [], {name: value for name, value in given.items() if name != "tables"}
+    if "tables" in given:
+        if not isinstance(given["tables"], list) or not all(isinstance(one, dict) for one in given["tables"]):
+            raise PulseError(f"{place}: tables is a list. Start each table's settings with a dash.")
+        for name in around.keys() & {"items", "stream"}:
+            raise PulseError(f"{place}: {name} belongs to one table. Move it under `tables`.")
+        for number, table in enumerate(given["tables"], start=1):
+            for name in table.keys() & set(FOR_THE_STUDY):
+                raise PulseError(f"{place}, table {number}: {name} is for the whole study. Move it above `tables`.")
+            unshared = {"preset", *(FOR_SURVEYS if "stream" in table else ()), *(WHOSE if WHOSE & set(table) else ())}
+            shared = {name: value for name, value in around.items() if name not in unshared}
+            own = {name: value for name, value in table.items() if value is not None}
+            tables.append(_checked(shared | own, f"{place}, table {number}", folder))
+        around = {name: value for name, value in around.items() if name not in FOR_SURVEYS}
     try:
-        mapping = Mapping.model_validate(given)
+        mapping = Mapping.model_validate(around | {"tables": tables})
     except ValidationError as error:
-        raise PulseError(f"{path}: {explain(error, [*Mapping.model_fields, *ItemMapping.model_fields])}") from None
-    folder = path.parent if path else Path()
+        raise PulseError(f"{place}: {explain(error, [*Mapping.model_fields, *ItemMapping.model_fields])}") from None
     return mapping.model_copy(
         update={name: folder / own.expanduser() for name, own in mapping if isinstance(own, Path)}
     )
+
+
+def presets() -> dict[str, Path]:
+    return project_files("params/imports", "*.yaml")
+
+
+def _over_preset(given: dict[str, Any], place: str) -> dict[str, Any]:
+    preset = given.get("preset")
+    if not preset:
+        return given
+    if str(preset) not in presets():
+        raise PulseError(f"{place}: there is no preset named {preset}. {suggest(preset, presets())}")
+    base = read_yaml(presets()[preset], as_text=True)
+    if "duration" in given and base.get("time_means") == "opened" and "time" not in given:
+        raise PulseError(f"{place}: the preset's `time` is the opening already. Remove `duration`.")
+    for setting, replaced in (("participant_from", "participant"), ("duration", "time_means")):
+        if setting in given:
+            base.pop(replaced, None)
+    for_prompts = base.pop("with_responsive_within", {})
+    base |= for_prompts if "responsive_within" in given else {}
+    if "stream" in given:
+        base.pop("time_means", None)
+    missing = [[own] if isinstance(own := one.get("missing", []), str) else list(own) for one in (base, given)]
+    return base | given | {"missing": missing[0] + missing[1]}

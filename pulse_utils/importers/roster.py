@@ -7,7 +7,8 @@ import pandas as pd
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.mapping import Mapping, MappingError
 from pulse_utils.importers.report import Report
-from pulse_utils.study.reading import Columns, read_table
+from pulse_utils.study.reading import Columns, on_the_wall, read_table
+from pulse_utils.study.reading.times import Days
 from pulse_utils.study.tables import own_zones
 
 
@@ -34,7 +35,7 @@ class Roster:
     def _read(self, table: Columns, id_column: str) -> None:
         people = table.text("participant_id", required=True)
         self._listed = set(people)
-        columns = {name: table.text(name) for name in self._mapping.profile if name in table}
+        columns = {name: table.text(name) for name in (*self._mapping.profile, *self._mapping.groups) if name in table}
         for name, values in (columns | {"timezone": own_zones(table)}).items():
             self.learn(table, people, name, values)
         platforms = table.choice("platform", ("android", "ios")) if table.has_optional("platform") else None
@@ -87,13 +88,17 @@ class Roster:
             )
         return people.map(zones).astype("str")
 
-    def outside_the_study(self, people: pd.Series, times: pd.Series) -> pd.Series:
-        outside = times.isna()
+    @property
+    def days(self) -> Days | None:
         first, last = self._mapping.first_day, self._mapping.last_day
-        for zone, own in times.groupby(self.zones(people)) if first or last else ():
-            day = own.dt.tz_convert(zone).dt.tz_localize(None).dt.floor("D")
-            outside[own.index] = ~day.between(pd.Timestamp(first or "1990"), pd.Timestamp(last or "2200"))
-        return outside
+        return (pd.Timestamp(first or "1990-01-03"), pd.Timestamp(last or "2199-12-29")) if first or last else None
+
+    def outside_the_study(self, people: pd.Series, times: pd.Series) -> pd.Series:
+        """`times` may also be dates."""
+        if self.days is None:
+            return times.isna()
+        local = on_the_wall(times, self.zones(people)) if times.dt.tz else times
+        return ~local.dt.floor("D").between(*self.days)
 
     def table(self, people: set[str]) -> pd.DataFrame:
         rows = [{"participant_id": person} | self.facts.get(person, {}) for person in sorted(people)]

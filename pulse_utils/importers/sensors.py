@@ -5,13 +5,8 @@ import pandas as pd
 
 from pulse_utils.importers.episodes import lasting
 from pulse_utils.importers.job import Job
-from pulse_utils.study.reading import Columns
+from pulse_utils.study.reading import Columns, as_codes
 from pulse_utils.study.streams import WORST_ACCURACY_M
-
-
-def as_codes(text: pd.Series) -> pd.Series:
-    """In lower case, and with 3.0 as 3."""
-    return text.str.lower().str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
 def codes(table: Columns, name: str) -> pd.Series:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pulse_utils.study import Study
+from pulse_utils.study.reading import on_the_wall
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -71,7 +72,4 @@ class Clock:
 def local_clock(study: Study, rows: pd.DataFrame, column: str = "time") -> pd.Series:
     """A column of times, as each row's participant read them off the wall."""
     zones = rows["participant_id"].map(study.participants.set_index("participant_id")["timezone"])
-    local = rows[column].dt.tz_localize(None)
-    for zone in zones.unique():
-        local[zones == zone] = rows.loc[zones == zone, column].dt.tz_convert(zone).dt.tz_localize(None)
-    return local
+    return on_the_wall(rows[column], zones)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pulse_utils.measures.clock import Floats
-from pulse_utils.measures.meter import LAST_NIGHT, Meter
+from pulse_utils.measures.meter import LAST_NIGHT, Meter, adds_up
 from pulse_utils.measures.nights import night_before
 from pulse_utils.measures.norms import comparable, days_so_far
 from pulse_utils.measures.past import Past
@@ -18,7 +18,7 @@ def fingerprints(meter: Meter, night_minutes: Floats) -> dict[str, Floats]:
     days = np.maximum(meter.windows.minutes, 1) / (24 * 60)
     features = {LAST_NIGHT: night_minutes}
     for stream in meter.past.available:
-        is_mean = stream != "gps" and meter.past.streams[stream].shape == "samples"
+        is_mean = not adds_up(stream, meter.past.streams[stream])
         for name, values in comparable(meter, stream).items():
             if name != "located_minutes":
                 level = values if is_mean or name == "location_variance" else values / days

@@ -109,7 +109,7 @@ def counts_of(answers: Floats, bounds: tuple[float, float]) -> dict[str, int]:
 
 def focus_items(config: StudyConfig) -> list[str]:
     """The items that get told in full: all of a short survey's, and the focus of a long one's."""
-    return list(config.items) if len(config.items) <= 4 else [config.targets[name] for name in config.focus_targets]
+    return [config.targets[name] for name in (config.targets if len(config.targets) <= 4 else config.focus_targets)]
 
 
 def relevance(past: Past, diary: str) -> dict[str, Floats]:

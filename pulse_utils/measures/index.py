@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pulse_utils.measures.clock import HOUR, MICROSECOND, Bools, Floats, Ints, instants
 from pulse_utils.measures.geo import haversine_km
 from pulse_utils.study import Study
-from pulse_utils.study.labels import above, running_mean
+from pulse_utils.study.items import RESPONSIVE
 from pulse_utils.study.streams import WORST_ACCURACY_M, Stream
 
 # A sample stands until the next, for this long at most. Nothing is inferred across a longer gap.
@@ -27,6 +27,7 @@ MOVED_KM = 0.15
 STRAY_KM = 20  # A stray fix lies at least this far from its neighbours.
 NIGHT_ENDS_H = 6
 NO_TIME = np.datetime64("NaT", "us").astype(np.int64)
+DATE = "(date)"  # among a daily row's values, as an ordinal
 NEVER = np.iinfo(np.int64).max
 
 
@@ -46,7 +47,7 @@ class Events:
 
 @dataclass(frozen=True)
 class Answers:
-    """Surveys in order. A state compares an answer with the mean of those before it."""
+    """Surveys in order. A state compares an answer with its cut-off, or with the mean of those before it."""
 
     time: Ints
     hour: Floats
@@ -55,12 +56,33 @@ class Answers:
     states: dict[str, Floats]
 
 
+@dataclass(frozen=True)
+class SurveyIndex:
+    """A person's surveys, and when each part became known. What a missed prompt lacks is `NEVER` known."""
+
+    time: Ints
+    hour: Floats
+    diary: list[str]
+    values: dict[str, Floats]
+    opened_at: Ints
+    answered_at: Ints
+    known_from: dict[str, Ints]
+
+
 class StreamIndex:
-    """A row stands from just after it is `known_from`, up to and including when it is `retracted_at`."""
+    """A row stands from just after it is `known_from`, up to and including when it is `retracted_at`.
+
+    A sample that `covers` a span lies at the span's last instant. A daily row lies where it became known.
+    """
 
     def __init__(self, name: str, spec: Stream, rows: pd.DataFrame, zone: str) -> None:
         self.is_episodes = spec.shape == "episodes"
         self.known_after = spec.known_after // MICROSECOND
+        order = np.arange(len(rows))
+        if spec.shape == "daily":
+            known = spec.daily_known_from(rows, zone)
+            order = instants(known).argsort(kind="stable")
+            rows = rows.assign(time=known).iloc[order]
         values = {column: rows[column].to_numpy(float) for column in spec.values}
         if self.is_episodes:
             start, end, retracted_at = (instants(rows[column]) for column in ("start", "end", "retracted_at"))
@@ -70,13 +92,16 @@ class StreamIndex:
             self.start, self.end, self.retracted_at = start[used], end[used], np.where(retracted, end, NEVER)[used]
         else:
             used = _is_usable(values, rows["accuracy_m"]) if name == "gps" else _has_a_value(values)
-            self.start = instants(rows["time"])[used]
+            self.known_after = 1 if spec.covers else 0
+            self.start = instants(rows["time"])[used] + spec.covers // MICROSECOND - self.known_after
             self.end, self.retracted_at = self.start + SAMPLE_STANDS, np.full(len(self.start), NEVER)
-        self.known_from, self.position = self.start + self.known_after, np.flatnonzero(used)
+        self.known_from, self.position = self.start + self.known_after, order[used]
         if self.is_episodes and "revealed_at" in rows and "revealed_at" not in (spec.label, *spec.values):
             self.known_from = np.maximum(self.known_from, instants(rows["revealed_at"])[used])
 
         self.values = {column: own[used] for column, own in values.items()}
+        if spec.shape == "daily":
+            self.values[DATE] = np.array([day.toordinal() for day in rows["date"][used]], float)
         if name == "gps":
             strays = stray_fixes(self.values["latitude"], self.values["longitude"])
             self.retracted_at[strays] = self.start[strays + 1]  # Only the next fix shows one up.
@@ -194,7 +219,7 @@ def _steps(time: Ints, fixes: dict[str, Floats], strays: Ints) -> dict[str, Floa
 @dataclass(frozen=True)
 class PersonIndex:
     streams: dict[str, StreamIndex]
-    answers: Answers
+    surveys: SurveyIndex
     memo: dict[Any, Any] = field(default_factory=dict)
 
 
@@ -210,18 +235,23 @@ def index_of(study: Study, participant: str) -> PersonIndex:
             for name, spec in study.config.all_streams.items()
             if (rows := study.events_of(participant, name)) is not None
         }
-        people[participant] = PersonIndex(streams, _answers(study, participant, zone))
+        people[participant] = PersonIndex(streams, _surveys(study, participant, zone))
     return people[participant]
 
 
-def _answers(study: Study, participant: str, zone: str) -> Answers:
-    surveys = study.surveys_of(participant)
-    local = _local(times := instants(surveys["time"]), zone)
-    items = list(study.config.items)
-    values = dict(zip(items, surveys[items].to_numpy(float).T, strict=True))
-    states = {
-        item: answers if study.config.items[item].binary else above(answers, running_mean(answers))
-        for item, answers in values.items()
-    }
+def _surveys(study: Study, participant: str, zone: str) -> SurveyIndex:
+    config, surveys = study.config, study.surveys_of(participant)
+    time = instants(surveys["time"])
+    opened_at = answered_at = time
+    if config.responsive_within:
+        opened_at = np.where(surveys["opened_at"].isna(), NEVER, np.maximum(time, instants(surveys["opened_at"])))
+        answered_at = opened_at
+    if "answered_at" in surveys and "answered_at" not in config.items:
+        answered_at = np.maximum(answered_at, instants(surveys["answered_at"]))  # An empty one is the least number.
+    known_from = dict.fromkeys(config.variables, answered_at)
+    if config.responsive_within:
+        known_from[RESPONSIVE] = np.minimum(opened_at, time + config.responsive_within // MICROSECOND)
+    values = dict(zip(config.variables, surveys[list(config.variables)].to_numpy(float).T, strict=True))
+    local = _local(time, zone)
     hour = local.hour.to_numpy() + local.minute.to_numpy() / 60
-    return Answers(times, hour, surveys["diary"].tolist(), values, states)
+    return SurveyIndex(time, hour, surveys["diary"].tolist(), values, opened_at, answered_at, known_from)

@@ -9,9 +9,9 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from pulse_utils.measures.clock import MICROSECOND, MINUTE, Bools, Floats
+from pulse_utils.measures.clock import DAY, MICROSECOND, MINUTE, Bools, Floats
 from pulse_utils.measures.doubts import Doubt, doubtful_spans
-from pulse_utils.measures.index import SAMPLE_STANDS, Events
+from pulse_utils.measures.index import DATE, SAMPLE_STANDS, Events
 from pulse_utils.measures.location import HOME_RADIUS_KM, carried_minutes, km_from_home, location_metrics
 from pulse_utils.measures.past import HORIZON, Past
 from pulse_utils.measures.windows import Pieces, Windows, clip, merge
@@ -45,12 +45,17 @@ def metric_names(stream: str, spec: Stream) -> list[str]:
     if stream == "gps":
         return list(GPS_METRICS)
     values = [f"{stream}_{column}" for column in spec.values]
-    if spec.shape == "samples":
+    if spec.shape != "episodes":
         return values
     kinds = [name for kind in KINDS.get(stream, ()) for name in kind_metrics(stream, kind)]
     if stream == "motion":
         return sorted(kinds, key=lambda name: name != "walking_minutes")
     return [f"{stream}_minutes", f"{stream}_{noun(stream)}s", *values, *kinds]
+
+
+def adds_up(stream: str, spec: Stream) -> bool:
+    """Whether its metrics grow with the window. Those of GPS do, but for `location_variance`."""
+    return spec.shape == "episodes" or spec.total or stream == "gps"
 
 
 def stream_of(metric: str, streams: dict[str, Stream]) -> str | None:
@@ -65,6 +70,7 @@ class Reading:
 
     recorded: Bools
     metrics: dict[str, Floats]
+    days_ago: Floats | None = None  # the date of daily values
 
 
 class Meter:
@@ -82,17 +88,39 @@ class Meter:
             margin = spec.silent_after // MICROSECOND if spec.shape == "episodes" else 0
             events = self.past.events(stream, int(windows.start.min()) - margin)
             pieces = clip(events.start, events.end, windows)
-            if windows.as_then and spec.shape == "episodes":
+            if windows.as_then and (spec.shape == "episodes" or spec.covers):
                 pieces = pieces.where(events.known_from[pieces.row] < windows.end[pieces.window])
             self._clipped[stream] = events, pieces
         return self._clipped[stream]
 
     def read(self, stream: str) -> Reading:
-        if stream not in self._readings:
+        if stream not in self._readings and self.past.streams[stream].shape == "daily":
+            self._readings[stream] = self._daily(stream)
+        elif stream not in self._readings:
             recorded = self._recorded(stream)
             metrics = {name: np.where(recorded, values, np.nan) for name, values in self._metrics(stream).items()}
             self._readings[stream] = Reading(recorded, metrics)
         return self._readings[stream]
+
+    def _daily(self, stream: str) -> Reading:
+        """A whole day has the values of its date. A window that ends at a survey has the latest that were known then.
+
+        Those must be of that day or the one before, and have come in the last 24 hours, so none counts for two days.
+        """
+        past, clock, chosen = self.past, self.past.clock, []
+        events = past.events(stream, int(self.windows.start.min()) - 2 * DAY)
+        dates = events.values[DATE]
+        in_order = np.lexsort((events.start, dates))
+        for start, end in zip(self.windows.start.tolist(), self.windows.end.tolist(), strict=True):
+            if self.windows.as_then or (end == past.now and clock.local(start).date() == past.today):
+                is_new = (events.start < end) & (events.start >= clock.days_earlier(end, 1))
+                fits = is_new & (dates >= clock.local(end).toordinal() - 1)
+            else:
+                fits = dates == clock.local(start).toordinal()
+            chosen.append(in_order[fits[in_order]][-1] if fits.any() else -1)
+        values = {column: np.append(own, np.nan)[chosen] for column, own in events.values.items()}
+        days_ago = past.today.toordinal() - values.pop(DATE)
+        return Reading(~np.isnan(days_ago), {f"{stream}_{column}": own for column, own in values.items()}, days_ago)
 
     def doubts(self, stream: str) -> list[tuple[Doubt, Bools]]:
         """Each with the windows that it spoils: any that a stuck sensor touches, or that a silence half fills."""
@@ -118,7 +146,7 @@ class Meter:
             return None
         coverage = np.max(shares, axis=0)
         if (coverage < 1).any():
-            signs = [self._signs_of_life(stream, coverage < 1) for stream in self.past.available]
+            signs = [self._signs_of_life(stream, coverage < 1) for stream in self.past.timed]
             coverage = np.maximum(coverage, merge(signs).minutes() / np.maximum(self.windows.minutes, 1e-9))
         return coverage
 
@@ -141,7 +169,7 @@ class Meter:
     @cached_property
     def _alive(self) -> Bools:
         alive = np.zeros(len(self.windows), bool)
-        for stream in self.past.available:
+        for stream in self.past.timed:
             if not alive.all():
                 alive |= self._has_events(stream)
         return alive
@@ -163,8 +191,8 @@ class Meter:
         if stream == "gps":
             return location_metrics(self.past, events, pieces, self.windows)
         if self.past.streams[stream].shape == "samples":
-            inside = self.inside(stream)
-            return {f"{stream}_{column}": _mean(inside, values) for column, values in events.values.items()}
+            inside, combine = self.inside(stream), _total if self.past.streams[stream].total else _mean
+            return {f"{stream}_{column}": combine(inside, values) for column, values in events.values.items()}
 
         metrics = {}
         if stream != "motion":
@@ -200,8 +228,12 @@ def _mean(samples: Pieces, values: Floats) -> Floats:
     return samples.mean(np.where(known, values[samples.row], 0), known)
 
 
+def _total(samples: Pieces, values: Floats) -> Floats:
+    known = samples.where(~np.isnan(values[samples.row]))
+    return np.where(known.count() > 0, known.total(values[known.row]), np.nan)
+
+
 Status = Literal["recorded", "not_recorded", "not_available"]
-TOTALS = ("_minutes", "_km", "_count", "_unlocks", "_sessions", "_episodes", "_characters")
 
 
 class Current(BaseModel):
@@ -222,14 +254,16 @@ class StreamFinding(BaseModel):
     carried_minutes: float | None = None  # of GPS: not observed, and in no metric
     gap_km: float | None = None  # of GPS: between the fixes on either side of a gap, and in no metric
     doubt: Doubt | None = None
+    days_ago: int | None = None  # of daily values
+    are_totals: bool = False
 
     def rates(self, when: str) -> dict[str, float]:
         """The metrics on a log-like scale, with totals as daily rates, so that windows of any length compare."""
         if self.doubt:
             return {}
-        days = max(self.window_minutes, 1) / (24 * 60)
+        days = max(self.window_minutes, 1) / (24 * 60) if self.are_totals else 1
         return {
-            f"{name} {when}": math.asinh(value / days if name.endswith(TOTALS) else value)
+            f"{name} {when}": math.asinh(value if name == "location_variance" else value / days)
             for name, value in self.metrics.items()
         }
 
@@ -242,9 +276,12 @@ def finding(meter: Meter, stream: str, window: int) -> StreamFinding:
     if not reading.recorded[window]:
         return StreamFinding(status="not_recorded", window_minutes=minutes)
     metrics = {name: values[window] for name, values in reading.metrics.items() if not math.isnan(values[window])}
-    ends_now = meter.windows.end.item(window) == meter.past.now
-    current = _current(meter, stream) if ends_now else None
-    found = StreamFinding(status="recorded", window_minutes=minutes, metrics=metrics, current=current)
+    found = StreamFinding(status="recorded", window_minutes=minutes, metrics=metrics)
+    found.are_totals = adds_up(stream, meter.past.streams[stream])
+    if reading.days_ago is not None:
+        found.days_ago = int(reading.days_ago[window])
+    elif meter.windows.end.item(window) == meter.past.now:
+        found.current = _current(meter, stream)
     found.doubt = next((doubt for doubt, spoils in meter.doubts(stream) if spoils[window]), None)
     if stream == "gps":
         fixes, start, end = meter.clipped(stream)[0], meter.windows.start[window], meter.windows.end[window]

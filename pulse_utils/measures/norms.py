@@ -53,6 +53,8 @@ class Norms:
 
 def comparable(meter: Meter, stream: str) -> dict[str, Floats]:
     """A stream's metrics, with NaN in the windows that a gap or a doubtful record makes unlike the others."""
+    if stream not in meter.past.timed:
+        return meter.read(stream).metrics
     coverage = meter.covered(stream) if stream in CONTINUOUS else meter.coverage
     is_spoilt = np.any([np.zeros(len(meter.windows), bool), *(spoils for _, spoils in meter.doubts(stream))], axis=0)
     # Low coverage means a gap only on a phone that usually records round the clock.

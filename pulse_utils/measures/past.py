@@ -8,14 +8,16 @@ from functools import cached_property
 from typing import Literal, TypeVar
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.measures.clock import DAY, EPOCH, MICROSECOND, SMALL_HOURS, Clock, Ints, instant
-from pulse_utils.measures.index import Answers, Events, index_of
+from pulse_utils.measures.index import NEVER, Answers, Events, index_of
 from pulse_utils.study import Study
 from pulse_utils.study.config import StudyConfig
-from pulse_utils.study.items import RECEPTIVITY_ITEMS
+from pulse_utils.study.items import RECEPTIVITY_ITEMS, RESPONSIVE
+from pulse_utils.study.labels import running_mean, states_of
 from pulse_utils.study.reading.times import ISO_TIME, OFFSET
 from pulse_utils.study.streams import Stream
 
@@ -43,8 +45,9 @@ class Access:
         return {name: spec for name, spec in config.all_streams.items() if self.streams is None or name in self.streams}
 
     def visible_items(self, config: StudyConfig) -> list[str]:
-        allowed = {"all": tuple(config.items), "receptivity": RECEPTIVITY_ITEMS, "none": ()}[self.own_history]
-        return [item for item in config.items if item in allowed]
+        receptivity = (*RECEPTIVITY_ITEMS, *([RESPONSIVE] if config.responsive_within else []))
+        allowed = {"all": tuple(config.variables), "receptivity": receptivity, "none": ()}[self.own_history]
+        return [item for item in config.variables if item in allowed]
 
     def feedback_targets(self, config: StudyConfig) -> tuple[str, ...]:
         """The study's feedback conjunction, or none if it would tell of an item that is withheld."""
@@ -70,12 +73,21 @@ class Past:
         firsts = {name: index.first_record(self.now) for name, index in self._index.streams.items()}
         began = {name: first for name, first in firsts.items() if first is not None and name in self.streams}
         self.available = list(began)  # the streams that have recorded anything so far
-        self.clock = Clock(zone, min([self.now, *began.values(), *self._index.answers.time[:1].tolist()]))
+        self.timed = [name for name in began if self.streams[name].shape != "daily"]  # those of them that have hours
+        # A prompt is known once it is sent. Any other survey would have no row, had it not been finished.
+        surveys = self._index.surveys
+        self._rows = np.flatnonzero((surveys.time if self.config.responsive_within else surveys.answered_at) < self.now)
+        self.clock = Clock(zone, min([self.now, *began.values(), *surveys.time[self._rows[:1]].tolist()]))
         self.today = self.clock.local(self.now).date()
 
     @property
     def profile(self) -> dict[str, str]:
         return self._study.profile(self.participant)
+
+    @property
+    def has_a_diary(self) -> bool:
+        """Whether a model may read the diary of this very moment. When a prompt is sent, none is written yet."""
+        return self.access.diary and not self.config.responsive_within
 
     @property
     def platform(self) -> str:
@@ -96,9 +108,16 @@ class Past:
         return rows.assign(**times).reset_index(drop=True)
 
     def _surveys_so_far(self) -> pd.DataFrame:
-        rows = self._study.surveys_of(self.participant)[: len(self.answers.time)]
-        withheld = dict.fromkeys(set(self.config.items) - set(self.answers.values), float("nan"))
-        return rows.assign(**withheld, diary=pd.array(self.answers.diary, "str"))
+        answers, index = self.answers, self._index.surveys
+        shown = self._rows[: len(answers.time)]
+        rows = self._study.surveys_of(self.participant).iloc[shown]
+        rows = rows.assign(**dict.fromkeys(self.config.variables, np.nan) | answers.values)
+        for variable, (item, category) in self.config.categories.items():
+            rows[item] = rows[item].mask(rows[variable].isna() & (rows[item] == category), "")
+        for column, known_from in {"opened_at": index.opened_at, "answered_at": index.answered_at}.items():
+            if column in rows and column not in self.config.items:
+                rows[column] = rows[column].where(known_from[shown] < self.now)
+        return rows.assign(diary=pd.array(answers.diary, "str"))
 
     def _events_so_far(self, stream: str) -> pd.DataFrame:
         spec = self.config.all_streams[stream]
@@ -107,8 +126,10 @@ class Past:
         if rows is None:
             return pd.DataFrame(columns=list(types)).astype(types)
         if spec.shape == "samples":
-            return rows.loc[rows["time"] < self.at, list(types)].astype(types)
-        rows = rows.iloc[self._index.streams[stream].positions(self.now)]
+            return rows.loc[rows["time"] + spec.covers < self.at, list(types)].astype(types)
+        rows = rows.iloc[np.sort(self._index.streams[stream].positions(self.now))]
+        if spec.shape == "daily":
+            return rows
         is_under_way = rows["retracted_at"].fillna(rows["end"]) >= self.at
         counts = {column: rows[column].mask(is_under_way) for column in spec.values}
         return rows.assign(end=rows["end"].mask(is_under_way, self.at), **counts)[list(types)].astype(types)
@@ -122,22 +143,22 @@ class Past:
 
     @cached_property
     def answers(self) -> Answers:
-        """Earlier surveys, with only the items and diaries that `access` allows."""
-        everything, items = self._index.answers, self.access.visible_items(self.config)
-        n = int(everything.time.searchsorted(self.now)) if items else 0
-        with_diaries = self.access.diary and self.access.own_history == "all"
-        return Answers(
-            time=everything.time[:n].copy(),
-            hour=everything.hour[:n].copy(),
-            diary=everything.diary[:n] if with_diaries else [""] * n,
-            values={item: everything.values[item][:n].copy() for item in items},
-            states={item: everything.states[item][:n].copy() for item in items},
-        )
+        """Earlier surveys, with only the answers and diaries that were known, and that `access` allows."""
+        index, items = self._index.surveys, self.access.visible_items(self.config)
+        rows = self._rows if items else self._rows[:0]
+        values, states = {}, {}
+        for item in items:
+            values[item] = np.where(index.known_from[item][rows] < self.now, index.values[item][rows], np.nan)
+            states[item] = states_of(self.config.variables[item], values[item], running_mean(values[item]))
+        is_read = (index.answered_at < self.now) & (self.access.diary and self.access.own_history == "all")
+        diaries = [index.diary[row] if is_read[row] else "" for row in rows]
+        return Answers(index.time[rows], index.hour[rows], diaries, values, states)
 
     @property
     def survey_times(self) -> Ints:
-        """When they were awake to answer, whatever `access` allows of the answers."""
-        return self._index.answers.time[self._index.answers.time < self.now]
+        """When they were awake to open one, whatever `access` allows of the answers."""
+        opened_at = self._index.surveys.opened_at[self._rows]
+        return np.sort(opened_at[opened_at < self.now])
 
     @property
     def is_after_midnight(self) -> bool:
@@ -158,6 +179,18 @@ class Past:
         if stream not in self.available:
             raise KeyError(f"{stream} is not among the available streams")
         return stream
+
+
+def known_from(study: Study, participant: str, survey: datetime, items: list[str]) -> datetime | None:
+    """When a survey, and its answers to these items, became known. None if they never did.
+
+    This tells of the future. It serves to hold a note back until then, and must reach no model.
+    """
+    index = index_of(study, participant).surveys
+    row = index.time.searchsorted(instant(survey))
+    itself = index.time if study.config.responsive_within else index.answered_at
+    latest = int(max([itself[row], *(index.known_from[item][row] for item in items)]))
+    return None if latest == NEVER else EPOCH + latest * MICROSECOND
 
 
 def _resolve(at: str | datetime, zone: ZoneInfo) -> int:

@@ -29,7 +29,8 @@ def focus_of(experiment: Experiment, predictions: pd.DataFrame) -> pd.DataFrame:
 def accuracy_of(experiment: Experiment, predictions: pd.DataFrame) -> pd.DataFrame:
     """The `scoreboard`, without any mean over too few people to be shown."""
     board = scoreboard(predictions)
-    return board.assign(ba_per_person=board["ba_per_person"].where(board["n_people"] >= experiment.smallest_group))
+    board.loc[board["n_people"] < experiment.smallest_group, ["ba_per_person", "auc_per_person"]] = np.nan
+    return board
 
 
 def metrics_for(experiment: Experiment, predictions: pd.DataFrame) -> dict[str, Metric]:

@@ -83,7 +83,7 @@ class Arm:
         """When it predicts. Skipped moments stop at the first survey that `max_surveys` leaves out."""
         study, surveys = self.experiment.study, self.experiment.surveys
         if self.condition.moments == "answered":
-            return self.experiment.shown.surveys.loc[surveys.index]
+            return self.experiment.shown.moments.loc[surveys.index]
         skipped = study.skipped_labels[SURVEY].assign(diary="")
         until = study.surveys.drop(surveys.index).groupby("participant_id")["time"].min()
         is_late = skipped["time"] > until.reindex(skipped["participant_id"]).set_axis(skipped.index)

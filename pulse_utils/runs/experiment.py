@@ -113,7 +113,7 @@ class Experiment(Inputs):
     @property
     def conditions(self) -> list[str]:
         """The paper's five. Without diaries, those that read one would repeat the others, so they must be named."""
-        has_diaries = (self.study.surveys["diary"] != "").any()
+        has_diaries = (self.study.moments["diary"] != "").any()
         return [name for name in CONDITIONS if has_diaries or not load_condition(name).diary or self._is_begun(name)]
 
     @property
@@ -125,7 +125,8 @@ class Experiment(Inputs):
     def surveys(self) -> pd.DataFrame:
         """The surveys to predict."""
         people = sorted(person for fold in self.folds for person in fold.evaluated)
-        return pd.concat(self.study.surveys_of(person)[: self.settings.max_surveys] for person in people)
+        rows = pd.concat(self.study.surveys_of(person)[: self.settings.max_surveys] for person in people)
+        return self.study.moments.loc[rows.index]
 
     def run_folder(self, condition: str, run_name: str | None = None) -> Path:
         repeat = f"-repeat_{self.settings.repeat}" if self.settings.repeat > 1 else ""
@@ -164,10 +165,11 @@ class Experiment(Inputs):
     def _check_analyses(self) -> None:
         """So that a mistake in a late notebook's parameter shows before the first one runs."""
         choose_controls(self.settings.controls)
-        if self.settings.group_by not in (None, *self.study.config.profile):
+        columns = [*self.study.config.groups, *self.study.config.profile]
+        if self.settings.group_by not in (None, *columns):
             raise PulseError(
-                f"group_by: {self.settings.group_by} is not in the study's profile. "
-                f"{suggest(self.settings.group_by, self.study.config.profile)}"
+                f"group_by: {self.settings.group_by} is not in the study's profile or groups. "
+                f"{suggest(self.settings.group_by, columns)}"
             )
         given, number = self.settings.case_participant, self.settings.case_survey
         if given is None and number is not None:

@@ -23,7 +23,6 @@ from pulse_utils.provenance import text_digest
 from pulse_utils.runs.folder import METHOD, OWN
 from pulse_utils.runs.settings import parse_settings, settings_under
 from pulse_utils.study import Study, load_study
-from pulse_utils.study.items import OPPORTUNITY
 from pulse_utils.study.synthetic import SIZES
 from pulse_utils.tools import Access, PeerPool
 from pulse_utils.tools.extra import extra_tool
@@ -56,7 +55,7 @@ class Inputs:
         targets = study.config.targets
         for target in set(settings.opportunity or ()) - set(targets):
             raise PulseError(f"opportunity: {target} is not a binary target of this study. {suggest(target, targets)}")
-        self.opportunity = settings.opportunity or (OPPORTUNITY if set(OPPORTUNITY) <= set(targets) else ())
+        self.opportunity = settings.opportunity or study.config.opportunity
 
     @cached_property
     def mask(self) -> Masker | None:

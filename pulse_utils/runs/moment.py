@@ -81,8 +81,10 @@ def predict(
     """
     inputs, diary = Inputs(study, **parameters), (diary or "").strip()
     past = Past(inputs.study, participant, at)
-    heard = [*map(past.last_record, past.available), *past.answers.time[-1:]]
-    if not heard and not diary:
+    if diary and not past.has_a_diary:
+        raise PulseError("diary: this study predicts when a prompt is sent, and none is written by then. Leave it out.")
+    heard = [*map(past.last_record, past.available), *past.survey_times[-1:]]
+    if not heard and not diary and not len(past.answers.time):
         raise PulseError(f"at: nothing of {participant} was recorded before {at}. Check the date, or give a diary.")
     quiet_h = round(float(past.now - max(heard)) / HOUR, 2) if heard else None
     if inputs.settings.dry_run:
@@ -96,7 +98,7 @@ def predict(
 
     moment = Moment(participant, past.at.tz_convert("UTC"), inputs.mask(diary) if inputs.mask else diary)
     earlier = [record for record in lender.records(participant) if record.time < moment.at] if lender else []
-    memory = memory_at(moment.at, earlier, Memory(inputs.prompts))
+    memory = memory_at(moment.at, earlier, Memory(inputs.prompts)).at(moment.at)
     peers = inputs.peers(condition, _peers(inputs.study, participant, settings, lender))
     ask = partial(inputs.agent(condition, peers).predict, moment=moment, memory=memory, reflect=False)
 
@@ -121,7 +123,7 @@ def predict(
         switches=_unlike_its_file(condition),
         status=done.status,
         calls=[call.tool for call in done.calls],
-        surveys_remembered=sum(record.reflection is not None for record in earlier) if condition.memory else 0,
+        surveys_remembered=memory.n_folded + len(memory.notes) if condition.memory else 0,
         **({"prediction": done.answer.binary} | done.answer.model_dump(exclude={"binary"}) if done.answer else {}),
         hours_since_data=quiet_h,
         **_advice(done, inputs.opportunity, settings.act_above, 0 if diary else quiet_h or 0),
@@ -191,7 +193,7 @@ def _advice(done: Record, targets: tuple[str, ...], act_above: float | None, qui
     if answer is None:
         return {"advice_reason": f"There is no prediction ({done.failure})."}
     if not targets:
-        return {"advice_reason": "This study lacks er_desire or available. Name the targets to act on in opportunity."}
+        return {"advice_reason": "This study has no usual moment to act. Name the targets to act on in opportunity."}
     if quiet_h > STALE_AFTER_H:
         return {"advice_reason": f"Nothing has been recorded for {quiet_h / 24:,.0f} days."}
     score = math.prod(map(answer.chance, targets))

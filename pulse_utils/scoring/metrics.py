@@ -32,6 +32,16 @@ def _confusion(predictions: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     )
 
 
+def _auc(predictions: pd.DataFrame, by: list[str]) -> pd.Series:
+    """The chance that a true case has the higher probability, with a tie as a half: Mann-Whitney's U / (n₁ n₀)."""
+    rows = predictions[predictions["status"] == "ok"].reindex(columns=[*by, "truth", "probability"])
+    rows = rows.astype({"truth": float, "probability": float}).reset_index(drop=True)
+    ranks = rows.groupby(by)["probability"].rank()
+    counts = rows[by].assign(true=rows["truth"], false=1 - rows["truth"], ranks=ranks * rows["truth"])
+    true, false, ranks = (column for _, column in counts.groupby(by).sum(skipna=False).items())
+    return (ranks - true * (true + 1) / 2) / (true * false)
+
+
 def per_person(predictions: pd.DataFrame) -> pd.DataFrame:
     """Balanced accuracy (`ba`) by system, target and person, for people with 10 scored surveys and both classes."""
     people = _confusion(predictions, ["system", "target", "participant_id"])
@@ -43,10 +53,17 @@ def scoreboard(predictions: pd.DataFrame) -> pd.DataFrame:
 
     Balanced accuracy is (sensitivity + specificity) / 2 (Brodersen et al., 2010). `ba_pooled` takes all surveys
     together, and `ba_per_person` is the mean over the `n_people` of `per_person`. Macro F1 is the mean of the two
-    classes' F1 scores.
+    classes' F1 scores. `auc_pooled` and `auc_per_person` are over the same surveys and people, and are NaN unless
+    every one of those has a probability.
     """
     board = _confusion(predictions, ["system", "target"]).rename(columns={"ba": "ba_pooled"})
-    people = per_person(predictions).groupby(["system", "target"])["ba"]
+    scored = per_person(predictions)
+    people = scored.groupby(["system", "target"])["ba"]
     board = board.assign(ba_per_person=people.mean(), n_people=people.size().reindex(board.index, fill_value=0))
+    each = _auc(predictions, ["system", "target", "participant_id"]).reindex(
+        pd.MultiIndex.from_frame(scored.iloc[:, :3])
+    )
+    board["auc_pooled"] = _auc(predictions, ["system", "target"])
+    board["auc_per_person"] = each.groupby(["system", "target"]).mean(skipna=False)
     first = ["n", "n_failed", "ba_pooled", "ba_per_person", "macro_f1"]
     return board[[*first, *board.columns.drop(first)]].reset_index()

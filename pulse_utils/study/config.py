@@ -1,6 +1,7 @@
 """The contents of `study.yaml`."""
 
 import re
+from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -8,9 +9,9 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from pulse_utils.errors import PulseError, explain, suggest
-from pulse_utils.study.items import OPPORTUNITY, PAPER_ITEMS, PAPER_NAMES, SCORED_ITEMS, Item
+from pulse_utils.study.items import OPPORTUNITY, PAPER_ITEMS, PAPER_NAMES, RESPONSIVE, SCORED_ITEMS, Item, category_name
 from pulse_utils.study.reading import Spelling
-from pulse_utils.study.streams import BUILT_IN, RESERVED_NAMES, Stream
+from pulse_utils.study.streams import BUILT_IN, RESERVED_NAMES, Duration, Stream
 
 FORMAT = 1
 StateRule = Literal["mean", "median", "running_mean"]
@@ -50,7 +51,10 @@ class StudyConfig(Spelling):
     synthetic: bool = False
     timezone: Annotated[str | None, AfterValidator(checked_zone)] = None
     profile: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
     items: dict[str, Item]  # none until surveys are imported
+    responsive_within: Duration | None = None
+    focus: tuple[str, ...] | None = Field(None, min_length=1)
     feedback: tuple[str, ...] | None = None
     state_rule: StateRule = "mean"
     streams: dict[str, Stream] = Field(default_factory=dict)
@@ -77,6 +81,11 @@ class StudyConfig(Spelling):
             _check_name(name, NOT_ITEMS | {f"{other}_state" for other in items})
             if name not in PAPER_ITEMS and not item.description:
                 raise ValueError(f"{name} is not one of the paper's items, so a model needs its `description`. Add it.")
+            if item.above is not None and not item.bounds[0] <= item.above < item.bounds[1]:
+                raise ValueError(
+                    f"{name} runs from {item.scale}, so `above: {item.above:g}` would be the same for every answer. "
+                    "Give a cut-off from the lowest answer up to just under the highest."
+                )
         return items
 
     @field_validator("streams", mode="before")
@@ -99,43 +108,93 @@ class StudyConfig(Spelling):
             if own := BUILT_IN.get(name):
                 if (stream.shape, stream.label, stream.values) != (own.shape, own.label, own.values):
                     raise ValueError(f"{name} is built in, so its columns are fixed. Declare yours under a new name.")
+                if stream.total or (name == "gps" and stream.covers):
+                    raise ValueError(f"{name} does not take {'total' if stream.total else 'covers'}. Remove it.")
                 continue
+            taken = {"participant_id", "time", "start", "end", "retracted_at", "minutes", "episodes"}
+            if stream.shape == "daily":
+                taken = {"participant_id", "date", "time", "start", *filter(None, [stream.known_column])}
+                _check_name(stream.known_column or "known_at", {"participant_id", "date"})
             for column in filter(None, (stream.label, *stream.values)):
-                _check_name(column, {"participant_id", "time", "start", "end", "retracted_at", "minutes", "episodes"})
+                _check_name(column, taken)
                 if COORDINATES & set(column.split("_")):
                     raise ValueError(f"{name} would show {column} to a model. Put coordinates in the gps stream.")
         return streams
 
+    @field_validator("responsive_within")
+    @classmethod
+    def _is_some_time(cls, span: timedelta | None) -> timedelta | None:
+        if span == timedelta(0):
+            raise ValueError("no prompt is opened in no time. Give a span such as 10min.")
+        return span
+
     @model_validator(mode="after")
-    def _feedback_names_targets(self) -> Self:
-        for target in self.feedback or ():
-            if target not in self.targets:
-                raise ValueError(f"feedback: {target} is not a binary target. {suggest(target, self.targets)}")
+    def _names_its_targets(self) -> Self:
+        made = [f"{name}_{category_name(one)}" for name, item in self.items.items() for one in item.categories]
+        made += [RESPONSIVE, "opened_at", "answered_at"] if self.responsive_within else []
+        names = [*self.items, *(f"{name}_state" for name in self.items), *made]
+        for name in made:
+            if names.count(name) > 1:
+                raise ValueError(f"items: the name {name} is taken by a target or a column. Rename the item.")
+        for setting, targets in {"focus": self.focus or (), "feedback": self.feedback or ()}.items():
+            for target in targets:
+                if target not in self.targets:
+                    raise ValueError(f"{setting}: {target} is not a binary target. {suggest(target, self.targets)}")
         return self
 
     @cached_property
+    def categories(self) -> dict[str, tuple[str, str]]:
+        """The yes or no for each category, with its item and the category."""
+        pairs = [(name, category) for name, item in self.items.items() for category in item.categories]
+        return {f"{name}_{category_name(category)}": (name, category) for name, category in pairs}
+
+    @cached_property
+    def variables(self) -> dict[str, Item]:
+        """The numbers in a survey: `responsive`, the items, and a yes or no in place of each category."""
+        found = {}
+        if self.responsive_within:
+            minutes = self.responsive_within / timedelta(minutes=1)
+            found[RESPONSIVE] = Item(binary=True, description=f"they open the prompt within {minutes:g} minutes")
+        for name, item in self.items.items():
+            if not item.categories:
+                found[name] = item
+            for category in item.categories:
+                about = f"{self.describe(name)}: the answer is {category}"
+                found[f"{name}_{category_name(category)}"] = Item(binary=True, context=item.context, description=about)
+        return found
+
+    @cached_property
     def targets(self) -> dict[str, str]:
-        """Each binary target, with the item that it comes from."""
-        return {name if item.binary else f"{name}_state": name for name, item in self.items.items()}
+        """Each binary target, with the variable that it comes from."""
+        predicted = {name: item for name, item in self.variables.items() if not item.context}
+        return {name if item.binary else f"{name}_state": name for name, item in predicted.items()}
 
     @cached_property
     def scores(self) -> list[str]:
         """The items that are also predicted as numbers."""
-        papers = [name for name in SCORED_ITEMS if name in self.items and not self.items[name].binary]
-        own = [name for name, item in self.items.items() if item.score and name not in papers]
-        return [name for name in papers if self.items[name].score is not False] + own
+        numbers = {name: item for name, item in self.items.items() if item.range and not item.context}
+        papers = [name for name in SCORED_ITEMS if name in numbers and numbers[name].score is not False]
+        return papers + [name for name, item in numbers.items() if item.score and name not in papers]
 
     @cached_property
     def focus_targets(self) -> list[str]:
-        """The paper's four, as far as the study has them; otherwise its first four."""
-        return [target for target in PAPER_NAMES if target in self.targets] or list(self.targets)[:4]
+        """Unless `focus` names them: the paper's four, as far as the study has them, and otherwise its first four."""
+        if self.focus:
+            return list(dict.fromkeys(self.focus))
+        papers = [target for target in PAPER_NAMES if target in self.targets]
+        return [RESPONSIVE, *papers] if papers and self.responsive_within else papers or list(self.targets)[:4]
+
+    @cached_property
+    def opportunity(self) -> tuple[str, ...]:
+        """The targets that are all true at a moment to act, unless a parameter names others."""
+        if set(OPPORTUNITY) <= set(self.targets):
+            return OPPORTUNITY
+        return (RESPONSIVE,) if self.responsive_within else ()
 
     @cached_property
     def feedback_targets(self) -> tuple[str, ...]:
         """The conjunction that reflection is told about. Empty if there is none."""
-        if self.feedback is not None:
-            return self.feedback
-        return OPPORTUNITY if set(OPPORTUNITY) <= set(self.targets) else ()
+        return self.opportunity if self.feedback is None else self.feedback
 
     @cached_property
     def all_streams(self) -> dict[str, Stream]:
@@ -148,7 +207,7 @@ class StudyConfig(Spelling):
         return f"{self.name} ({'synthetic' if self.synthetic else 'real'})"
 
     def describe(self, item: str) -> str:
-        return self.items[item].description or PAPER_ITEMS[item]
+        return (self.items.get(item) or self.variables[item]).description or PAPER_ITEMS[item]
 
 
 def parse_config(settings: Any, place: str = "study.yaml") -> StudyConfig:

@@ -29,11 +29,11 @@ def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0) -> Stud
             f"or use {' or '.join(SIZES)}."
         )
     config, files = read_config(folder), table_files(folder)
-    for name in ("participants", "surveys") if config.items else ("participants",):
+    for name in ("participants", "surveys") if config.variables else ("participants",):
         if name not in files:
             raise PulseError(f"{folder}: there is no {name}.csv or {name}.parquet. Add it.")
     loaded = load_tables(files, config)
-    if loaded.surveys.empty and config.items:
+    if loaded.surveys.empty and config.variables:
         raise PulseError(f"{files['surveys']}: there are no surveys. Add a row for each.")
     return loaded
 
@@ -48,7 +48,7 @@ def load_tables(files: dict[str, Path], config: StudyConfig) -> Study:
         return check_stream(Columns(name, rows), name, config.all_streams[name], zones)
 
     files = dict(files)
-    no_surveys = Columns("surveys", pd.DataFrame(columns=["participant_id", "time", *config.items]))
+    no_surveys = Columns("surveys", pd.DataFrame(columns=["participant_id", "time", "opened_at", *config.items]))
     people, surveys = read(files.pop("participants")), read(files.pop("surveys")) if "surveys" in files else no_surveys
     streams, zones = {name.removeprefix("sensing/"): path for name, path in files.items()}, zones_of(people, config)
     stored = {

@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pulse_utils.study.config import StudyConfig
+from pulse_utils.study.items import Item
 
 # The mean of three 0.7s is a hair under 0.7, and none of them is above it.
 ROUNDING = 1e-9
@@ -14,6 +15,11 @@ def above(answers: ArrayLike, threshold: ArrayLike) -> NDArray[np.float64]:
     """1 if strictly above, 0 if not, and NaN if either is unknown."""
     difference = np.asarray(answers, dtype=float) - np.asarray(threshold, dtype=float)
     return np.where(np.isnan(difference), np.nan, difference > ROUNDING)
+
+
+def states_of(item: Item, answers: ArrayLike, usual: ArrayLike) -> NDArray[np.float64]:
+    """An item's binary target. The person's `usual` level counts only where there is no cut-off."""
+    return above(answers, usual if item.is_personal else item.above or 0)
 
 
 def running_mean(answers: ArrayLike) -> NDArray[np.float64]:
@@ -28,8 +34,8 @@ def label_surveys(surveys: pd.DataFrame, config: StudyConfig, counted: pd.Series
     """Only the `counted` rows, by default all, make up a person's usual level."""
     rule = running_mean if config.state_rule == "running_mean" else config.state_rule
     by_person = (surveys if counted is None else surveys.where(counted)).groupby(surveys["participant_id"])
-    targets = {
-        target: surveys[item] if config.items[item].binary else above(surveys[item], by_person[item].transform(rule))
-        for target, item in config.targets.items()
-    }
+    targets = {}
+    for target, name in config.targets.items():
+        item = config.variables[name]
+        targets[target] = states_of(item, surveys[name], by_person[name].transform(rule) if item.is_personal else 0)
     return pd.concat([surveys[["participant_id", "time"]].assign(**targets), surveys[config.scores]], axis="columns")

@@ -96,7 +96,8 @@ def tables_of(study: Study) -> dict[str, pd.DataFrame]:
     streams = {f"sensing/{name}": events for name, events in study.sensing.items()}
     zones = study.participants["timezone"]  # Left empty, a zone follows study.yaml.
     people = study.participants.assign(timezone=zones.mask(zones == study.config.timezone, ""))
-    return {"participants": people, "surveys": study.surveys} | streams
+    worked_out = [name for name in study.config.variables if name not in study.config.items]
+    return {"participants": people, "surveys": study.surveys.drop(columns=worked_out)} | streams
 
 
 def update_study(

@@ -29,8 +29,10 @@ def split_participants(
     """One fold that evaluates a random sample, or `folds` that evaluate everyone eligible once."""
     if n_evaluated is not None and folds is not None:
         raise PulseError("n_evaluated and folds are both set, and each defines the split. Set one of them to None.")
-    if not study.config.items:
+    if not study.config.variables:
         raise PulseError(f"{study.config.name} has no surveys yet. Add them with `pulse import table`.")
+    if not study.config.targets:
+        raise PulseError(f"{study.config.name} has nothing to predict. Take `context: true` off an item.")
     people = eligible_participants(study, min_surveys)
     count = f"{len(people)} of its participants have min_surveys={min_surveys} surveys"
     if len(people) < 2:

@@ -5,7 +5,12 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator, model_validator
+
+from pulse_utils.study.reading import UTC, column_name
+
+CLOCK_TIME = r"([01]?\d|2[0-3]):[0-5]\d|24:00"
+ONLY_FOR = {"episodes": ("label", "known_after", "rest"), "samples": ("total", "covers"), "daily": ("known_at",)}
 
 
 def _duration(value: Any) -> timedelta:
@@ -32,7 +37,7 @@ class Stream(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    shape: Literal["episodes", "samples"]
+    shape: Literal["episodes", "samples", "daily"]
     description: str = ""
     label: str | None = None
     values: tuple[str, ...] = ()
@@ -40,19 +45,58 @@ class Stream(BaseModel):
     silent_after: Duration = timedelta(hours=48)
     rest: bool = False
     longest_gap: Duration | None = None
+    total: bool = False
+    covers: Duration = timedelta(0)
+    known_at: str | None = None
+
+    @field_validator("known_at", mode="before")
+    @classmethod
+    def _is_a_clock_time_or_a_column(cls, given: Any) -> Any:
+        if type(given) is int and 60 <= given <= 24 * 60:  # YAML reads 12:00 without quotes as 720.
+            return f"{given // 60}:{given % 60:02}"
+        if given is None or re.fullmatch(CLOCK_TIME, str(given)):
+            return given
+        if not isinstance(given, str) or not given[:1].isalpha():
+            raise ValueError(f'{given!r} is neither a clock time, as in "12:00", nor the name of a column.')
+        return column_name(given)
 
     @model_validator(mode="after")
     def _fits_its_shape(self) -> Self:
-        if self.shape == "samples" and (self.label or self.known_after or self.rest):
-            raise ValueError("label, known_after and rest apply to episodes only. Remove them, or change the shape.")
+        for shape, names in ONLY_FOR.items():
+            for name in names:
+                if self.shape != shape and getattr(self, name) != Stream.model_fields[name].default:
+                    raise ValueError(f"{name} applies to `shape: {shape}` only. Remove it, or change the shape.")
+        if self.shape == "daily" and self.silent_after != Stream.model_fields["silent_after"].default:
+            raise ValueError("silent_after does not apply to daily values. Remove it.")
         return self
+
+    @property
+    def first_column(self) -> str:
+        """The one by which its rows are in order."""
+        return {"episodes": "start", "samples": "time", "daily": "date"}[self.shape]
+
+    @property
+    def known_column(self) -> str | None:
+        return None if re.fullmatch(CLOCK_TIME, self.known_at or "") else self.known_at
+
+    def daily_known_from(self, rows: pd.DataFrame, zone: str) -> pd.Series:
+        """When each daily row became known. Where a clock change leaves doubt, it is the later time."""
+
+        def on_its_date(clock: str) -> pd.Series:
+            local = rows["date"] + pd.Timedelta(f"{clock}:00")
+            return local.dt.tz_localize(zone, ambiguous=False, nonexistent="shift_forward").astype(UTC)
+
+        if self.known_column is None:
+            return on_its_date(self.known_at or "24:00")
+        return rows[self.known_column].fillna(on_its_date("24:00")).clip(lower=on_its_date("00:00"))
 
     def column_types(self, name: str) -> dict[str, str]:
         """The columns that a model may see of a stream of this name."""
-        times = ["time"] if self.shape == "samples" else ["start", "end"]
+        times = {"episodes": ["start", "end"], "samples": ["time"], "daily": [*filter(None, [self.known_column])]}
         texts = [*filter(None, [self.label]), *(["app"] if name == "apps" else [])]
         numbers = [*self.values, *(["accuracy_m"] if name == "gps" else [])]
-        types = {"participant_id": "str"} | dict.fromkeys(times, "datetime64[us, UTC]")
+        types = {"participant_id": "str"} | ({"date": "datetime64[us]"} if self.shape == "daily" else {})
+        types |= dict.fromkeys(times[self.shape], UTC)
         return types | dict.fromkeys(texts, "str") | dict.fromkeys(numbers, "float64")
 
 
@@ -73,4 +117,4 @@ KINDS = {
     "social": ("call", "message", "conversation"),
 }
 # A declared stream with one of these names would share a metric's name with a built-in one.
-RESERVED_NAMES = {*KINDS["motion"], *KINDS["social"], "home", "located", "distance", "location", "night"}
+RESERVED_NAMES = {*KINDS["motion"], *KINDS["social"], "home", "located", "distance", "location"}

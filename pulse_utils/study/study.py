@@ -43,8 +43,13 @@ class Study:
 
     @cached_property
     def is_answered(self) -> pd.Series:
-        """Row for row with `surveys`: whether any item has an answer."""
-        return self.surveys[list(self.config.items)].notna().any(axis="columns")
+        """Row for row with `surveys`: whether there is anything to predict. For a prompt that was sent, there is."""
+        return self.surveys[list(self.config.targets.values())].notna().any(axis="columns")
+
+    @cached_property
+    def moments(self) -> pd.DataFrame:
+        """The surveys, each with the diary that a model may read then. When a prompt is sent, none is written yet."""
+        return self.surveys.assign(diary="") if self.config.responsive_within else self.surveys
 
     @cached_property
     def skipped_labels(self) -> pd.DataFrame:
@@ -60,9 +65,8 @@ class Study:
     @cached_property
     def digest(self) -> str:
         """A hash of the contents, the same whether they came from CSV or Parquet."""
-        digest = hashlib.sha256(
-            self.config.model_dump_json(exclude_defaults=True, exclude=set(Spelling.model_fields)).encode()
-        )
+        settings = self.config.model_dump_json(exclude_defaults=True, exclude={*Spelling.model_fields, "groups"})
+        digest = hashlib.sha256(settings.encode())
         people = self.participants.sort_index(axis="columns")
         tables = {"participants": [people], "surveys": [self.surveys]}
         for name, pieces in (tables | {name: self._events.pieces(name) for name in self.sensing}).items():

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.study.config import StudyConfig, is_timezone, parse_config
+from pulse_utils.study.items import RESPONSIVE
 from pulse_utils.study.reading import UTC, Columns, column_name
 from pulse_utils.study.streams import BUILT_IN, KINDS, Stream
 from pulse_utils.study.study import Study
@@ -54,11 +55,12 @@ def zones_of(participants: Columns, config: StudyConfig) -> pd.Series:
 
 
 def _with_sample_columns(config: StudyConfig, sensing: Mapping[str, Columns]) -> StudyConfig:
-    """A stream of samples that names no `values` has every column of its file."""
+    """A stream of samples or daily rows that names no `values` has every column of its file."""
     settings = config.model_dump(exclude_unset=True)
     for name, table in sensing.items():
-        if config.all_streams[name].shape == "samples" and not config.all_streams[name].values:
-            columns = [column for column in table.frame.columns if column not in ("participant_id", "time")]
+        stream = config.all_streams[name]
+        if stream.shape != "episodes" and not stream.values:
+            columns = [column for column in table.frame.columns if column not in stream.column_types(name)]
             if not columns:
                 raise PulseError(f"{table.place}, header row: there is no column of values. Add one, such as bpm.")
             settings["streams"][name]["values"] = columns
@@ -74,10 +76,11 @@ def _participants(table: Columns, config: StudyConfig) -> pd.DataFrame:
     people["timezone"] = own_zones(table).replace("", config.timezone or "")
     has_none = people["timezone"] == ""
     table.refuse(has_none, lambda _: "this participant has no time zone. Set `timezone` here or in study.yaml.")
-    for column in config.profile:
+    for column in (*config.profile, *config.groups):
         if column_name(column) not in people:
+            setting = "profile" if column in config.profile else "groups"
             raise PulseError(
-                f"{table.place}, header row: there is no {column} column, which `profile` in study.yaml names. "
+                f"{table.place}, header row: there is no {column} column, which `{setting}` in study.yaml names. "
                 f"{suggest(column, people.columns)}"
             )
     return people.sort_values("participant_id", ignore_index=True)
@@ -109,10 +112,22 @@ def _surveys(table: Columns, config: StudyConfig, zones: pd.Series) -> pd.DataFr
     surveys["diary"] = table.text("diary") if table.has_optional("diary", config.items) else ""
     for name, item in config.items.items():
         fix = "Fix the value, or the range in study.yaml."
-        surveys[name] = table.yes_no(name) if item.binary else table.number(name, *item.bounds, fix=fix)
+        if item.categories:
+            surveys[name] = table.category(name, item.categories, "Fix the value, or `categories` in study.yaml.")
+        else:
+            surveys[name] = table.yes_no(name) if item.binary else table.number(name, *item.bounds, fix=fix)
+    if config.responsive_within:
+        surveys["opened_at"] = table.time("opened_at", row_zones, required=False)
+        answers = surveys[["diary", *config.items]]
+        table.refuse(
+            surveys["opened_at"].isna() & (answers.notna() & (answers != "")).any(axis="columns"),
+            lambda _: "opened_at is empty, as for a missed prompt, but there are answers. Fill it in.",
+        )
+    if "answered_at" in table and "answered_at" not in config.items:
+        surveys["answered_at"] = table.time("answered_at", row_zones, required=False)
     if "time_source" in table and "time_source" not in config.items:
         surveys["time_source"] = table.text("time_source")
-    if len(surveys) and not config.items:
+    if len(surveys) and not config.variables:
         raise PulseError(f"{table.place}: study.yaml has no items. Name its columns of answers under `items`.")
     surveys = merge_twins(surveys, ["diary", *config.items], TWINS_WITHIN)
     table.refuse(
@@ -122,6 +137,10 @@ def _surveys(table: Columns, config: StudyConfig, zones: pd.Series) -> pd.DataFr
             "Merge the two, or fix the time."
         ),
     )
+    for variable, (name, category) in config.categories.items():
+        surveys[variable] = (surveys[name] == category).astype(float).where(surveys[name] != "")
+    if config.responsive_within:
+        surveys[RESPONSIVE] = (surveys["opened_at"] - surveys["time"] <= config.responsive_within).astype(float)
     return surveys.reset_index(drop=True)
 
 
@@ -137,7 +156,32 @@ def check_stream(table: Columns, name: str, stream: Stream, zones: pd.Series) ->
         # Of two samples at one time, the first after sorting stays: for GPS, the more accurate.
         order = ["participant_id", "time", *reversed(events.columns[2:])]
         return events.drop(table.left_out).sort_values(order).drop_duplicates(order[:2], ignore_index=True)
+    if stream.shape == "daily":
+        return _daily(table, name, stream, events, row_zones)
     return _episodes(table, name, stream, events, row_zones)
+
+
+def _daily(table: Columns, name: str, stream: Stream, events: pd.DataFrame, zones: pd.Series) -> pd.DataFrame:
+    """A date may come again with a later time in its `known_at` column, as a device corrects itself."""
+    events["date"] = table.date("date", zones)
+    table.refuse(events["date"].isna(), lambda _: "date is empty. Fill it in, or remove the row.")
+    if stream.known_column:
+        events[stream.known_column] = table.time(stream.known_column, zones, required=False)
+    events = events[list(stream.column_types(name))].drop_duplicates()
+    table.refuse(
+        events.duplicated(identity_of(name, stream)),
+        lambda row: (
+            f"{events['participant_id'][row]} has an earlier row for {events['date'][row]:%Y-%m-%d}, with other "
+            "values. Keep one, or name in `known_at` a column that says when each became known."
+        ),
+    )
+    return events.sort_values(identity_of(name, stream), ignore_index=True)
+
+
+def identity_of(name: str, stream: Stream) -> list[str]:
+    """The columns that make two rows of a stream the same event."""
+    kind = stream.label if name in KINDS else None
+    return ["participant_id", stream.first_column, *filter(None, [kind, stream.known_column])]
 
 
 def _episodes(table: Columns, name: str, stream: Stream, events: pd.DataFrame, zones: pd.Series) -> pd.DataFrame:
@@ -168,7 +212,8 @@ def _episodes(table: Columns, name: str, stream: Stream, events: pd.DataFrame, z
 def merge_twins(surveys: pd.DataFrame, answers: list[str], within: pd.Timedelta) -> pd.DataFrame:
     """Sorted by person and time. A row joins one `within` so long before it, unless they answer something differently.
 
-    Left as two, the second would be predicted with its own answers as history. A survey keeps its first row's time.
+    Left as two, the second would be predicted with its own answers as history. A survey keeps its first row's time,
+    its earliest `opened_at` and its latest `answered_at`.
     """
     # The rows of one moment go together first, or one of them might join the survey before.
     surveys = merge_twins(surveys, answers, pd.Timedelta(0)) if within else surveys
@@ -178,7 +223,7 @@ def merge_twins(surveys: pd.DataFrame, answers: list[str], within: pd.Timedelta)
         return surveys
     given = surveys[answers].to_numpy(object, copy=True)
     is_empty = pd.isna(given) | (given == "")
-    times, kept = surveys["time"].tolist(), np.ones(len(surveys), bool)
+    times, joins = surveys["time"].tolist(), np.arange(len(surveys))
     earlier: list[int] = []
     for row in np.flatnonzero(is_close).tolist():
         earlier = [one for one in earlier if times[row] - times[one] <= within] if is_close.iloc[row - 1] else [row - 1]
@@ -186,9 +231,12 @@ def merge_twins(surveys: pd.DataFrame, answers: list[str], within: pd.Timedelta)
             if (is_empty[first] | is_empty[row] | (given[first] == given[row])).all():
                 given[first] = np.where(is_empty[first], given[row], given[first])
                 is_empty[first] &= is_empty[row]
-                kept[row] = False
+                joins[row] = first
                 break
         else:
             earlier.append(row)
     merged = pd.DataFrame(given, surveys.index, answers).astype(surveys[answers].dtypes)
-    return surveys.assign(**{name: merged[name] for name in answers})[kept]
+    for name, which in {"opened_at": "min", "answered_at": "max"}.items():
+        if name in surveys and name not in answers:
+            merged[name] = surveys[name].groupby(joins).transform(which)
+    return surveys.assign(**merged)[joins == np.arange(len(surveys))]

@@ -112,7 +112,7 @@ def _checked(parameters: dict[str, Any]) -> tuple[Path, str, str, dict[str, Path
     conditions = [parameters["condition"]] if "condition" in parameters else experiment.conditions
     if "condition" not in parameters and (skipped := [name for name in CONDITIONS if name not in conditions]):
         print(
-            f"Skipping {', '.join(skipped)}: they read diaries, and this study has none. "
+            f"Skipping {', '.join(skipped)}: they read the diary of the moment, and this study has none. "
             "To run one all the same, name it in condition.",
             file=sys.stderr,
         )

@@ -80,6 +80,8 @@ def compare_to_baseline(
         raise ToolError(f"metric {metric!r} is not known. {suggest(metric, _metrics(scope.streams))}")
     if stream not in past.available:
         return Result(Comparison(metric=metric, status="not_available"), f"{metric}: {not_available(past, stream)}.")
+    is_daily = stream not in past.timed
+    norms = scope.norms() if is_daily else norms
     metrics, reading = norms.meter.read(stream).metrics, finding(norms.meter, stream, 0)
     if metric not in metrics:
         text = f"{metric}: data not available (never recorded so far). This stream has: {', '.join(metrics)}."
@@ -95,10 +97,10 @@ def compare_to_baseline(
         value = "none, as they stayed in one place" if metric == "location_variance" else "not known yet"
     if reading.doubt:
         found.status, value = "doubtful", f"{value} (doubtful: {why_doubted(reading.doubt)})"
-    usual = _verdict(
-        found, "Usual by this time" if window.startswith("today") else "Usual in these hours", norms, by_day
-    )
-    return Result(found, "\n".join([f"{metric}, {window}: {value}.", *usual]))
+    lead = "Usual by this time" if window.startswith("today") else "Usual in these hours"
+    if is_daily:
+        lead, window = "Usual", "one value a day" + {None: "", 0: ", for today", 1: ", for yesterday"}[reading.days_ago]
+    return Result(found, "\n".join([f"{metric}, {window}: {value}.", *_verdict(found, lead, norms, by_day)]))
 
 
 def _compare(metric: str, value: float, by_day: Floats) -> Comparison:
@@ -178,6 +180,7 @@ def _overview(norms: Norms, window: str) -> Result[Comparison]:
         value, usual = (_amount(part.metric, amount or 0) for amount in (part.value, part.mean))
         is_rest = part.metric == LAST_NIGHT and "sleep" not in past.available
         name = "estimated rest last night" if is_rest else part.metric
+        name += "" if stream_of(part.metric, past.streams) in (None, *past.timed) else " (the latest daily value)"
         lines.append(f"{name}: {value}, usually {usual} (z = {part.z:.1f}, {part.n_days} days{unsure}).")
     n_others = len(scored) - len(departing)
     lines.append(
@@ -202,10 +205,11 @@ def every_call(scope: Scope) -> list[Arguments]:
 
 
 def probes(streams: Streams, _access: Access) -> list[Probe]:
-    """Last night, and each other stream's main metric. GPS has two."""
+    """Last night, and each other stream's main metric. GPS has two, and each value of a wearable is one."""
     found = [Probe({"metric": LAST_NIGHT}, needs="sensing", reads=())] if streams else []
     for name, spec in streams.items():
-        main = metric_names(name, spec)[: {"gps": 2, "sleep": 0}.get(name, 1)]
+        n_main = {"gps": 2, "sleep": 0}.get(name, 1 if spec.shape == "episodes" else len(spec.values))
+        main = metric_names(name, spec)[:n_main]
         found += [Probe({"metric": metric}, needs=name, reads=()) for metric in main]
     return found
 

@@ -61,12 +61,12 @@ def find_peer_cases(
     past, peers = scope.past, scope.peers
     assert peers is not None, "the toolbox offers this tool only with peers"
     text = (query or scope.diary).strip()
-    if not past.access.diary and (search_mode == "text" or (text and search_mode is None)):
+    if not past.has_a_diary and (search_mode == "text" or (text and search_mode is None)):
         raise ToolError("Diaries are not available here. Use search_mode sensing.")
     if not past.streams and search_mode == "sensing":
         raise ToolError("Sensing is not available here. Use search_mode text.")
     matches = peers.by_text(text, top_k, past.participant) if text and search_mode != "sensing" else {}
-    can_sense = bool(past.available) or not past.access.diary
+    can_sense = bool(past.available) or not past.has_a_diary
     mode: SearchMode = search_mode or ("sensing" if can_sense and not matches else "text")
 
     if mode == "text":
@@ -136,7 +136,7 @@ def _table(config: StudyConfig, found: PeerCases) -> list[str]:
     targets = {target: item for target, item in config.targets.items() if item in focus_items(config)}
 
     def cell(case: PeerCase, target: str, item: str) -> str:
-        answer = answer_text(config.items[item], case.answers.get(item, math.nan))
+        answer = answer_text(config.variables[item], case.answers.get(item, math.nan))
         if target == item or target not in case.outcomes:
             return answer
         return f"{'yes' if case.outcomes[target] else 'no'} ({answer})"
@@ -167,7 +167,7 @@ def evidence(findings: PeerCases) -> Evidence:
 
 
 def choices(scope: Scope) -> dict[str, Any]:
-    if not (scope.past.access.diary and scope.peers and scope.peers.has_diaries):
+    if not (scope.past.has_a_diary and scope.peers and scope.peers.has_diaries):
         return {"search_mode": {"type": "string", "enum": ["sensing"]} if scope.streams else None, "query": None}
     return {} if scope.streams else {"search_mode": {"type": "string", "enum": ["text"]}}
 

@@ -11,7 +11,7 @@ from pulse_utils.measures.fingerprints import Reference, best, fingerprints
 from pulse_utils.measures.history import focus_items
 from pulse_utils.measures.past import Access, Past
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Streams, Tool
-from pulse_utils.tools.wording import DIARY_SHOWN, answer_text, capital, counted, quote
+from pulse_utils.tools.wording import DIARY_SHOWN, answers_text, capital, counted, quote
 
 
 class Felt(BaseModel):
@@ -82,9 +82,9 @@ def _felt_text(past: Past, felt: Felt | None) -> str:
     if felt is None:
         return " No survey that day." if past.answers.values else ""
     items = [item for item in focus_items(past.config) if item in felt.answers] or felt.answers
-    told = [f"{item} {answer_text(past.config.items[item], felt.answers[item])}" for item in items]
+    told = answers_text(past.config, {item: felt.answers[item] for item in items})
     diary = f" Diary: {quote(felt.diary, DIARY_SHOWN)}" if felt.diary else ""
-    return f" At {felt.time}: {', '.join(told)}.{diary}"
+    return f" At {felt.time}: {told}.{diary}"
 
 
 def evidence(findings: SimilarDays) -> Evidence:

@@ -41,6 +41,8 @@ def get_behavioral_timeline(
     past = scope.past
     day = past.today - timedelta(days=days_ago)
     label = past.clock.day_label(day)
+    if past.available and not past.timed:
+        return Result(Timeline(day=label, segments=[]), "There is no timeline: their sensing has one record a day.")
     if past.clock.day_number(day) < 1 or not past.available:
         return Result(Timeline(day=label, segments=[]), too_early(past) if past.available else NO_SENSING)
     first = -24 if days_ago == 0 and past.is_after_midnight and past.clock.day_number(day) > 1 else 0
@@ -53,7 +55,7 @@ def get_behavioral_timeline(
         Segment(
             start=past.clock.hhmm(start),
             end=past.clock.hhmm(end),
-            streams={stream: finding(meter, stream, window) for stream in past.available},
+            streams={stream: finding(meter, stream, window) for stream in past.timed},
         )
         for window, (start, end) in enumerate(pairwise(edges))
     ]
@@ -66,7 +68,9 @@ def get_behavioral_timeline(
     lines.append("A stream that a segment does not name recorded nothing in it.")
     doubts = [found.doubt for segment in segments for found in segment.streams.values() if found.doubt]
     lines += dict.fromkeys(f"Doubtful: {why_doubted(doubt)}." for doubt in doubts)
-    if delayed := [stream for stream in past.available if past.streams[stream].known_after]:
+    if delayed := [
+        stream for stream in past.available if past.streams[stream].known_after or past.streams[stream].covers
+    ]:
         lines.append(f"These miss what is short or has just begun: {', '.join(delayed)}.")
     return Result(Timeline(day=label, segments=segments), "\n".join([*lines, *absent_streams(scope)]))
 

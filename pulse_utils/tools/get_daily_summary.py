@@ -3,11 +3,13 @@
 from datetime import timedelta
 from typing import Annotated
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from pulse_utils.measures.clock import HOUR
 from pulse_utils.measures.meter import Meter, StreamFinding, finding
 from pulse_utils.measures.nights import Night, can_tell_nights, night_before
+from pulse_utils.measures.norms import MIN_EARLIER_DAYS
 from pulse_utils.measures.past import Past
 from pulse_utils.measures.windows import Windows
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Tool
@@ -21,6 +23,8 @@ from pulse_utils.tools.wording import (
     duration,
     gap_in,
     going_on,
+    measurement,
+    survey_noun,
     title,
     too_early,
 )
@@ -73,12 +77,21 @@ def get_daily_summary(
         told = [describe_night(found.night)] if has_a_night else []
         for stream in past.available:
             name = "Sleep after midnight, naps included" if stream == "sleep" else title(past, stream, is_brief)
-            told.append(
-                f"{name}: {describe(past, stream, found.streams[stream], meter.windows.end[window], is_brief)}."
-            )
+            text = describe(past, stream, found.streams[stream], meter.windows.end[window], is_brief)
+            told.append(f"{name}: {text}{'' if stream in past.timed or is_brief else _usual(scope, stream)}.")
         told += [f"{capital(gap)}: totals may be low." for gap in gap_in(meter, window)]
         lines += [day_heading(past, day, found.hours), (" " if is_brief else "\n").join(told)]
     return Result(DailySummary(days=days), "\n".join(lines + absent_streams(scope)))
+
+
+def _usual(scope: Scope, stream: str) -> str:
+    """Of a daily stream, whose values mean little by themselves."""
+    told = []
+    for metric, by_day in scope.norms().meter.read(stream).metrics.items():
+        earlier = by_day[1:][~np.isnan(by_day[1:])]
+        if len(earlier) >= MIN_EARLIER_DAYS:
+            told.append(f"{measurement(earlier.mean())} {metric.removeprefix(f'{stream}_')}")
+    return f" (usually {', '.join(told)})" if told else ""
 
 
 def _situation(past: Past, today: Day) -> list[str]:
@@ -88,7 +101,7 @@ def _situation(past: Past, today: Day) -> list[str]:
             f"{duration(night.hours_since * HOUR)} since {'waking' if night.source == 'sleep' else 'the rest ended'}"
         )
     facts += [text for stream in past.available for text in going_on(past, stream, today.streams[stream])]
-    facts += [f"last survey {duration(past.now - time)} ago" for time in past.answers.time[-1:]]
+    facts += [f"last {survey_noun(past.config)} {duration(past.now - time)} ago" for time in past.answers.time[-1:]]
     return [f"Now: {'; '.join(facts)}."] if facts else []
 
 

@@ -1,6 +1,7 @@
 """The person's own earlier answers."""
 
 import math
+from collections import defaultdict
 from typing import Annotated
 
 import numpy as np
@@ -21,13 +22,23 @@ from pulse_utils.measures.past import Past
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.items import Item
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Tool
-from pulse_utils.tools.wording import DIARY_SHOWN, answer_text, counted, duration, mean_text, quote, weekday_and_time
+from pulse_utils.tools.wording import (
+    DIARY_SHOWN,
+    answer_text,
+    answers_text,
+    counted,
+    duration,
+    mean_text,
+    quote,
+    survey_noun,
+    weekday_and_time,
+)
 
 LATEST_SHOWN, LATEST_OF_EACH_ITEM, ALIKE_SHOWN = 6, 3, 3
 
 
 class Earlier(BaseModel):
-    """One earlier survey, with its answers to the focus items. `likeness` is that of its diary to the present one."""
+    """One earlier survey, with its focus and context answers. `likeness` is that of its diary to the present one."""
 
     hours_ago: float
     when: str
@@ -57,22 +68,21 @@ def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge
 
     focus, weights = [item for item in focus_items(config) if item in items], relevance(past, scope.diary)
     for item in focus:
-        items[item].counts = counts_of(past.answers.values[item], config.items[item].bounds)
-        items[item].leans = leans(past.answers.values[item], config.items[item].bounds, weights)
+        items[item].counts = counts_of(past.answers.values[item], config.variables[item].bounds)
+        items[item].leans = leans(past.answers.values[item], config.variables[item].bounds, weights)
     history.latest, history.alike = _chosen(past, focus, scope.diary, lookback_days)
 
-    lines = [f"{counted(len(past.answers.time), 'earlier survey')}. It is now {history.part_of_day}."]
-    lines += [_item_text(item, items[item], config.items[item], lookback_days) for item in focus]
+    lines = [f"{counted(len(past.answers.time), f'earlier {survey_noun(config)}')}. It is now {history.part_of_day}."]
+    lines += [_item_text(item, items[item], config.variables[item], lookback_days) for item in focus]
     others = [
-        f"{item} {answer_text(config.items[item], found.last)} ({mean_text(found.usual.mean)})"
+        f"{item} {answer_text(config.variables[item], found.last)} ({mean_text(found.usual.mean)})"
         for item, found in items.items()
-        if item not in focus
+        if item not in focus and item not in config.categories
     ]
     lines += [f"Other items, last answer (mean so far): {', '.join(others)}."] if others else []
-    for heading, surveys in {
-        "Latest surveys": history.latest,
-        "Others with a diary like this one": history.alike,
-    }.items():
+    lines += _categories_text(config, items)
+    lists = {f"Latest {survey_noun(config)}s": history.latest, "Others with a diary like this one": history.alike}
+    for heading, surveys in lists.items():
         lines += [f"{heading}:", *(_survey_text(config, survey) for survey in surveys)] if surveys else []
     return Result(history, "\n".join(lines))
 
@@ -87,9 +97,13 @@ def _chosen(past: Past, focus: list[str], diary: str, lookback_days: int) -> tup
     latest |= {own[-1] for own in answered}
     alike = likeness(diary, answers.diary) if diary else np.zeros(len(answers.time))
     likest = sorted((row for row in rows if alike[row] > 0 and row not in latest), key=lambda row: (-alike[row], -row))
+    # Beside the focus go its context, and the other categories of an item that has one in focus.
+    sources = {item: past.config.categories.get(item, [item])[0] for item in answers.values}
+    in_focus = {sources[item] for item in focus}
+    shown = [item for item in sources if sources[item] in in_focus or past.config.variables[item].context]
 
     def earlier(row: int) -> Earlier:
-        given = {item: answers.values[item][row] for item in focus if not math.isnan(answers.values[item][row])}
+        given = {item: answers.values[item][row] for item in shown if not math.isnan(answers.values[item][row])}
         return Earlier(
             hours_ago=(past.now - answers.time[row]) / HOUR,
             when=weekday_and_time(past.clock.local(answers.time[row])),
@@ -102,9 +116,16 @@ def _chosen(past: Past, focus: list[str], diary: str, lookback_days: int) -> tup
 
 
 def _survey_text(config: StudyConfig, survey: Earlier) -> str:
-    given = ", ".join(f"{item} {answer_text(config.items[item], value)}" for item, value in survey.answers.items())
     diary = f". {quote(survey.diary, DIARY_SHOWN)}" if survey.diary else ""
-    return f"- {duration(survey.hours_ago * HOUR)} ago ({survey.when}): {given}{diary}"
+    return f"- {duration(survey.hours_ago * HOUR)} ago ({survey.when}): {answers_text(config, survey.answers)}{diary}"
+
+
+def _categories_text(config: StudyConfig, items: dict[str, ItemHistory]) -> list[str]:
+    counts = defaultdict(list)
+    for variable, (item, category) in config.categories.items():
+        if variable in items and items[variable].usual.n_above:
+            counts[item].append(f"{category} ({items[variable].usual.n_above})")
+    return [f"{item}, each answer so far (and how often): {', '.join(own)}." for item, own in counts.items()]
 
 
 def _item_text(name: str, found: ItemHistory, item: Item, lookback_days: int) -> str:
@@ -115,6 +136,8 @@ def _item_text(name: str, found: ItemHistory, item: Item, lookback_days: int) ->
     if not item.binary:
         counts = ", ".join(f"{point} ({n})" for point, n in found.counts.items())
         lines = [f"{name}: mean so far {level(found.usual)}. Each answer (and how often): {counts}."]
+    if item.above is not None:
+        lines[0] += f" Above {item.above:g} in {found.usual.n_above} of {found.usual.n}."
     if found.recent and found.recent.n > 1:
         facts = [level(found.recent)]
         if not item.binary and found.trend_per_day is not None:

@@ -58,7 +58,7 @@ class PeerPool:
         self._study, self._access = study, Access(streams=access.streams if access else None)
         self.participants = frozenset(participants)
         rows = study.is_answered & study.surveys["participant_id"].isin(self.participants)
-        self.surveys = study.surveys[rows]
+        self.surveys = study.moments[rows]
         outcomes = study.labels[rows].drop(columns=["participant_id", "time"])
         self.base_rates: dict[str, float] = outcomes.mean().dropna().to_dict()  # for a score, its mean
         self.score_sds: dict[str, float] = outcomes[study.config.scores].std().dropna().to_dict()

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, Field
 
-from pulse_utils.measures.clock import MINUTE, Ints
+from pulse_utils.measures.clock import MICROSECOND, MINUTE, Ints
 from pulse_utils.measures.geo import haversine_km
 from pulse_utils.measures.index import SAMPLE_STANDS, Events
 from pulse_utils.measures.location import HOME_RADIUS_KM, km_from_home
@@ -29,6 +29,7 @@ from pulse_utils.tools.wording import (
     describe,
     duration,
     gap_in,
+    last_days,
     measurement,
     number,
     quote,
@@ -67,6 +68,8 @@ def query_raw_events(
     the last minutes."""
     past = scope.past
     start, end = recent_window(scope, modality, hours_before, hours_duration)
+    if modality in past.available and modality not in past.timed:
+        return Result(RawEvents(modality=modality, status="recorded"), last_days(past, modality))
     meter = Meter(past, Windows.of([(start, end)]))
     heading, found = f"{title(past, modality)}, {window_label(past, start, end)}", finding(meter, modality, 0)
     if found.status != "recorded":
@@ -96,7 +99,8 @@ def query_raw_events(
 
 
 def _event(past: Past, stream: str, events: Events, row: int) -> Event:
-    spec, start = past.streams[stream], events.start[row]
+    spec = past.streams[stream]
+    start = events.known_from[row] - spec.covers // MICROSECOND if spec.covers else events.start[row]
     return Event(
         start=past.clock.label(start),
         minutes_ago=(past.now - start) / MINUTE,

@@ -13,7 +13,7 @@ from pulse_utils.measures.past import Access, Past
 from pulse_utils.measures.windows import Windows
 from pulse_utils.study.streams import BUILT_IN
 from pulse_utils.tools.tool import Arguments, Probe, Result, Scope, Streams, Tool, ToolError
-from pulse_utils.tools.wording import describe, gap_in, going_on, title
+from pulse_utils.tools.wording import describe, gap_in, going_on, last_days, title
 
 HoursBefore = Annotated[float, Field(ge=1, le=48, description="the window starts this long before the survey")]
 HoursDuration = Annotated[float | None, Field(ge=1, le=24, description="its length; by default up to the survey")]
@@ -40,6 +40,9 @@ def query_sensing(
     """One stream over a window in the last two days: its total, then hour by hour or day by day."""
     past, clock = scope.past, scope.past.clock
     start, end = recent_window(scope, modality, hours_before, hours_duration)
+    if modality in past.available and modality not in past.timed:
+        latest = finding(scope.norms().meter, modality, 0)
+        return Result(SensingWindow(modality=modality, total=latest), last_days(past, modality))
     midnights = [clock.at(clock.local(start).date() + timedelta(days=days)) for days in (1, 2, 3)]
     inner = range(start + HOUR, end, HOUR) if granularity == "hourly" else [edge for edge in midnights if edge < end]
     spans = list(pairwise([start, *inner, end]))
@@ -86,7 +89,8 @@ def any_modality(scope: Scope) -> Arguments:
 
 
 def probes(streams: Streams, _access: Access) -> list[Probe]:
-    telling = [name for name in streams if name in MOMENTARY or name not in BUILT_IN]
+    own = [name for name, spec in streams.items() if name not in BUILT_IN and spec.shape != "daily"]
+    telling = [name for name in streams if name in MOMENTARY or name in own]
     return [Probe({"modality": name, "hours_before": 1}, needs=name, reads=()) for name in telling]
 
 

@@ -58,7 +58,7 @@ class Toolbox:
     ) -> None:
         check_tool_names(tools or ())
         present = {name: spec for name, spec in past.streams.items() if streams is None or name in streams}
-        self.scope = Scope(past, peers, diary if past.access.diary else "", present)
+        self.scope = Scope(past, peers, diary if past.has_a_diary else "", present)
         allowed = [tool for name, tool in TOOLS.items() if tools is None or name in tools]
         self.tools = {
             tool.name: tool

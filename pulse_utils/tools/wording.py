@@ -3,19 +3,21 @@
 import json
 import math
 import re
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from pulse_utils.measures.clock import DAY, HOUR, MICROSECOND, MINUTE, WEEKDAYS
 from pulse_utils.measures.doubts import Doubt
 from pulse_utils.measures.index import SAMPLE_STANDS
-from pulse_utils.measures.meter import Meter, StreamFinding, metric_names, noun
+from pulse_utils.measures.meter import Meter, StreamFinding, finding, metric_names, noun
 from pulse_utils.measures.nights import Night
 from pulse_utils.measures.past import Past
+from pulse_utils.measures.windows import Windows
+from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.items import Item
 from pulse_utils.study.streams import KINDS
 from pulse_utils.tools.tool import Scope
 
-KINDS_SHOWN = 4
+KINDS_SHOWN, DAYS_LISTED = 4, 7
 GAP_SAID_BELOW = 0.75
 NO_SENSING = "Sensing data not available: no stream has recorded anything so far."
 NIGHT_DOUBTS = {
@@ -68,7 +70,9 @@ def title(past: Past, stream: str, brief: bool = False) -> str:
     """The stream's name, with what a reader must know about a declared one."""
     spec = past.streams[stream]
     limit = f"only episodes over {duration(spec.known_after // MICROSECOND)}" if spec.known_after else ""
-    notes = "; ".join(filter(None, [spec.description, limit]))
+    if spec.covers // MICROSECOND >= 10 * MINUTE:
+        limit = f"each record covers {duration(spec.covers // MICROSECOND)}, and counts where it ends"
+    notes = "; ".join(filter(None, [spec.description, "one record a day" if spec.shape == "daily" else limit]))
     return ("GPS" if stream == "gps" else capital(stream)) + (f" ({notes})" if notes and not brief else "")
 
 
@@ -89,6 +93,8 @@ def describe(past: Past, stream: str, found: StreamFinding, until: int, brief: b
     """A finding in words, without what is going on now. `until` is the end of its window."""
     if found.status == "not_available":
         return not_available(past, stream)
+    if past.streams[stream].shape == "daily":
+        return daily_values(past, stream, found, until == past.now)
     if found.status == "not_recorded":
         last = past.last_record(stream)
         if until == past.now and until - last <= (DAY if past.is_after_midnight else SAMPLE_STANDS):
@@ -98,6 +104,27 @@ def describe(past: Past, stream: str, found: StreamFinding, until: int, brief: b
     if found.doubt:
         text += " (doubtful)" if brief else f" (doubtful: {why_doubted(found.doubt)})"
     return text
+
+
+def daily_values(past: Past, stream: str, found: StreamFinding, is_the_latest: bool = False) -> str:
+    if found.days_ago is None:
+        return "nothing new in the last 24 h" if is_the_latest else "not recorded, or not known yet"
+    values = _amounts(past, stream, found.metrics, brief=True)
+    return f"{values}, for {'yesterday' if found.days_ago else 'today'}" if is_the_latest else values
+
+
+def last_days(past: Past, stream: str) -> str:
+    """In place of the hours and the episodes that a daily stream lacks."""
+    days = [
+        past.today - timedelta(days=back) for back in range(min(DAYS_LISTED, past.clock.day_number(past.today) + 1))
+    ]
+    meter = Meter(past, Windows.of((past.clock.at(day), past.clock.at(day, 24)) for day in days))
+    lines = [f"{title(past, stream)} has no hours. These are its last days, up to today:"]
+    for window, day in reversed(list(enumerate(days))):
+        lines.append(
+            f"{capital(past.clock.day_label(day))}: {daily_values(past, stream, finding(meter, stream, window))}."
+        )
+    return "\n".join(lines)
 
 
 def why_doubted(doubt: Doubt) -> str:
@@ -134,8 +161,8 @@ def _amounts(past: Past, stream: str, metrics: dict[str, float], brief: bool) ->
     spec = past.streams[stream]
     known = [column for column in spec.values if f"{stream}_{column}" in metrics]
     values = [f"{measurement(metrics[f'{stream}_{column}'])} {column}" for column in known]
-    if spec.shape == "samples":
-        return "mean " + ", ".join(values)
+    if spec.shape != "episodes":
+        return ("mean " if spec.shape == "samples" and not spec.total else "") + ", ".join(values)
     if stream in KINDS:
         return ", ".join(filter(None, (_kind(kind, metrics, brief) for kind in KINDS[stream]))) or "none"
     count = metrics[f"{stream}_{noun(stream)}s"]
@@ -215,6 +242,21 @@ def answer_text(item: Item, value: float) -> str:
     if math.isnan(value):
         return "-"
     return ("yes" if value else "no") if item.binary else f"{value:g}"
+
+
+def answers_text(config: StudyConfig, answers: dict[str, float]) -> str:
+    """One survey's. Of an item with categories, only the chosen one is named."""
+    told = []
+    for name, value in answers.items():
+        if name not in config.categories:
+            told.append(f"{name} {answer_text(config.variables[name], value)}")
+        elif value:
+            told.append("{} {}".format(*config.categories[name]))
+    return ", ".join(told)
+
+
+def survey_noun(config: StudyConfig) -> str:
+    return "prompt" if config.responsive_within else "survey"
 
 
 def mean_text(mean: float) -> str:

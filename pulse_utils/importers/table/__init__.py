@@ -1,7 +1,9 @@
-"""Surveys from a CSV, TSV or Excel file, wide or long, through a mapping."""
+"""Surveys or sensing from a CSV, TSV or Excel file, wide or long, through a mapping."""
 
 import re
 import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -13,41 +15,58 @@ from pulse_utils.importers.job import OUTSIDE, Job
 from pulse_utils.importers.mapping import Mapping
 from pulse_utils.importers.sensors import codes
 from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export, refuse_identifiers
-from pulse_utils.importers.table.timing import HISTORY, opening_times, with_these_files
+from pulse_utils.importers.table.sensing import add_events, first_times
+from pulse_utils.importers.table.timing import HISTORY, Timing, joined, with_these_files
 from pulse_utils.study.reading import Columns, File, column_name
+from pulse_utils.study.reading.columns import NO_NUMBER
 from pulse_utils.study.reading.sheets import refuse_other_content
 
 TABLES = ("*.csv", "*.tsv", "*.xlsx", "*.csv.gz")
 
 
-def table_files(job: Job) -> list[File]:
-    files, patterns = job.files(), job.mapping.files or TABLES
+def table_files(job: Job, mappings: Sequence[Mapping]) -> list[list[File]]:
+    """Each mapping's. A source that is one file is for every mapping, unless some of several name it."""
+    files, found = job.files(), []
+    for mapping in mappings:
+        found.append([path for path in files if any(_matches(path, one) for one in mapping.files or TABLES)])
     if files == [job.source]:
-        return files
-    matches = {pattern: [path for path in files if fnmatch(path.name.lower(), pattern.lower())] for pattern in patterns}
-    if not any(matches.values()):
+        return found if len(mappings) > 1 and any(found) else [files] * len(mappings)
+    patterns = list(dict.fromkeys(one for mapping in mappings for one in mapping.files))
+    if not any(found):
         for path in files:
             refuse_other_content(path)
-        raise PulseError(f"{job.source}: there is no {' or '.join(patterns)} under it. Name the file, or its folder.")
-    job.report.notes += [
-        f"{name} was not found, so the study lacks its rows." for name in job.mapping.files if not matches[name]
-    ]
-    return [path for path in files if any(path in found for found in matches.values())]
+        wanted = " or ".join(patterns or TABLES)
+        raise PulseError(f"{job.source}: there is no {wanted} under it. Name the file, or its folder.")
+    for name in patterns:
+        if not any(_matches(path, name) for path in files):
+            job.report.notes.append(f"{name} was not found, so the study lacks its rows.")
+    return found
+
+
+def _matches(path: File, pattern: str) -> bool:
+    return fnmatch(path.name.lower(), pattern.lower())
 
 
 def import_table(job: Job) -> None:
+    mappings = job.mapping.tables or (job.mapping,)
+    for number, mapping in enumerate(mappings, start=1):
+        needed: dict[str, object] = {"participant": mapping.participant or mapping.participant_from}
+        if not mapping.stream:
+            needed |= {"time": mapping.time, "time_means": mapping.time_means or mapping.duration or mapping.sent}
+            needed["items"] = mapping.items or mapping.sent
+        if lacking := [name for name, value in needed.items() if not value]:
+            which = f"Table {number} of the mapping" if job.mapping.tables else "The mapping"
+            raise PulseError(f"{which} lacks {', '.join(lacking)}. Add them; with no --mapping, a draft is written.")
+        refuse_identifiers(mapping)
+    tables = list(zip(mappings, table_files(job, mappings), strict=True))
+    job.texts[HISTORY] = with_these_files(job.folder, tables)
+    for mapping, paths in tables:
+        if paths:
+            _import_files(replace(job, mapping=mapping), paths, is_one_of_several=len(tables) > 1)
+
+
+def _import_files(job: Job, paths: list[File], is_one_of_several: bool) -> None:
     mapping = job.mapping
-    needed = {
-        "participant": mapping.participant or mapping.participant_from,
-        "time": mapping.time,
-        "time_means": mapping.time_means or mapping.duration,
-        "items": mapping.items,
-    }
-    if lacking := [name for name, value in needed.items() if not value]:
-        raise PulseError(f"The mapping lacks {', '.join(lacking)}. Add them; with no --mapping, a draft is written.")
-    refuse_identifiers(mapping)
-    paths = table_files(job)
-    job.texts[HISTORY] = with_these_files(job.folder, paths, mapping)
     exports = [open_export(path, mapping) for path in paths]
     if mapping.long:
         asked = {column_name(name) for table, _ in exports for name in table.text(mapping.long.item).unique()}
@@ -56,9 +75,10 @@ def import_table(job: Job) -> None:
         if others := asked - set(wanted_columns(mapping)):
             job.report.notes.append(f"The mapping does not use the items {listed(others)}.")
     for path, (table, zone) in zip(paths, exports, strict=True):
-        job.report.read(path.name, len(table))
+        source = f"{path.name} ({mapping.stream or 'surveys'})" if is_one_of_several else path.name
+        job.report.read(source, len(table))
         job.report.notes += table.encoding_note()
-        _import_rows(job, path.name, table, _ids(path, table, mapping), zone)
+        _import_rows(job, source, table, _ids(path, table, mapping), zone)
     if mapping.time_means == "submitted" and not mapping.takes and not mapping.duration:
         job.report.notes.append(
             "Times are of submitting, so sensing from while they answered counts as past. Set `takes`."
@@ -81,9 +101,7 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
     mapping, report = job.mapping, job.report
     people = job.roster.participants(ids, report, source)
     table = table.where(table.frame.index.isin(people.index))
-    for name in mapping.profile:
-        if name in table:
-            job.roster.learn(table, people, name, cleaned(table, name, mapping))
+    whole = table
     for name, values in mapping.keep.items():
         is_other = ~codes(table, name).isin(map(str.lower, values))
         reason = f"whose {name} is {listed(set(table.text(name)[is_other]))}"
@@ -92,16 +110,39 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
     for name, values in [*optional, *mapping.drop.items()]:
         table = _without(job, source, table, f"for their {name}", codes(table, name).isin(map(str.lower, values)))
 
-    times = opening_times(job, source, table, zone, job.roster.zones(people[table.frame.index]))
-    rows = pd.DataFrame({"participant_id": people[times.index], "time": times})
-    is_outside = job.roster.outside_the_study(rows["participant_id"], times)
-    first = f", the first in row {times.isna().idxmax()}" if len(times) else ""
-    table = _without(job, source, table, f"with no time{first}", times.isna())
-    table = _without(job, source, table, OUTSIDE, is_outside[table.frame.index])
+    timing, days = Timing(job, source, zone, job.roster.zones(people[table.frame.index])), job.roster.days
+    if mapping.stream:
+        columns, times = first_times(timing, table, days)
+    elif mapping.sent:
+        columns, times = mapping.sent, timing.sending(table, days)
+    else:
+        columns, times = mapping.time, timing.opening(table, days)
+    is_empty = joined(table, columns, mapping).str.lower().isin(["", *NO_NUMBER])
+    is_skipped = pd.Series(times.index.isin(table.left_out), times.index)
+    is_outside = job.roster.outside_the_study(people[times.index], times) & ~is_empty & ~is_skipped
+    first = f", the first in row {is_empty.idxmax()}" if len(times) else ""
+    reasons = {f"with no time{first}": is_empty, OUTSIDE: is_outside, "at a time that a clock change skips": is_skipped}
+    for reason, unwanted in reasons.items():
+        table = _without(job, source, table, reason, unwanted[table.frame.index])
+    whole = whole.where(
+        ~is_outside.reindex(whole.frame.index, fill_value=False)
+    )  # A row with no time may hold a profile.
+    for name in (*mapping.profile, *mapping.groups):
+        if name in whole:
+            job.roster.learn(whole, people[whole.frame.index], name, cleaned(whole, name, mapping))
+
     if mapping.long:
         questions = table.text(mapping.long.item).map(column_name)
         table = widened(table, questions, table.text(mapping.long.answer), wanted_columns(mapping))
-    rows = rows.loc[table.frame.index].assign(place=[f"{table.place}, row {row}" for row in table.frame.index])
+    rows = pd.DataFrame({"participant_id": people[table.frame.index], "time": times[table.frame.index]})
+    if mapping.stream:
+        add_events(timing, table, rows)
+        return
+    if mapping.sent:
+        rows["opened_at"] = timing.opening(table)
+    if mapping.answered_at:
+        rows["answered_at"] = timing.read(table, mapping.answered_at)
+    rows["place"] = [f"{table.place}, row {row}" for row in table.frame.index]
     add_surveys(job, source, rows, parts_of(table, mapping))
 
 

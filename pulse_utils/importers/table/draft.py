@@ -19,6 +19,12 @@ from pulse_utils.study.reading.columns import YES_NO
 PRESETS = {"redcap": r"^redcap_|_complete$", "qualtrics": r"^responseid$", "mpath": r"^timestampstart$"}
 ID = r"^(participant|subject|record|user|study|person|p)?_?(id|code)$|^(participant|subject|externalreference|pid$)"
 TIME = r"time|date|clock|opened|start|submitted"
+A_TIME = r"^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|^1\d{9}(?:\d{3})?$"
+SENSOR = (
+    r"steps|step_?count|heart_?rate|(?:^|_)(?:hrv?|bpm|rmssd|spo2|lux|rem|kcal)(?:$|_)|calories|readiness|^latitude"
+    r"|efficiency|deep_?sleep|bedtime_(?:start|end)|minutes_?asleep|(?:sleep|stress|overall)_score|temperature_"
+)
+MOST_TABLES = 30
 BOOKKEEPING = (
     r"^redcap_|_complete$|^recipient|^location|^timestamp|beepid$|name|initials|alias|email|phone|address|^(connectionid|status|"
     r"progress|finished|duration_.*|responseid|distributionchannel|userlanguage|timezoneoffset|deltautc)$"
@@ -30,24 +36,95 @@ def write_draft(job: Job) -> Path:
     path = job.folder.resolve().with_name(f"{job.folder.resolve().name}.{job.source.name.partition('.')[0]}.yaml")
     if path.exists():
         raise PulseError(f"{path}: a draft is there already. Pass it with --mapping, or delete it for a new one.")
-    table, zone = open_export(table_files(job)[0], job.mapping)
-    names = list(table.frame.columns)
-    job.report.notes += table.encoding_note()
-    preset = next((name for name, sign in PRESETS.items() if any(re.search(sign, column) for column in names)), None)
-    known = load_mapping(None, preset=preset)
-    ids, times = ([name for name in names if re.search(pattern, name)] for pattern in (ID, TIME))
-    ids = [name for name in ids if (table.frame[name].astype("str").fillna("") != "").any()]
-    times = [name for name in times if name.endswith("_timestamp")] or times
+    (files,) = table_files(job, [job.mapping])
+    # One file stands for all that have its name, or its name but for the digits.
+    kinds = {re.sub(r"\d+(?:[-_]\d+)*", "*", file.name): file for file in reversed(files)}
+    exports = {pattern: open_export(kinds[pattern], job.mapping) for pattern in sorted(kinds)[:MOST_TABLES]}
+    job.report.notes += [note for table, _ in exports.values() for note in table.encoding_note()]
     lines = [
         f"# A draft for {job.source.name}. Settle each {TODO}, check the rest, and pass it with --mapping.",
-        *([f"preset: {preset}"] if preset else []),
         f"timezone: {TODO}  # where the participants live, such as America/New_York",
         "population: study participants  # how prompts describe them",
+        "# profile: [COLUMN]  # what a model may know of a person",
+        "# groups: [COLUMN]  # to split the results by, such as the site; no model sees it",
+        "# focus: [NAME_state]  # the targets that reports lead with",
     ]
+    if len(exports) == 1 or not any(_is_sensing(table) for table, _ in exports.values()):
+        lines += _table_lines(*next(iter(exports.values())), files[0].name)
+    else:
+        lines.append("tables:  # Delete those that you do not need.")
+        for pattern, (table, zone) in exports.items():
+            lines += [
+                f"  - files: {json.dumps(pattern)}",
+                *(f"    {line}" for line in _table_lines(table, zone, pattern)),
+            ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(lines) + "\n", "utf-8")
+    return path
+
+
+def _is_sensing(table: Columns) -> bool:
+    names = table.frame.columns
+    is_of_a_survey = any(re.search("|".join(PRESETS.values()), name) or name in PAPER_ITEMS for name in names)
+    is_long = len(names) <= 6 and any(
+        table.text(name).head(50).str.lower().str.contains(SENSOR).all() for name in names
+    )
+    return not is_of_a_survey and (is_long or any(re.search(SENSOR, name) for name in names))
+
+
+def _table_lines(table: Columns, zone: str | None, file_name: str) -> list[str]:
+    ids = [name for name in table.frame.columns if re.search(ID, name) and (table.text(name) != "").any()]
+    return _sensing_lines(table, ids, file_name) if _is_sensing(table) else _survey_lines(table, zone, ids)
+
+
+def _participant_lines(ids: list[str]) -> list[str]:
+    other_way = ["# participant_from: folder  # or file: in place of that, if the id is in that name"]
+    return [f"participant: {_quoted(ids[0]) if ids else TODO}  # the column of ids", *([] if ids else other_way)]
+
+
+def _sensing_lines(table: Columns, ids: list[str], file_name: str) -> list[str]:
+    """When a row becomes known is the researcher's to say, since a wrong guess would show the future."""
+    filled = {
+        name: text[text != ""] for name in table.frame.columns if (text := table.text(name, na_is_empty=True)).any()
+    }
+    times = [name for name, text in filled.items() if text.str.contains(A_TIME).all() and name not in ids]
+    dates = [
+        name
+        for name in times
+        if not filled[name].str.contains(r"(?<![+-])\b(?!0?0:00)\d\d?:\d\d|T(?!00:00)\d|^\d{10}").any()
+    ]
+    starts, ends = ([name for name in times if re.search(word, name)] for word in ("start|begin", "end|stop"))
+    numbers = [name for name in filled if name not in (*ids, *times) and _numbers(filled[name]).notna().mean() > 0.5]
+    lines = [
+        f"stream: {_name(re.sub(r'[.].*', '', file_name)) or TODO}  # This looks like sensing.",
+        *_participant_lines(ids),
+    ]
+    lines.append("# description: TEXT  # a few words for the model")
+    if dates:
+        lines.append(f"date: {_quoted(dates[0])}  # A day's values count as known when it has ended, unless:")
+        lines.append('# known_at: "12:00"  # a clock time by which they surely exist, or a column of such times')
+    elif starts and ends:
+        lines += [f"start: {_quoted(starts[0])}", f"end: {_quoted(ends[0])}", "# label: COLUMN  # the kind of episode"]
+    else:
+        lines.append(f"time: {_quoted(times[0]) if len(times) == 1 else TODO}  # one of: {', '.join(times or filled)}")
+        lines.append(
+            f"covers: {TODO}  # the span that a row stands for from that time, such as 1h; 0min for an instant"
+        )
+        lines.append(f"total: {TODO}  # true if the values add up, as steps do; false to average them")
+    lines.append("# long: {item: COLUMN, answer: COLUMN}  # if each row holds one value; then name its items below")
+    lines.append("values:  # Delete those that you do not need. A name is best ended by its unit.")
+    return lines + [f"  {_name(name) or f'value_{n}'}: {_quoted(name)}" for n, name in enumerate(numbers, start=1)]
+
+
+def _survey_lines(table: Columns, zone: str | None, ids: list[str]) -> list[str]:
+    names = list(table.frame.columns)
+    preset = next((name for name, sign in PRESETS.items() if any(re.search(sign, column) for column in names)), None)
+    known = load_mapping(None, preset=preset)
+    times = [name for name in names if re.search(TIME, name)]
+    times = [name for name in times if name.endswith("_timestamp")] or times
+    lines = [f"preset: {preset}"] if preset else []
     if not known.participant:
-        lines.append(f"participant: {_quoted(ids[0]) if ids else TODO}  # the column of ids")
-        if not ids:
-            lines.append("# participant_from: folder  # or file: in place of that, if the id is in that name")
+        lines += _participant_lines(ids)
     if not known.time:
         choice = _quoted(times[0]) if len(times) == 1 else TODO
         lines.append(f"time: {choice}  # one, or [date, clock], of: {', '.join(times or names)}")
@@ -59,7 +136,9 @@ def write_draft(job: Job) -> Path:
     lines += [f"# keep: {{{name}: [main]}}  # only the daily surveys" for name in names if name == "questionlistname"]
     lines += [
         "# long: {item: COLUMN, answer: COLUMN}  # if each row holds one answer",
-        "# profile: [COLUMN]  # what a model may know of a person",
+        "# answered_at: COLUMN  # when it was finished",
+        "# responsive_within: 10min  # to keep missed prompts, and predict whether one is opened in that time",
+        *([] if preset == "mpath" else ["# sent: COLUMN  # with that: when the prompt was first sent"]),
     ]
     taken = {*ids[:1], *times, names[0] if known.participant == FIRST_COLUMN else known.participant}
     described = [
@@ -69,10 +148,19 @@ def write_draft(job: Job) -> Path:
     lines += [
         "items:  # Uncomment the ones to predict. Name them pa, na, er_desire or available where they mean that.",
         *(line for line in described if line and "diary:" not in line[:8]),
+        "  # An item also takes `score: true`, a cut-off such as `above: 2`, or `context: true`.",
     ]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("\n".join(lines) + "\n", "utf-8")
-    return path
+    return lines
+
+
+def _name(text: str) -> str:
+    """Empty if it has no plain letter to start with."""
+    name = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")[:40]
+    return name if name[:1].isalpha() else ""
+
+
+def _numbers(text: pd.Series) -> pd.Series:
+    return pd.to_numeric(text.str.replace(",", "."), errors="coerce")
 
 
 def _quoted(name: str) -> str:
@@ -83,9 +171,7 @@ def _describe(table: Columns, name: str, preset: Mapping) -> str:
     """A line for one column. The range is the questionnaire's, so what was seen only goes in the comment."""
     text = without_codes(table.frame[name].astype("str").fillna("").str.strip(), preset)
     text = text[(text != "") & (text.str.lower() != "na")]
-    numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
-    item = re.sub(r"[^a-z0-9]+", "_", name).strip("_")[:40]
-    item = item if item[:1].isalpha() else f"item_{table.frame.columns.get_loc(name) + 1}"
+    numbers, item = _numbers(text), _name(name) or f"item_{table.frame.columns.get_loc(name) + 1}"
     lead = f"  {'' if item in PAPER_ITEMS else '# '}{item}: {{column: {_quoted(name)}, "
     end = "}" if item in PAPER_ITEMS else f", description: {TODO}}}"
     if text.empty:
@@ -96,5 +182,6 @@ def _describe(table: Columns, name: str, preset: Mapping) -> str:
         return f"{lead}range: [{TODO}, {TODO}]{end}  # from {numbers.min():g} to {numbers.max():g} here"
     if text.nunique() <= min(11, len(text) / 2) and text.str.len().max() <= 30 and name != "diary":
         labels = ", ".join(f"{json.dumps(label, ensure_ascii=False)}: {TODO}" for label in sorted(set(text)))
-        return f"{lead}range: [{TODO}, {TODO}], labels: {{{labels}}}{end}"
+        unordered = f"in place of range and labels, if they have no order: categories: {json.dumps(sorted(set(text)))}"
+        return f"{lead}range: [{TODO}, {TODO}], labels: {{{labels}}}{end}  # {unordered}"
     return f"{'' if name == 'diary' else '# '}diary: {_quoted(name)}  # free text"

@@ -43,7 +43,7 @@ def fit_offline(training: Training) -> OfflineModel:
         briefings += [brief(past, "") for past in pasts]
     found = _evidence(training, _probes(training, condition.toolbox(pasts[0], training.peers, "")), sample.index)
 
-    words = Words(sample if condition.diary else sample[:0], list(study.config.items))
+    words = Words(sample if condition.diary else sample[:0], list(study.config.targets.values()))
     sources = [
         ("clock", pd.DataFrame(map(from_clock, briefings), sample.index)),
         (PROFILE, pd.DataFrame(map(from_profile, briefings), sample.index)),

@@ -47,7 +47,10 @@ class Weights:
             item = config.targets.get(output, output)
             groups = [f"{source} {bool({item, output, f'{item}_state'} & set(name.split()))}" for source, name in table]
             # A state compares a person with themselves, so their profile could only tell people apart.
-            used = np.array([source != PROFILE or output == item for source, _ in table], bool)
+            used = np.array(
+                [source != PROFILE or output == item or not config.variables[item].is_personal for source, _ in table],
+                bool,
+            )
             groups = pd.factorize(pd.Series(groups, dtype=str))[0]
             fits.append(_fit(design * used, groups, labels[output].to_numpy(), output, config))
         self.intercept = np.array([intercept for intercept, _ in fits])

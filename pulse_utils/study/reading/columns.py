@@ -11,12 +11,17 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
-from pulse_utils.errors import PulseError, suggest
+from pulse_utils.errors import PulseError, listed, suggest
 from pulse_utils.study.reading.text import WINDOWS
-from pulse_utils.study.reading.times import Spelling, TimeColumn
+from pulse_utils.study.reading.times import Days, Spelling, TimeColumn, on_the_wall
 
 NO_NUMBER = ("na", "n/a", "nan", "null", "#n/a", "\\n")
 YES_NO = {"1": 1.0, "1.0": 1.0, "yes": 1.0, "true": 1.0, "0": 0.0, "0.0": 0.0, "no": 0.0, "false": 0.0}
+
+
+def as_codes(text: pd.Series) -> pd.Series:
+    """In lower case, with single spaces, and with 3.0 as 3."""
+    return text.str.lower().str.replace(r"\s+", " ", regex=True).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,17 @@ class Columns:
         )
         return values
 
+    def category(self, name: str, categories: Collection[str], fix: str) -> pd.Series:
+        """Each answer as the list spells it, whatever its letter case and spaces. An empty cell is the empty string."""
+        spelt = dict.fromkeys(["", *NO_NUMBER], "")
+        spelt |= zip(as_codes(pd.Series(list(categories), dtype="str")), categories, strict=True)
+        values = as_codes(self.text(name)).map(spelt).astype("str")
+        self.refuse(
+            values.isna(),
+            lambda row: f"{name} is {self.text(name)[row]!r:.60}, and none of {listed(categories)}. {fix}",
+        )
+        return values
+
     def yes_no(self, name: str) -> pd.Series:
         text = self.text(name).str.lower()
         self.refuse(
@@ -163,15 +179,22 @@ class Columns:
             )
 
     def time(
-        self, name: str, zones: pd.Series, required: bool = True, strict: bool = True, may_skip: bool = False
+        self,
+        name: str,
+        zones: pd.Series,
+        required: bool = True,
+        strict: bool = True,
+        may_skip: bool = False,
+        days: Days | None = None,
     ) -> pd.Series:
         """UTC times. One without an offset is in that row's zone. Unless `strict`, an impossible Unix time is NaT.
 
         With `may_skip`, so is a time that a clock change skips, and its row joins `left_out`.
+        With the study's `days`, so is any time that is well outside them, and it causes no refusal.
         """
         values = self[name] if is_datetime64_any_dtype(self[name]) else self.text(name, na_is_empty=True)
         on_skipped = self._leave_out if may_skip else self.refuse
-        times = TimeColumn(name, values, self.spelling, self.refuse, on_skipped).read(zones, strict)
+        times = TimeColumn(name, values, self.spelling, self.refuse, on_skipped, days).read(zones, strict and not days)
         if required:
             is_empty = times.isna() & ~times.index.isin(self.left_out)
             self.refuse(is_empty, lambda _: f"{name} is empty. Fill it in, or remove the row.")
@@ -180,3 +203,24 @@ class Columns:
             lambda row: f"{name} is in the year {times[row].year}, when no phone can have recorded it. Fix the date.",
         )
         return times
+
+    def date(self, name: str, zones: pd.Series, days: Days | None = None) -> pd.Series:
+        """Dates as they are written, whatever time of day follows. An empty cell is NaT.
+
+        A Unix time, or one in UTC, has the date of that moment in the row's zone. Midnight in UTC keeps its date.
+        """
+        text = self.text(name, na_is_empty=True)
+        is_utc = text.str.contains(r"(?i)^\d{10}(?:\d{3})*(?:\.0+)?$|\d ?(?:z|utc|\+00:?00)$")
+        bare = text.str.replace(r"(?i)(t|,? +(at +)?)\d\d?:\d\d.*$", "", regex=True)
+        bare = bare.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", regex=True)
+        noon = (bare + " 12:00").str.replace(r"^(\d{5})(?:[.,]\d+)? 12:00$", r"\1.5", regex=True)  # or Excel's days
+        table = self.with_columns({name: text.where(is_utc | (text == ""), noon)})
+        try:
+            times = table.time(name, pd.Series("UTC", text.index), required=False, days=days)
+        except PulseError as error:
+            said = str(error).replace(" 12:00'", "'")
+            raise PulseError(
+                re.sub(r"not a date with a time.*-05:00\.", "not a date. Write it as 2024-03-05.", said)
+            ) from None
+        in_utc = times.dt.tz_localize(None)
+        return in_utc.where(~is_utc | (in_utc == in_utc.dt.normalize()), on_the_wall(times, zones)).dt.normalize()

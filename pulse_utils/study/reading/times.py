@@ -26,6 +26,7 @@ UNIX_S = (1e9, 4.1e9)  # 2001 to 2099, which also tells seconds from millisecond
 EXCEL_DAYS = (30_000, 80_000)
 EXCEL_ORIGINS = {"1900": "1899-12-30", "1904": "1904-01-01"}
 Refuse = Callable[[pd.Series, Callable[[int], str]], None]
+Days = tuple[pd.Timestamp, pd.Timestamp]  # the first and the last
 
 
 class Spelling(BaseModel):
@@ -52,6 +53,14 @@ class Spelling(BaseModel):
         return str(year) if isinstance(year, int) else year
 
 
+def on_the_wall(times: pd.Series, zones: pd.Series) -> pd.Series:
+    """Each time as a clock in its row's zone showed it."""
+    local = times.dt.tz_localize(None)
+    for zone in zones.unique():
+        local[zones == zone] = times[zones == zone].dt.tz_convert(zone).dt.tz_localize(None)
+    return local
+
+
 @dataclass(frozen=True)
 class TimeColumn:
     """`values` is text, with an empty string for no time, or else already times."""
@@ -61,11 +70,12 @@ class TimeColumn:
     spelling: Spelling
     refuse: Refuse
     on_skipped: Refuse  # for times that a clock change skips
+    days: Days | None = None
 
     def read(self, zones: pd.Series, strict: bool) -> pd.Series:
         """UTC times. Unless `strict`, a number that is no plausible time is NaT."""
         if isinstance(self.values.dtype, pd.DatetimeTZDtype):
-            return self.values.dt.tz_convert("UTC").astype(UTC)
+            return self._near_the_days(self.values.dt.tz_convert("UTC").astype(UTC))
         if is_datetime64_any_dtype(self.values):
             return self._localised(self.values, zones)
         text = self.values[self.values != ""]
@@ -83,7 +93,15 @@ class TimeColumn:
             pd.concat([aware.isna(), naive.isna()]).sort_index(),
             "not a date with a time. Write it as 2024-03-05 14:30, or 2024-03-05T14:30:00-05:00.",
         )
-        return pd.concat([unix, aware, self._localised(pd.concat([naive, serial]), zones)]).reindex(self.values.index)
+        times = pd.concat([unix, aware, self._localised(pd.concat([naive, serial]), zones)])
+        return self._near_the_days(times.reindex(self.values.index))
+
+    def _near_the_days(self, times: pd.Series) -> pd.Series:
+        """The others become NaT. A day to either side is kept, since the zone may not have been applied yet."""
+        if self.days is None:
+            return times
+        first, last = self.days[0] - pd.Timedelta(days=1), self.days[1] + pd.Timedelta(days=2)
+        return times.where(times.dt.tz_localize(None).between(first, last))
 
     def _no(self, wrong: pd.Series, problem: str) -> None:
         self.refuse(wrong, lambda row: f"{self.name} is {self.values[row]!r:.60}, {problem}")
@@ -105,7 +123,7 @@ class TimeColumn:
         numbers = text.astype("float64")
         per_second = 1000.0 ** np.floor(np.log10(numbers.clip(lower=1) / UNIX_S[0]) / 3).clip(0, 3)
         is_unix = (numbers / per_second).between(*UNIX_S)
-        is_serial = numbers.between(*EXCEL_DAYS)
+        is_serial = numbers.between(*EXCEL_DAYS) & (self.days is None or not is_unix.any())  # or it is in 1970
         self._no(
             ~is_unix & ~is_serial & strict,
             "which as a Unix time is before 2001 or after 2099, and so outside the study. Fix the value, or its unit.",
@@ -161,7 +179,7 @@ class TimeColumn:
         return year.mask(year.str.len() == 2, "20" + year), a.where(order == "mdy", b).str.zfill(2), day.str.zfill(2)
 
     def _localised(self, naive: pd.Series, zones: pd.Series) -> pd.Series:
-        times = pd.Series(pd.NaT, index=naive.index, dtype=UTC)
+        times, naive = pd.Series(pd.NaT, index=naive.index, dtype=UTC), self._near_the_days(naive)
         choice, is_skipped = self.spelling.repeated_hour, pd.Series(False, naive.index)
         for zone, local in naive.dropna().groupby(zones):
             which = "NaT" if choice is None else np.full(len(local), choice == "first")
