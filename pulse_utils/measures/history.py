@@ -8,19 +8,21 @@ from itertools import pairwise
 import numpy as np
 from pydantic import BaseModel
 
-from pulse_utils.measures.clock import DAY, HOUR, PARTS_OF_DAY, Floats
+from pulse_utils.measures.clock import DAY, HOUR, PARTS_OF_DAY, Bools, Floats
 from pulse_utils.measures.past import Past
 from pulse_utils.measures.words import terms
 from pulse_utils.study.config import StudyConfig
+from pulse_utils.study.items import RESPONSIVE
 from pulse_utils.study.labels import above
 
 LATEST_SHOWN = 5
 TREND_NEEDS_ANSWERS, TREND_NEEDS_DAYS = 10, 5
 POINTS_COUNTED = 31  # A finer scale is counted in tenths.
 HALF_LIVES_H = {"in the last hours": 3, "in the last day": 24, "in the last week": 168}
-HOURS_SD = 2
+HOURS_SD, ROUTINE_SD = 2, 0.75  # A routine keeps closer hours than a mood does.
 # How much weight it takes to move a lean halfway from nothing. Mood carries over more surely than it keeps hours.
-DOUBT = {"recency": 1, "hour": 5, "words": 0.05}
+DOUBT = {"recency": 1, "hour": 5, "routine": 3, "kind of day": 8, "words": 0.05}
+ROUTINE_WITHIN_H, SOON_MINUTES = 1, 15
 DIARIES_COMPARED = 100  # the latest, so that a call costs the same however long the history
 
 
@@ -44,9 +46,9 @@ class Tally(BaseModel):
 
 
 class ItemHistory(BaseModel):
-    """`usual`, `last`, and a focus item's `counts` and `leans`, cover every earlier answer.
+    """`usual`, `last`, `routine`, and a focus item's `counts` and `leans`, cover every earlier answer.
 
-    The rest covers the lookback, and `latest` runs oldest first.
+    `routine` has those near this hour on this kind of day. The rest covers the lookback, and `latest` runs oldest first.
     """
 
     usual: Tally
@@ -54,6 +56,7 @@ class ItemHistory(BaseModel):
     last: float
     last_state: bool | None
     last_hours_ago: float
+    routine: Tally | None = None
     counts: dict[str, int] = {}
     leans: dict[str, Lean] = {}
     recent: Tally | None = None
@@ -77,6 +80,10 @@ def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | Non
         last_state=None if np.isnan(states[-1]) else bool(states[-1]),
         last_hours_ago=(past.now - time[-1]) / HOUR,
     )
+    hours_apart, is_same_kind = _nearness(past)
+    is_routine = ((hours_apart <= ROUTINE_WITHIN_H) & is_same_kind)[answered]
+    if is_routine.any():
+        found.routine = _tally(values[is_routine], states[is_routine])
     is_recent = time >= past.now - lookback_days * DAY
     if is_recent.any():
         found.recent = _tally(values[is_recent], states[is_recent])
@@ -112,12 +119,31 @@ def focus_items(config: StudyConfig) -> list[str]:
     return [config.targets[name] for name in (config.targets if len(config.targets) <= 4 else config.focus_targets)]
 
 
+def _nearness(past: Past) -> tuple[Floats, Bools]:
+    """Of each earlier survey: how far its hour is from this one, and whether both days are weekdays, or neither is."""
+    hours_apart = (past.answers.hour - past.clock.hour(past.now) + 12) % 24 - 12
+    return np.abs(hours_apart), past.answers.is_weekend == (past.today.weekday() >= 5)
+
+
+def ways_of_opening(past: Past) -> dict[str, Floats]:
+    """Two finer readings of `responsive`, from 0 to 1: whether each prompt was opened at all so far, and how soon."""
+    minutes, is_decided = past.answers.minutes_to_open, ~np.isnan(past.answers.values[RESPONSIVE])
+    readings = {
+        "opened at all": 1.0 * ~np.isnan(minutes),
+        "opened soon": np.nan_to_num(np.exp(-minutes / SOON_MINUTES)),
+    }
+    return {name: np.where(is_decided, values, np.nan) for name, values in readings.items()}
+
+
 def relevance(past: Past, diary: str) -> dict[str, Floats]:
     """Ways to weigh the earlier surveys, in units of the doubt that each has to overcome."""
     hours_ago = (past.now - past.answers.time) / HOUR
-    hours_apart = (past.answers.hour - past.clock.hour(past.now) + 12) % 24 - 12
+    hours_apart, is_same_kind = _nearness(past)
     weights = {name: 0.5 ** (hours_ago / hours) / DOUBT["recency"] for name, hours in HALF_LIVES_H.items()}
     weights["around this hour"] = np.exp(-((hours_apart / HOURS_SD) ** 2) / 2) / DOUBT["hour"]
+    weights["on this kind of day"] = is_same_kind / DOUBT["kind of day"]
+    at_this_hour = np.exp(-((hours_apart / ROUTINE_SD) ** 2) / 2)
+    weights["at this hour on this kind of day"] = at_this_hour * is_same_kind / DOUBT["routine"]
     if diary and (alike := likeness(diary, past.answers.diary)).any():
         weights["with a diary like this one"] = alike**2 / DOUBT["words"]
     return weights

@@ -51,9 +51,11 @@ class Answers:
 
     time: Ints
     hour: Floats
+    is_weekend: Bools
     diary: list[str]
     values: dict[str, Floats]
     states: dict[str, Floats]
+    minutes_to_open: Floats  # NaN for a prompt that has not been opened so far
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class SurveyIndex:
 
     time: Ints
     hour: Floats
+    is_weekend: Bools
     diary: list[str]
     values: dict[str, Floats]
     opened_at: Ints
@@ -254,4 +257,5 @@ def _surveys(study: Study, participant: str, zone: str) -> SurveyIndex:
     values = dict(zip(config.variables, surveys[list(config.variables)].to_numpy(float).T, strict=True))
     local = _local(time, zone)
     hour = local.hour.to_numpy() + local.minute.to_numpy() / 60
-    return SurveyIndex(time, hour, surveys["diary"].tolist(), values, opened_at, answered_at, known_from)
+    is_weekend, diaries = local.day_of_week.to_numpy() >= 5, surveys["diary"].tolist()
+    return SurveyIndex(time, hour, is_weekend, diaries, values, opened_at, answered_at, known_from)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
-from pulse_utils.measures.clock import DAY, EPOCH, MICROSECOND, SMALL_HOURS, Clock, Ints, instant
+from pulse_utils.measures.clock import DAY, EPOCH, MICROSECOND, MINUTE, SMALL_HOURS, Clock, Ints, instant
 from pulse_utils.measures.index import NEVER, Answers, Events, index_of
 from pulse_utils.study import Study
 from pulse_utils.study.config import StudyConfig
@@ -152,7 +152,10 @@ class Past:
             states[item] = states_of(self.config.variables[item], values[item], running_mean(values[item]))
         is_read = (index.answered_at < self.now) & (self.access.diary and self.access.own_history == "all")
         diaries = [index.diary[row] if is_read[row] else "" for row in rows]
-        return Answers(index.time[rows], index.hour[rows], diaries, values, states)
+        to_open = np.where(index.opened_at < self.now, (index.opened_at - index.time) / MINUTE, np.nan)
+        return Answers(
+            index.time[rows], index.hour[rows], index.is_weekend[rows], diaries, values, states, to_open[rows]
+        )
 
     @property
     def survey_times(self) -> Ints:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from pulse_utils.measures.clock import DAY, HOUR, PARTS_OF_DAY
 from pulse_utils.measures.history import (
     ItemHistory,
+    Lean,
     Tally,
     counts_of,
     focus_items,
@@ -17,10 +18,11 @@ from pulse_utils.measures.history import (
     leans,
     likeness,
     relevance,
+    ways_of_opening,
 )
 from pulse_utils.measures.past import Past
 from pulse_utils.study.config import StudyConfig
-from pulse_utils.study.items import Item
+from pulse_utils.study.items import RESPONSIVE, Item
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Tool
 from pulse_utils.tools.wording import (
     DIARY_SHOWN,
@@ -45,10 +47,19 @@ class Earlier(BaseModel):
     answers: dict[str, float]
     diary: str
     likeness: float
+    minutes_to_open: float | None = None  # of a prompt, if it has been opened
+
+
+class Opening(BaseModel):
+    """One of the `ways_of_opening` prompts."""
+
+    mean: float
+    leans: dict[str, Lean]
 
 
 class History(BaseModel):
     part_of_day: str
+    opening: dict[str, Opening] = {}
     items: dict[str, ItemHistory] = {}
     latest: list[Earlier] = []  # newest first
     alike: list[Earlier] = []
@@ -70,6 +81,9 @@ def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge
     for item in focus:
         items[item].counts = counts_of(past.answers.values[item], config.variables[item].bounds)
         items[item].leans = leans(past.answers.values[item], config.variables[item].bounds, weights)
+    if config.responsive_within and RESPONSIVE in items:
+        for way, values in ways_of_opening(past).items():
+            history.opening[way] = Opening(mean=np.nanmean(values), leans=leans(values, (0, 1), weights))
     history.latest, history.alike = _chosen(past, focus, scope.diary, lookback_days)
 
     lines = [f"{counted(len(past.answers.time), f'earlier {survey_noun(config)}')}. It is now {history.part_of_day}."]
@@ -104,12 +118,14 @@ def _chosen(past: Past, focus: list[str], diary: str, lookback_days: int) -> tup
 
     def earlier(row: int) -> Earlier:
         given = {item: answers.values[item][row] for item in shown if not math.isnan(answers.values[item][row])}
+        minutes = answers.minutes_to_open[row]
         return Earlier(
             hours_ago=(past.now - answers.time[row]) / HOUR,
             when=weekday_and_time(past.clock.local(answers.time[row])),
             answers=given,
             diary=answers.diary[row],
             likeness=alike[row],
+            minutes_to_open=minutes if past.config.responsive_within and not math.isnan(minutes) else None,
         )
 
     return [earlier(row) for row in sorted(latest, reverse=True)], [earlier(row) for row in likest[:ALIKE_SHOWN]]
@@ -117,7 +133,10 @@ def _chosen(past: Past, focus: list[str], diary: str, lookback_days: int) -> tup
 
 def _survey_text(config: StudyConfig, survey: Earlier) -> str:
     diary = f". {quote(survey.diary, DIARY_SHOWN)}" if survey.diary else ""
-    return f"- {duration(survey.hours_ago * HOUR)} ago ({survey.when}): {answers_text(config, survey.answers)}{diary}"
+    when = survey.when
+    if config.responsive_within:
+        when += ", not opened" if survey.minutes_to_open is None else f", opened after {survey.minutes_to_open:.0f} min"
+    return f"- {duration(survey.hours_ago * HOUR)} ago ({when}): {answers_text(config, survey.answers)}{diary}"
 
 
 def _categories_text(config: StudyConfig, items: dict[str, ItemHistory]) -> list[str]:
@@ -144,6 +163,8 @@ def _item_text(name: str, found: ItemHistory, item: Item, lookback_days: int) ->
             facts.append(f"trend {round(found.trend_per_day, 2) + 0:+.2f} a day")
         facts.append(", ".join(f"{part} {level(tally)}" for part, tally in found.by_part_of_day.items()))
         lines.append(f"Last {counted(lookback_days, 'day')}{'' if item.binary else ', mean'}: {'; '.join(facts)}.")
+    if found.routine and 1 < found.routine.n < found.usual.n:
+        lines.append(f"Near this hour on this kind of day (weekday or weekend): {level(found.routine)}.")
     return "\n  ".join(lines)
 
 
@@ -153,6 +174,7 @@ def evidence(findings: History) -> Evidence:
         usual, spread, trust = found.usual.mean, found.sd or math.inf, found.usual.n / (found.usual.n + 1)
         # Between them, these two let the weights shrink a short history's mean towards the peers'.
         numbers[f"own mean {item}"], numbers[f"length of the history of {item}"] = usual * trust, trust
+        numbers[f"number of answers to {item}"] = math.log1p(found.usual.n)  # People tire of a study.
         numbers[f"last {item} against own mean"] = (found.last - usual) / spread
         numbers[f"last {item} above own mean"] = float(found.last > usual)
         numbers[f"own rate of high {item}"] = (found.usual.n_above + 1) / (found.usual.n_judged + 2)
@@ -161,6 +183,10 @@ def evidence(findings: History) -> Evidence:
             numbers[f"own share of high {item} {name}"] = lean.share_above
         if found.latest and not found.leans:
             numbers[f"latest few {item} against own mean"] = (sum(found.latest) / len(found.latest) - usual) / spread
+    for way, opening in findings.opening.items():
+        n = findings.items[RESPONSIVE].usual.n
+        numbers[f"own mean {RESPONSIVE} ({way})"] = opening.mean * n / (n + 1)
+        numbers |= {f"own {RESPONSIVE} ({way}) {name}": lean.z for name, lean in opening.leans.items()}
     return numbers
 
 

@@ -11,7 +11,8 @@ from scipy.special import expit, ndtr
 from pulse_utils.agent.answer import SUBMIT, Answer, answer_form
 from pulse_utils.agent.conversation import Briefing, Call, Conversation, Step
 from pulse_utils.measures.clock import PARTS_OF_DAY, WEEKDAYS, Floats, Ints
-from pulse_utils.models.offline.weights import Weights, Words
+from pulse_utils.models.offline.diaries import Words
+from pulse_utils.models.offline.weights import Weights
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.tools.get_daily_summary import DailySummary
 from pulse_utils.tools.tool import Evidence, Probe
@@ -20,6 +21,7 @@ from pulse_utils.tools.toolbox import TOOLS
 # It stops once the calls not yet made would, on average, change fewer than this share of the focus answers.
 SETTLED_BELOW = 0.05
 REASONS_GIVEN = 3
+HISTORY = "get_receptivity_history"
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,12 @@ class OfflineModel:
         briefing = conversation.briefing
         calls = [*briefing.evidence, *(call for step in conversation.steps for call in step.calls if call.findings)]
         findings = [_typed(call) for call in calls]
-        evidence = from_clock(briefing) | from_profile(briefing) | self.words.read(briefing.diary or "")
+        evidence = from_clock(briefing) | from_routine(briefing) | from_profile(briefing)
+        evidence |= self.words.read(briefing.diary or "")
         for call, found in zip(calls, findings, strict=True):
             evidence |= TOOLS[call.tool].evidence(found)
+            if call.tool == HISTORY and briefing.diary:
+                evidence |= self.words.read_earlier(conversation.scope.past.answers.diary)
         names, parts = self.weights.contributions(evidence)
 
         made = [(call.tool, call.arguments) for call in calls]
@@ -141,6 +146,12 @@ def from_clock(briefing: Briefing) -> Evidence:
     evidence[WEEKDAYS[briefing.weekday]] = 1
     evidence[f"time of day {PARTS_OF_DAY[int(briefing.hour // 6)]}"] = 1
     return evidence
+
+
+def from_routine(briefing: Briefing) -> Evidence:
+    """School and work begin and end at set hours, which a smooth daily wave cannot follow."""
+    start = int(briefing.hour // 2 * 2)
+    return {f"{'weekend' if briefing.weekday >= 5 else 'weekday'} from {start}:00 to {start + 2}:00": 1}
 
 
 def from_profile(briefing: Briefing) -> Evidence:

@@ -13,8 +13,9 @@ from pulse_utils.agent.agent import brief
 from pulse_utils.files import read_cache, write_cache
 from pulse_utils.measures.clock import instants
 from pulse_utils.models.backend import Backend, Training
-from pulse_utils.models.offline.model import Effect, OfflineModel, from_clock, from_profile
-from pulse_utils.models.offline.weights import PROFILE, Weights, Words
+from pulse_utils.models.offline.diaries import Words
+from pulse_utils.models.offline.model import HISTORY, Effect, OfflineModel, from_clock, from_profile, from_routine
+from pulse_utils.models.offline.weights import PROFILE, Weights
 from pulse_utils.study import Study
 from pulse_utils.tools import Access, Past, PeerPool, Toolbox
 from pulse_utils.tools.tool import Evidence, Probe
@@ -43,9 +44,14 @@ def fit_offline(training: Training) -> OfflineModel:
         briefings += [brief(past, "") for past in pasts]
     found = _evidence(training, _probes(training, condition.toolbox(pasts[0], training.peers, "")), sample.index)
 
-    words = Words(sample if condition.diary else sample[:0], list(study.config.targets.values()))
+    written = training.peers.surveys if condition.diary else sample[:0]
+    words = Words(written, list(study.config.targets.values()), sample.index)
+    for probe in found:
+        if probe.tool == HISTORY and condition.own_history == "all":
+            found[probe] = found[probe].join(words.held_out_earlier)
     sources = [
         ("clock", pd.DataFrame(map(from_clock, briefings), sample.index)),
+        ("routine", pd.DataFrame(map(from_routine, briefings), sample.index)),
         (PROFILE, pd.DataFrame(map(from_profile, briefings), sample.index)),
         ("words", words.held_out.reindex(sample.index)),
         *((probe.tool, table) for probe, table in found.items()),

@@ -1,19 +1,14 @@
 """One regularised additive model for each target: logistic for binary targets, ridge for scores."""
 
 from collections.abc import Iterable
-from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GroupKFold
 
 from pulse_utils.measures.clock import Floats, Ints
-from pulse_utils.measures.words import terms
 from pulse_utils.study.config import StudyConfig
-from pulse_utils.tools.peers import fit_tfidf
 from pulse_utils.tools.tool import Evidence
 
 CLIP_SD = 4
@@ -23,8 +18,6 @@ FIRST_SCALE = 0.05
 # Near a probability of a half, a logistic model is least squares on a truth with an SD of 2.
 TRUTH_SD = 2
 ROUNDS = 8
-EVERY_TERM = partial(terms, filler=frozenset())  # A regression finds for itself which are filler.
-PENALTY, N_FOLDS = 1.5, 5  # for a diary's words
 
 
 class Weights:
@@ -110,41 +103,3 @@ def _prior_scales(design: Floats, groups: Ints, truth: Floats) -> Floats:
         squares = np.bincount(groups, (covariance @ pull) ** 2)
         variance = ((squares + FIRST_SCALE**2) / (np.bincount(groups, determined) + 1))[groups]
     return np.sqrt(variance)
-
-
-class Words:
-    """A ridge regression of each item's raw answer on TF-IDF. Words tell of a level, and history says what is usual.
-
-    `held_out` reads each training diary as a new person's would be read, by a fit that left its writer out.
-    """
-
-    def __init__(self, surveys: pd.DataFrame, items: list[str]) -> None:
-        surveys = surveys[surveys["diary"] != ""]
-        self._names = [f"the diary's words on {item}" for item in items]
-        self.held_out = pd.DataFrame(index=surveys.index, columns=self._names, dtype=float)
-        n_folds = min(N_FOLDS, surveys["participant_id"].nunique())
-        fitted = fit_tfidf(surveys["diary"].tolist(), EVERY_TERM, min_df=2) if n_folds > 1 else None
-        self._last: tuple[str, list[float]] = ("", [])
-        self._vocabulary = fitted[0] if fitted else None
-        if fitted:
-            words, answers = fitted[1], surveys[items].to_numpy(float)
-            self._slopes = _slopes(words, answers)
-            for known, new in GroupKFold(n_folds).split(words, groups=surveys["participant_id"]):
-                self.held_out.iloc[new] = words[new] @ _slopes(words[known], answers[known])
-
-    def read(self, diary: str) -> Evidence:
-        if not diary or self._vocabulary is None:
-            return {}
-        if diary != self._last[0]:  # It is read at every turn.
-            self._last = diary, (self._vocabulary.transform([diary]) @ self._slopes)[0].tolist()
-        return dict(zip(self._names, self._last[1], strict=True))
-
-
-def _slopes(words: sparse.csr_matrix, answers: Floats) -> Floats:
-    """A column for each item. Answers are centred and there is no intercept, so unknown words say nothing."""
-    slopes = np.zeros((words.shape[1], answers.shape[1]))
-    for column, own in enumerate(answers.T):
-        if (answered := ~np.isnan(own)).any():
-            ridge = Ridge(PENALTY, fit_intercept=False, solver="lsqr", tol=1e-8)
-            slopes[:, column] = ridge.fit(words[answered], own[answered] - own[answered].mean()).coef_
-    return slopes
