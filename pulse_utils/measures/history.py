@@ -48,7 +48,7 @@ class Tally(BaseModel):
 class ItemHistory(BaseModel):
     """`usual`, `last`, `routine`, and a focus item's `counts` and `leans`, cover every earlier answer.
 
-    `routine` has those near this hour on this kind of day. The rest covers the lookback, and `latest` runs oldest first.
+    `routine` has those near this hour on this kind of day. The rest covers the lookback. `latest` runs oldest first.
     """
 
     usual: Tally

@@ -72,12 +72,15 @@ def too_few(experiment: Experiment, count: Any, of: Any = None) -> Any:
     return is_small if of is None else is_small | too_few(experiment, of - count)
 
 
-def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: Models = None) -> None:
+def save(
+    experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: Models = None, data: str | None = None
+) -> None:
     """Write `tables/NAME.csv` or `figures/NAME.png`. Both name their data and model, since files travel alone.
 
-    A table that has a `model` column keeps it, and a baseline's row has no model.
+    Those are the experiment's, unless others are given. A table that has a `data` or `model` column keeps it, and a
+    baseline's row has no model.
     """
-    data, about = experiment.study.config.source, models_of(experiment, model)
+    data, about = data or experiment.study.config.source, models_of(experiment, model)
     if isinstance(result, Figure):
         names = ", ".join(f"{name} (not a language model)" if about[name] else name for name in about)
         source = f"Data: {data}. Model: {names}."
@@ -90,8 +93,8 @@ def save(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model
     systems = [column for column in result if str(column).partition(",")[0] == "system"]
     if systems and NO_MODEL not in about:
         models = models.mask(result[systems[0]].isin(baseline_names(experiment.output_dir / "baselines")), NO_MODEL)
-    table = _without_small_counts(experiment, result).drop(columns="model", errors="ignore")
-    table = table.assign(data=data, model=result.get("model", models))
+    table = _without_small_counts(experiment, result).drop(columns=["data", "model"], errors="ignore")
+    table = table.assign(data=result.get("data", data), model=result.get("model", models))
     _write(experiment, f"tables/{name}.csv", table.map(no_formula).rename(columns=no_formula).to_csv(index=False))
 
 
@@ -110,13 +113,14 @@ def show(
     model: Models = None,
     digits: int = 3,
     otherwise: str = "",
+    data: str | None = None,
 ) -> None:
     """Save a result and display it. A table keeps its index, is shown to `digits` places, and its p-values to four.
 
     An empty table is left out with the sentence `otherwise`, if there is one.
     """
     if isinstance(result, Figure):
-        save(experiment, name, result, model)
+        save(experiment, name, result, model, data)
         display(result)
         plt.close(result)
         return
@@ -125,7 +129,7 @@ def show(
     result = _without_small_counts(experiment, result)
     labels = [" ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label) for label in result.columns]
     is_indexed = any(result.index.names)
-    save(experiment, name, result.set_axis(labels, axis="columns").reset_index(drop=not is_indexed), model)
+    save(experiment, name, result.set_axis(labels, axis="columns").reset_index(drop=not is_indexed), model, data)
     is_p = ["p" in label.split() for label in labels]
     cells = [list(map(partial(_written, digits), row, is_p)) for row in result.itertuples(index=False)]
     # The index's names go in the corner of the header, which saves a row.

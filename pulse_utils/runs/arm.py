@@ -112,6 +112,7 @@ class Arm:
             study=experiment.study.config.name,
             synthetic=experiment.study.config.synthetic,
             model=backend.name,
+            focus=experiment.study.config.focus_targets,
             settings=deciding,
             hashes=hashes | ({} if experiment.only_reads else experiment.own_hashes(self.condition)),
             split=[asdict(fold) for fold in experiment.split],

@@ -57,6 +57,7 @@ class Manifest(BaseModel):
     split: list[dict[str, list[str]]]
     versions: dict[str, str]
     prices: dict[str, float] = {}
+    focus: list[str] = []  # Runs of the first release do not say.
 
     @property
     def condition(self) -> Condition:
@@ -170,6 +171,25 @@ class Run:
         """Any id makes a safe file name, and one of its own even where letter case is ignored."""
         readable = re.sub(r"[^A-Za-z0-9_]", "_", participant)[:40]
         return self.folder / folder / f"{readable}-{text_digest(participant)[:8]}.jsonl"
+
+
+def runs_in(output_dir: str | Path, model: str) -> list[Run]:
+    """A model's run of each condition, and then the baselines as a run, without loading the study.
+
+    Of several runs of a condition, it is the one with the default name. They must be of one data set and one split.
+    """
+    folder, found = Path(output_dir).expanduser(), dict[str, Run]()
+    for path in sorted(folder.glob("runs/*/predictions.csv"), key=lambda path: path.parent.name):
+        run, name = Run(path.parent), path.parent.name
+        condition = run.manifest.condition.name
+        is_default = name.startswith(f"{condition}-") and run.manifest.model in (model, Path(model).name)
+        if is_default and not re.search(r"-repeat_\d+$", name):
+            found.setdefault(condition, run)
+    sources = [{name: run.manifest.hashes[name] for name in ("data", "split")} for run in found.values()]
+    if any(source != sources[0] for source in sources):
+        raise PulseError(f"{folder}: its runs are of different data or splits. Move the odd ones away.")
+    has_baselines = sources and read_baselines(folder / "baselines", sources[0]) is not None
+    return [*found.values(), *([Run(folder / "baselines")] if has_baselines else [])]
 
 
 class RunWriter(Run):

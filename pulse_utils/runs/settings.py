@@ -135,6 +135,7 @@ class AnalysisSettings(BaseModel):
     daily_cap: int = Field(1, ge=1)
     group_by: str | None = None
     reference_run: str | None = None
+    output_dirs: Names | None = None
     act_above: float | None = Field(None, ge=0, le=1)
 
 

@@ -85,7 +85,11 @@ class Study:
 
     def profile(self, participant: str) -> dict[str, str]:
         """The columns of that row that a model may see."""
-        return {column: self.person(participant)[column_name(column)] for column in self.config.profile}
+        return {column: self.about(participant, column) for column in self.config.profile}
+
+    def about(self, participant: str, column: str) -> str:
+        """One cell of that row, by its column's name in `study.yaml`."""
+        return self.person(participant)[column_name(column)]
 
     def surveys_of(self, participant: str) -> pd.DataFrame:
         return self.surveys.iloc[self._survey_spans.get(participant, slice(0))]

@@ -40,7 +40,8 @@ from pulse_utils.supplement.pages import write_pages
 AGENT_RUNS, COMPARISON = "03_agent_runs", "09_comparison"
 ONE_RUN_ONLY = {"condition", "run_name", *ITS_OWN}
 ADDRESSES = ("base_url", "scheduler", "project")
-PLACES = ("study", "output_dir", "mask_terms", "embeddings", "prompts", "extra_tools", "model", *ADDRESSES)
+PATHS = ("study", "output_dir", "output_dirs", "mask_terms", "embeddings", "prompts", "extra_tools", "model")
+PLACES = (*PATHS, *ADDRESSES)
 PUBLISHED = ("index.html", "notebooks/**/*", "tables/**/*", "figures/**/*")
 
 

@@ -174,7 +174,6 @@ def evidence(findings: History) -> Evidence:
         usual, spread, trust = found.usual.mean, found.sd or math.inf, found.usual.n / (found.usual.n + 1)
         # Between them, these two let the weights shrink a short history's mean towards the peers'.
         numbers[f"own mean {item}"], numbers[f"length of the history of {item}"] = usual * trust, trust
-        numbers[f"number of answers to {item}"] = math.log1p(found.usual.n)  # People tire of a study.
         numbers[f"last {item} against own mean"] = (found.last - usual) / spread
         numbers[f"last {item} above own mean"] = float(found.last > usual)
         numbers[f"own rate of high {item}"] = (found.usual.n_above + 1) / (found.usual.n_judged + 2)

@@ -43,8 +43,7 @@ class OfflineModel:
         briefing = conversation.briefing
         calls = [*briefing.evidence, *(call for step in conversation.steps for call in step.calls if call.findings)]
         findings = [_typed(call) for call in calls]
-        evidence = from_clock(briefing) | from_routine(briefing) | from_profile(briefing)
-        evidence |= self.words.read(briefing.diary or "")
+        evidence = from_clock(briefing) | from_profile(briefing) | self.words.read(briefing.diary or "")
         for call, found in zip(calls, findings, strict=True):
             evidence |= TOOLS[call.tool].evidence(found)
             if call.tool == HISTORY and briefing.diary:
@@ -146,12 +145,6 @@ def from_clock(briefing: Briefing) -> Evidence:
     evidence[WEEKDAYS[briefing.weekday]] = 1
     evidence[f"time of day {PARTS_OF_DAY[int(briefing.hour // 6)]}"] = 1
     return evidence
-
-
-def from_routine(briefing: Briefing) -> Evidence:
-    """School and work begin and end at set hours, which a smooth daily wave cannot follow."""
-    start = int(briefing.hour // 2 * 2)
-    return {f"{'weekend' if briefing.weekday >= 5 else 'weekday'} from {start}:00 to {start + 2}:00": 1}
 
 
 def from_profile(briefing: Briefing) -> Evidence:

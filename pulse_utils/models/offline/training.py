@@ -14,7 +14,7 @@ from pulse_utils.files import read_cache, write_cache
 from pulse_utils.measures.clock import instants
 from pulse_utils.models.backend import Backend, Training
 from pulse_utils.models.offline.diaries import Words
-from pulse_utils.models.offline.model import HISTORY, Effect, OfflineModel, from_clock, from_profile, from_routine
+from pulse_utils.models.offline.model import HISTORY, Effect, OfflineModel, from_clock, from_profile
 from pulse_utils.models.offline.weights import PROFILE, Weights
 from pulse_utils.study import Study
 from pulse_utils.tools import Access, Past, PeerPool, Toolbox
@@ -31,7 +31,7 @@ class OfflineBackend(Backend):
             return fit_offline(training)
 
 
-MAX_TRAINING_SURVEYS = 5000
+MAX_TRAINING_SURVEYS, MAX_WITHOUT_SENSING = 5000, 20_000  # It is sensing that takes the time.
 PEOPLE_AT_ONCE = 8
 
 
@@ -51,7 +51,6 @@ def fit_offline(training: Training) -> OfflineModel:
             found[probe] = found[probe].join(words.held_out_earlier)
     sources = [
         ("clock", pd.DataFrame(map(from_clock, briefings), sample.index)),
-        ("routine", pd.DataFrame(map(from_routine, briefings), sample.index)),
         (PROFILE, pd.DataFrame(map(from_profile, briefings), sample.index)),
         ("words", words.held_out.reindex(sample.index)),
         *((probe.tool, table) for probe, table in found.items()),
@@ -74,7 +73,8 @@ def _sample(training: Training) -> pd.DataFrame:
         hashlib.sha256(f"{training.seed}:{person}:{1000 * time}".encode()).digest()
         for person, time in zip(surveys["participant_id"], instants(surveys["time"]).tolist(), strict=True)
     ]
-    return surveys.iloc[np.sort(np.argsort(draw)[:MAX_TRAINING_SURVEYS])]
+    most = MAX_TRAINING_SURVEYS if training.peers.streams else MAX_WITHOUT_SENSING
+    return surveys.iloc[np.sort(np.argsort(draw)[:most])]
 
 
 def _probes(training: Training, toolbox: Toolbox) -> list[Probe]:
