@@ -11,6 +11,8 @@ def pytest_addoption(parser):
     parser.addoption("--local-model", action="store_true", help="test the server of params/models/local.yaml")
     parser.addoption("--studentlife", metavar="FOLDER", help="the StudentLife release, for the tests that need it")
     parser.addoption("--semeval", metavar="FOLDER", help="the SemEval-2026 Task 2 release")
+    for study in ("ghent", "parkinson", "ssaqs"):
+        parser.addoption(f"--{study}", metavar="FOLDER", help="that study's release")
     parser.addoption(
         "--exports", metavar="FOLDER", default="../shared/data/exports", help="other tools' sample exports"
     )

@@ -1,8 +1,9 @@
 import re
+from datetime import datetime
 
 import pytest
 
-from pulse_utils.agent.memory import feedback
+from pulse_utils.agent.memory import Memory, Reflection, feedback
 from pulse_utils.study import simulate
 from pulse_utils.tools import Access, Past
 from tests.support.messages_server import investigate, reply, text
@@ -18,6 +19,12 @@ SURVEYS = [
 ]
 
 
+def feedback_on(study, day, **access):
+    past = Past(study, "ann", march(f"{day} 09:01"), Access(**access))
+    items = [study.config.targets[target] for target in past.access.feedback_targets(study.config)]
+    return feedback(past, items, study.surveys["time"][day - 1])
+
+
 @pytest.mark.parametrize(
     ("settings", "bits"),
     [
@@ -28,7 +35,7 @@ SURVEYS = [
 )
 def test_feedback_is_one_bit_judged_against_the_past(settings, bits):
     study = tiny_study([*SURVEYS, ("6 09:00", 9, 10, 1)], settings=settings)
-    assert [feedback(Past(study, "ann", march(f"{day} 09:01"))) for day in range(1, 6)] == bits
+    assert [feedback_on(study, day) for day in range(1, 6)] == bits
 
 
 def test_each_note_and_its_feedback_reach_the_next_survey(ask, server):
@@ -67,4 +74,20 @@ def test_memory_stays_bounded_and_older_notes_are_folded_and_not_dropped(ask, se
 )
 def test_feedback_tells_nothing_of_a_withheld_item(own_history, targets, bit):
     study = tiny_study(SURVEYS, settings={"feedback": targets})
-    assert feedback(Past(study, "ann", march("2 09:01"), Access(own_history=own_history))) is bit
+    assert feedback_on(study, 2, own_history=own_history) is bit
+
+
+def test_a_summary_waits_with_its_note_and_one_that_comes_late_drops_no_later_note():
+    def note(hour, known_at, **more):
+        times = {"time": datetime(2024, 3, 4, hour), "known_at": datetime(2024, 3, 4, known_at)}
+        return Reflection(moment=str(hour), feedback=None, text="", **times, **more)
+
+    memory = Memory()
+    for one in [note(1, 1), note(2, 2), note(3, 9, summary="late", n_folded=1), note(4, 5, summary="soon", n_folded=2)]:
+        memory = memory.after(one)
+    seen = {hour: memory.at(datetime(2024, 3, 4, hour)) for hour in (5, 6, 10)}
+    assert [(one.summary, one.notes) for one in seen.values()] == [
+        ("", ("1", "2")),
+        ("soon", ("4",)),
+        ("soon", ("3", "4")),
+    ]

@@ -1,5 +1,7 @@
 """A notebook says what a study or its runs lack, and goes on."""
 
+import re
+
 import pytest
 
 from pulse_utils.runs import Experiment
@@ -24,7 +26,7 @@ def test_a_diary_study_with_one_item_of_its_own(small, tmp_path):
     said = read_all(study=study, output_dir=tmp_path)
     assert "This study has no sensing." in said["01"]
     assert "no sensing or combined baselines" in said["02"]
-    assert "this study lacks PA_State" in said["04"]
+    assert [number for number, text in said.items() if re.search("PA_State|ER_desire|er_desire", text)] == []
     assert "There are no predicted scores" in said["05"]
     assert "skipped surveys would have said is not known" in said["08"]
 
@@ -45,7 +47,8 @@ def test_a_language_models_missing_runs_are_named_and_never_started(small, serve
     parameters = {"study": small, "max_surveys": 2, "output_dir": tmp_path, **server.settings}
     server.policy = lambda _: reply(stop="refusal")
     if has_failed_run:
-        Experiment(**parameters).run("auto_multi", progress=False)
+        with pytest.warns(UserWarning, match="all failed"):
+            Experiment(**parameters).run("auto_multi", progress=False)
     n_requests = len(server.requests)
-    assert all("Not run with this model" in text for text in read_all(ANALYSES[:-1], **parameters).values())
+    assert all("Not run with this model" in text for text in read_all(ANALYSES[:-2], **parameters).values())
     assert len(server.requests) == n_requests

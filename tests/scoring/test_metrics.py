@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import balanced_accuracy_score, f1_score, recall_score
+from sklearn.metrics import balanced_accuracy_score, f1_score, recall_score, roc_auc_score
 
 from pulse_utils.scoring import scoreboard
 
@@ -45,3 +45,25 @@ def test_per_person_needs_ten_scored_surveys_and_both_classes():
 def test_scores_are_not_mistaken_for_binary_targets():
     with pytest.raises(ValueError, match="binary targets"):
         scoreboard(table(["a"], [17], [15]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_auc_agrees_with_scikit_learn_with_ties_and_failures(seed):
+    rng = np.random.default_rng(seed)
+    people = [*rng.integers(5, size=396), *[9] * 4]  # The last has too few surveys to count per person.
+    rows = table(people, rng.random(400) < 0.3, rng.choice([0, 1, np.nan], 400, p=[0.5, 0.4, 0.1]))
+    rows["probability"] = (0.2 * rows["truth"] + 0.8 * rng.random(400)).round(1).where(rows["status"] == "ok")
+    scored = rows.dropna()
+    each = [
+        roc_auc_score(own["truth"], own["probability"])
+        for _, own in scored.query("participant_id < 9").groupby("participant_id")
+    ]
+    found = scoreboard(rows).iloc[0]
+    assert found["auc_pooled"] == pytest.approx(roc_auc_score(scored["truth"], scored["probability"]))
+    assert found["auc_per_person"] == pytest.approx(np.mean(each))
+
+
+def test_there_is_no_auc_without_every_probability_or_with_one_class():
+    rows = table([1] * 12, [0, 1] * 6, [1] * 12)
+    for lacking in (rows, rows.assign(probability=[np.nan, *[0.5] * 11]), rows.assign(probability=0.5, truth=1)):
+        assert scoreboard(lacking)[["auc_pooled", "auc_per_person"]].isna().all(axis=None)

@@ -15,6 +15,8 @@ COLUMNS = {
     "gps": ["time", "latitude", "longitude", "accuracy_m"],
     "light": ["time", "lux"],
     "heart_rate": ["time", "bpm"],
+    "steps": ["time", "count"],
+    "ring": ["date", "score", "synced"],
     "workout": ["start", "end", "sport", "active_minutes"],
 }
 
@@ -27,7 +29,7 @@ def march(when):
 
 def table(rows, columns):
     frame = pd.DataFrame([dict(zip(columns, row, strict=False)) for row in rows], columns=columns)
-    for column in {"time", "start", "end", "retracted_at"} & set(columns):
+    for column in {"time", "start", "end", "retracted_at", "date", "synced", "opened_at", "answered_at"} & set(columns):
         frame[column] = frame[column].astype("str").fillna("").map(march)
     return frame.assign(participant_id="ann")
 
@@ -40,6 +42,12 @@ def tiny_study(surveys=(("31 12:00", 10),), platform="android", settings=None, *
         table(surveys, ["time", *ITEMS, "diary"]),
         {name: table(rows, COLUMNS.get(name, ["start", "end", "retracted_at"])) for name, rows in sensing.items()},
     )
+
+
+def study_of(columns, rows, **settings):
+    """One participant, ann, with surveys of any columns after `time`."""
+    settings = {"format": 1, "name": "tiny", "timezone": ZONE, "items": ITEMS} | settings
+    return build_study(settings, pd.DataFrame({"participant_id": ["ann"]}), table(rows, ["time", *columns]), {})
 
 
 def tools_at(when, study, **access):

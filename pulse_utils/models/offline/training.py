@@ -85,6 +85,7 @@ def _probes(training: Training, toolbox: Toolbox) -> list[Probe]:
     probes = []
     for name in toolbox.names:
         own = toolbox.tools[name].probes(streams, condition.access)
+        own = [probe for probe in own if probe.needs != "diary" or toolbox.scope.past.has_a_diary]
         if not condition.agentic and condition.evidence == "summary":
             own = [probe for probe in own if not probe.arguments] or [Probe()]
         probes += [replace(probe, tool=name) for probe in own]
