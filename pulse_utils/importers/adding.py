@@ -88,7 +88,13 @@ def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
         if scales[0] != scales[1]:
             raise PulseError(f"items: {name} has another scale in {job.folder}. Give it that, or another name.")
         items[name] = items.get(name, {}) | item
-    merged = {"items": items, "streams": old.get("streams", {}) | new.get("streams", {})}
+    streams = dict(old.get("streams", {}))
+    for name, stream in new.get("streams", {}).items():  # What was added by hand stays, such as `covers`.
+        earlier = streams.get(name, {})
+        streams[name] = (
+            earlier | stream if earlier.get("shape") == stream.get("shape", earlier.get("shape")) else stream
+        )
+    merged = {"items": items, "streams": streams}
     profile = job.mapping.profile if "profile" in job.mapping.model_fields_set else (old | new).get("profile", ())
     merged["profile"] = list(profile)
     if gone := [name for name in old.get("profile", ()) if name not in profile]:

@@ -86,6 +86,10 @@ def _refuse_several_choices(table: Columns, name: str, item: ItemMapping, mappin
 def add_surveys(job: Job, source: str, rows: pd.DataFrame, parts: dict[tuple[str, str], pd.Series]) -> None:
     """`rows` has each row's `participant_id`, `time` and `place`. `parts` has its answers, by item and column."""
     mapping, report = job.mapping, job.report
+    if mapping.sent and "opened_at" not in rows:
+        raise PulseError(
+            "The mapping: `sent` is for `pulse import table`. This export has no missed prompts. Remove it."
+        )
     names = {key: f"part {number}" for number, key in enumerate(parts)}
     rows = rows.assign(**{names[key]: values for key, values in parts.items()})
     answers = rows[list(names.values())]

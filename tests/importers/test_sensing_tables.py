@@ -94,6 +94,15 @@ def test_one_mapping_takes_several_tables_from_a_folder_for_each_person_and_agai
         )
 
 
+def test_a_setting_that_was_added_by_hand_outlives_an_import_and_other_columns_are_refused(bring):
+    files = {"a.csv": "id,at,hr,oxygen\np,2024-03-05 09:00,60,97\n"}
+    settings = (folder := bring("table", files, **SAMPLES).folder) / "study.yaml"
+    settings.write_text(settings.read_text().replace("shape: samples", "shape: samples\n    covers: 1h"))
+    assert bring("table", files, into=folder, **SAMPLES).study.config.streams["pulse"].covers == pd.Timedelta("1h")
+    with pytest.raises(PulseError, match="pulse has other columns"):
+        bring("table", files, into=folder, **SAMPLES | {"values": {"bpm": "hr"}})
+
+
 def test_the_draft_recognises_sensing_and_can_be_finished(tmp_path):
     files = {
         "mood.csv": "id,time,pa\np,2024-03-05 20:00,3\n",

@@ -58,6 +58,10 @@ def import_table(job: Job) -> None:
             which = f"Table {number} of the mapping" if job.mapping.tables else "The mapping"
             raise PulseError(f"{which} lacks {', '.join(lacking)}. Add them; with no --mapping, a draft is written.")
         refuse_identifiers(mapping)
+    if len({mapping.responsive_within for mapping in mappings if mapping.sent}) > 1:
+        raise PulseError(
+            "The mapping: its tables differ in responsive_within, and a study has one. Make them the same."
+        )
     tables = list(zip(mappings, table_files(job, mappings), strict=True))
     job.texts[HISTORY] = with_these_files(job.folder, tables)
     for mapping, paths in tables:
