@@ -196,7 +196,7 @@ def test_a_shareable_run_with_no_diaries_in_an_odd_folder_names_no_path_and_can_
     line = "pulse run -p shareable true -p min_surveys 1 -p n_evaluated 5 -p max_surveys 1 -p act_above 0.5 -p study"
     done = quickly(line, tmp_path / "plain", "-p", "output_dir", out)
     assert done.exit_code == 0, done.stderr
-    assert "Skipping struct_multi, auto_multi, callm: they read diaries, and this study has none." in done.stderr
+    assert "Skipping struct_multi, auto_multi, callm: they read the diary of the moment" in done.stderr
     assert "WARNING: pulse run does not use act_above." in done.stderr
     assert sorted(path.name for path in out.glob("runs/*")) == ["auto_sense-offline", "struct_sense-offline"]
     assert [
