@@ -78,7 +78,7 @@ def test_no_small_group_shows_or_follows_from_the_rest(small, tmp_path, n_evalua
     assert coverage.filter(regex="android|ios").empty
     assert coverage.filter(like="people").isna().all(axis=None)
     assert not re.search(r"rare|coded|of 12 people", start.text + audit.text)
-    assert "Neither the platform nor the profile divides" in decisions.text
+    assert "No column divides" in decisions.text
 
 
 def test_a_saved_count_of_people_is_neither_small_nor_nearly_everyone(small, tmp_path):
