@@ -94,7 +94,7 @@ def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
         streams[name] = (
             earlier | stream if earlier.get("shape") == stream.get("shape", earlier.get("shape")) else stream
         )
-    merged = {"items": items, "streams": streams}
+    merged: dict[str, Any] = {"items": items, "streams": streams}
     profile = job.mapping.profile if "profile" in job.mapping.model_fields_set else (old | new).get("profile", ())
     merged["profile"] = list(profile)
     if gone := [name for name in old.get("profile", ()) if name not in profile]:

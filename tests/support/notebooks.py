@@ -60,7 +60,7 @@ def execute(number, **parameters):
                         variables.update(parameters)
     finally:
         InteractiveShell.clear_instance()
-    assert [f"{warning.filename}:{warning.lineno}: {warning.message}" for warning in warned] == []
+    assert not warned, [f"{warning.filename}:{warning.lineno}: {warning.message}" for warning in warned]
     outputs = [output.data.get("text/html", html.escape(output.data.get("text/plain", ""))) for output in shown.outputs]
     return Executed(dict(variables), "\n".join([*outputs, html.escape(shown.stdout)]))
 
