@@ -106,7 +106,7 @@ def test_a_setting_that_was_added_by_hand_outlives_an_import_and_other_columns_a
 def test_the_draft_recognises_sensing_and_can_be_finished(tmp_path):
     files = {
         "mood.csv": "id,time,pa\np,2024-03-05 20:00,3\n",
-        "daily_readiness.csv": "id,day,readiness_score\np,2024-03-05,71\n",
+        "light.csv": "id,day,readiness_score\np,2024-03-05,71\n",
         "heart.csv": "id,timestamp,bpm\np,2024-03-05T09:01:00+00:00,60\n",
         "sleep.csv": "id,bedtime_start,bedtime_end\np,2024-03-04 23:00,2024-03-05 07:00\n",
     }
@@ -124,7 +124,7 @@ def test_the_draft_recognises_sensing_and_can_be_finished(tmp_path):
     assert len(yaml.safe_load(text)["tables"]) == 4
     import_study("table", tmp_path / "export", tmp_path / "study", draft)
     shapes = {name: stream.shape for name, stream in load_study(tmp_path / "study").config.streams.items()}
-    assert shapes == {"daily_readiness": "daily", "heart": "samples", "sleep": "episodes"}
+    assert shapes == {"light_records": "daily", "heart": "samples", "sleep": "episodes"}
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export
 from pulse_utils.study.items import PAPER_ITEMS
 from pulse_utils.study.reading import Columns
 from pulse_utils.study.reading.columns import YES_NO
+from pulse_utils.study.streams import BUILT_IN
 
 PRESETS = {"redcap": r"^redcap_|_complete$", "qualtrics": r"^responseid$", "mpath": r"^timestampstart$"}
 ID = r"^(participant|subject|record|user|study|person|p)?_?(id|code)$|^(participant|subject|externalreference|pid$)"
@@ -95,8 +96,11 @@ def _sensing_lines(table: Columns, ids: list[str], file_name: str) -> list[str]:
     ]
     starts, ends = ([name for name in times if re.search(word, name)] for word in ("start|begin", "end|stop"))
     numbers = [name for name in filled if name not in (*ids, *times) and _numbers(filled[name]).notna().mean() > 0.5]
+    stream = _name(file_name.partition(".")[0]) or TODO
+    if stream in BUILT_IN and (dates or numbers):  # A built-in stream has its own columns.
+        stream += "_records"
     lines = [
-        f"stream: {_name(re.sub(r'[.].*', '', file_name)) or TODO}  # This looks like sensing.",
+        f"stream: {stream}  # This looks like sensing.",
         *_participant_lines(ids),
     ]
     lines.append("# description: TEXT  # a few words for the model")
