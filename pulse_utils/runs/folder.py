@@ -259,9 +259,15 @@ class RunWriter(Run):
 
     def paid_for(self) -> Iterator[tuple[Usage, Record | None]]:
         """Its records, then those set aside, and replies that have no record yet."""
-        set_aside, last = {(one.participant_id, one.time, one.seconds): one.usage for one in self.superseded()}, {}
+        set_aside, last = {}, {}
+        for record in self.superseded():
+            if record.status == "ok":
+                set_aside[record.model_dump_json()] = record.usage
+            else:  # A failure is never used again, even if it repeats to the letter.
+                yield record.usage, None
         for record in self.records():
-            set_aside.pop((record.participant_id, record.time, record.seconds), None)  # It was used again.
+            if set_aside:
+                set_aside.pop(record.model_dump_json(), None)  # It was used again.
             last[self._path_of(record.participant_id, "pending")] = record.time
             yield record.usage, record
         yield from ((usage, None) for usage in set_aside.values())

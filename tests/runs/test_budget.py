@@ -1,5 +1,6 @@
 import re
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -89,6 +90,18 @@ def test_a_retry_keeps_and_counts_the_replies_of_a_survey_under_way(experiment, 
         one(max_tokens_total=(n_before := 3 + memory) * TOKENS).run()
     one(retry_failed=True).run()
     assert len(server.requests) == n_before + n_new
+    with pytest.raises(PulseError, match=f"stopped at {len(server.requests) * TOKENS:,} tokens"):
+        one(max_surveys=4, max_tokens_total=1).run()
+
+
+@pytest.mark.parametrize("again", [reply(stop="refusal"), reply(submit())])
+def test_a_failure_and_its_retry_both_count_even_if_they_took_equally_long(experiment, server, monkeypatch, again):
+    monkeypatch.setattr("pulse_utils.agent.agent.time", SimpleNamespace(perf_counter=lambda: 0.0))
+    one = partial(experiment, participants="P001", memory=False)
+    server.script = [reply(stop="refusal")]
+    one().run()
+    server.script = [again]
+    one(retry_failed=True).run()
     with pytest.raises(PulseError, match=f"stopped at {len(server.requests) * TOKENS:,} tokens"):
         one(max_surveys=4, max_tokens_total=1).run()
 
