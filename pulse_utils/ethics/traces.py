@@ -23,10 +23,11 @@ from pulse_utils.study.saving import earlier_versions
 from pulse_utils.study.study import SURVEY
 
 POOLED = "made from everyone's data"
-RESULTS = ("baselines", "cache", "dry_run", "earlier", "figures", "notebooks", "tables", "index.html", PARAMETERS)
+FOLDERS = ("baselines", "cache", "dry_run", "earlier", "figures", "manuscript", "notebooks", "tables")
+RESULTS = (*FOLDERS, "index.html", PARAMETERS)
 # The names that PULSE gives its files in a run's folder, in `baselines/` and in `cache/`. A `.draft` was being written.
 IN_A_RUN = (
-    r"(manifest|spent)\.json|predictions\.csv|\.lock|(manifest|spent|predictions)\.\d+\.draft"
+    r"(manifest|spent)\.json|predictions\.csv|dates\.txt|\.lock|(manifest|spent|predictions)\.\d+\.draft"
     r"|(records|pending|superseded)/\w*-[0-9a-f]{8}\.(jsonl|\d+\.draft)"
 )
 FINDINGS = r"findings-\d+-(?P<data>[0-9a-f]{16})/[0-9a-f]{24}\.(parquet|\d+\.draft)"

@@ -35,6 +35,7 @@ IMPLIED = {name: field.default for name, field in Condition.model_fields.items()
 IMPLIED |= {"mask": False, "mask_terms": None, "peer_diaries": True, "provider": "anthropic", "effort": None}
 OF_THE_RELEASE = ("prompts", "method")  # The user has no say in these.
 SPENT = "spent.json"  # a running total, for the other runs under `total_cost_usd`
+DATES = "dates.txt"  # the days on which records were made, which a paper must report
 OWN = "text of "  # begins the name of each hash of a user's own file
 
 COLUMNS = ["system", *SURVEY, "target", "prediction", "probability", "truth", "confidence", "status"]
@@ -135,6 +136,12 @@ class Run:
         except (OSError, ValueError, KeyError, TypeError):
             raise PulseError(f"{self._manifest}: missing or damaged. Restore it, or use another run_name.") from None
         raise PulseError(f"{self._manifest}: this PULSE reads format {FORMAT}, not {stored['format']}. Upgrade PULSE.")
+
+    @property
+    def dates(self) -> list[str]:
+        """The days (UTC) on which its records were made, in order. Runs of the first release do not say."""
+        text = b"\n".join(whole_lines(self.folder / DATES)).decode(errors="replace")
+        return sorted(set(re.findall(r"\d{4}-\d\d-\d\d", text)))
 
     def records(self, participant: str | None = None) -> Iterator[Record]:
         """One participant's records in order, or everyone's."""
@@ -243,6 +250,9 @@ class RunWriter(Run):
             drop_half_line(path)
 
     def append(self, record: Record) -> None:
+        today = pd.Timestamp.now("UTC").date().isoformat()
+        if today not in self.dates:
+            append_line(self.folder / DATES, today)
         append_line(self._path_of(record.participant_id), record.model_dump_json())
         path = self._path_of(record.participant_id, "pending")
         # A survey that is tried again comes before one that was under way.

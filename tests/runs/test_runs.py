@@ -81,6 +81,16 @@ def test_other_settings_are_refused_with_what_differs_and_nothing_is_touched(exp
     assert {path: path.read_bytes() for path in folder.rglob("[!.]*.*")} == before
 
 
+def test_a_run_notes_each_day_on_which_it_made_a_record_and_no_other(experiment):
+    before = f"{pd.Timestamp.now('UTC'):%Y-%m-%d}"
+    run = experiment(max_surveys=1).run()
+    assert run.dates[0] >= before
+    (run.folder / "dates.txt").write_text("2020-02-02\n")
+    assert experiment(max_surveys=1).run().dates == ["2020-02-02"]
+    first, later, *_ = experiment(max_surveys=2).run().dates
+    assert first == "2020-02-02" and later >= before
+
+
 def test_the_manifest_says_what_made_the_run(experiment, cohort):
     run = experiment().run()
     manifest = json.loads((run.folder / "manifest.json").read_text())
