@@ -84,6 +84,22 @@ def test_an_import_from_a_zip_on_a_cluster_is_identical(cluster, tmp_path):
     assert load_study(tmp_path / "one").digest == load_study(tmp_path / "many").digest
 
 
+def test_an_aware_import_on_a_cluster_is_identical_and_goes_where_the_command_was_typed(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "aware").mkdir()
+    rows = [f"{1654516801000 + 60_000 * n},{phone},{3 * (n % 2)}" for n in range(6) for phone in "ab"]
+    for table, column in {"screen": "screen_status", "light": "double_light_lux"}.items():
+        (tmp_path / f"aware/{table}.csv").write_text("\n".join([f"timestamp,device_id,{column}", *rows]))
+    (mapping := tmp_path / "mapping.yaml").write_text("{name: mine, timezone: UTC, platform: android}")
+    reports = [
+        import_study("aware", tmp_path / "aware", name, mapping, scheduler=address).partition("Wrote")[0]
+        for name, address in {"one": None, "many": cluster.scheduler_address}.items()
+    ]
+    assert reports[0] == reports[1]
+    assert "screen: 6 rows of 2 of 2 people" in reports[0]
+    assert load_study("one").digest == load_study("many").digest
+
+
 def test_a_process_that_dies_is_a_clear_error():
     with pytest.raises(PulseError, match="a process died"):
         list(Workers(2).map(os._exit, [1]))

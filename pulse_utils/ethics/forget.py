@@ -13,7 +13,7 @@ from pulse_utils.errors import PulseError, suggest
 from pulse_utils.importers.table.timing import HISTORY
 from pulse_utils.study import Study
 from pulse_utils.study.config import StateRule, StudyConfig
-from pulse_utils.study.folder import SUFFIXES, WITHDRAWN, load_tables, read_config, withdrawn_from
+from pulse_utils.study.folder import CHECKED, SUFFIXES, WITHDRAWN, load_tables, read_config, withdrawn_from
 from pulse_utils.study.reading import Columns, read_table
 from pulse_utils.study.reading.sheets import copy_without_rows
 from pulse_utils.study.saving import LOCK, ORIGINALS, VERSIONS, changing, locked, with_versions
@@ -97,7 +97,7 @@ def _copy_parquet(path: Path, unwanted: pd.Series, copy: Path) -> None:
 
 
 def _strays(folder: Path, searched: set[Path]) -> list[Path]:
-    known = searched | {folder / name for name in ("study.yaml", HISTORY, WITHDRAWN, VERSIONS, LOCK)}
+    known = searched | {folder / name for name in ("study.yaml", HISTORY, WITHDRAWN, VERSIONS, CHECKED, LOCK)}
     known |= set(folder.glob(f"{ORIGINALS}/study*.yaml"))
     here = [*folder.iterdir(), *folder.glob("sensing/*"), *folder.glob(f"{ORIGINALS}/*")]
     return sorted(set(here) - known - {folder / "sensing", folder / ORIGINALS})

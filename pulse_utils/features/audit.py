@@ -1,12 +1,15 @@
 """When a study's surveys and records were made. These read the whole study, so no model may be given their results."""
 
 from collections.abc import Iterable
+from itertools import chain
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from pulse_utils.measures.clock import HOUR, instants, local_clock
 from pulse_utils.study import Study
+from pulse_utils.study.sensing import Sensing
 
 SHIFTS_H = np.arange(-14, 14.01, 0.25)
 IN_USE = ("screen", "screen_on")
@@ -17,8 +20,9 @@ def daily_records(study: Study) -> pd.DataFrame:
 
     The index is `participant_id` and `day`. Days run from 1, when their first record began, to when their last did.
     """
-    found = []
-    for name, rows in {"surveys": study.surveys, **study.sensing}.items():
+    found, sensing = [], Sensing(study.sensing)
+    pieces = ((name, rows) for name in sensing for rows in sensing.pieces(name))
+    for name, rows in chain([("surveys", study.surveys)], pieces):
         rows = rows[rows["retracted_at"].isna()] if "retracted_at" in rows else rows
         first = "time" if name == "surveys" else study.config.all_streams[name].first_column
         for column in [first, "end"] if first == "start" else [first]:
@@ -42,11 +46,15 @@ def phone_in_use(study: Study, shifts_h: Iterable[float]) -> pd.DataFrame:
     and the `share` of them in use. In use is inside a `screen` episode, or outside one of a stream that shows `rest`.
     """
     shifts, tables = np.array(list(shifts_h), dtype=float), []
-    for stream, episodes in study.sensing.items():
+    for stream in study.sensing:
         if stream not in IN_USE and not study.config.all_streams[stream].rest:
             continue
         n, inside = np.zeros((2, len(shifts)), int)
-        for person, own in episodes[episodes["retracted_at"].isna()].groupby("participant_id"):
+        for person in study.people_with(stream):
+            own = cast(pd.DataFrame, study.events_of(person, stream))
+            own = own[own["retracted_at"].isna()]
+            if own.empty:
+                continue
             start, reach = instants(own["start"]), np.maximum.accumulate(instants(own["end"]))
             opened = study.surveys_of(person)["opened_at" if study.config.responsive_within else "time"].dropna()
             times = instants(opened)[:, None] + (shifts * HOUR).round().astype(np.int64)

@@ -1,5 +1,6 @@
 """Importers add an export to a study folder, and report what they did with every row."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -14,10 +15,20 @@ from pulse_utils.importers.roster import Roster
 from pulse_utils.importers.studentlife import import_studentlife
 from pulse_utils.importers.table import import_table
 from pulse_utils.importers.table.draft import write_draft
+from pulse_utils.study import Study
 from pulse_utils.study.coverage import coverage
 from pulse_utils.study.folder import withdrawn_from
 from pulse_utils.study.reading import read_yaml
-from pulse_utils.study.saving import VERSIONS, locked, tables_of, update_study, with_versions
+from pulse_utils.study.saving import (
+    VERSIONS,
+    is_same,
+    locked,
+    scratch_in,
+    tables_of,
+    update_study,
+    with_checksums,
+    with_versions,
+)
 from pulse_utils.workers import Workers
 
 __all__ = ["import_study"]
@@ -51,16 +62,18 @@ def import_study(
     if not source.exists():
         raise PulseError(f"{source}: there is no such file or folder. Check the path.")
     given = load_mapping(Path(mapping) if mapping else None, **({} if kind in IMPORTERS else {"preset": kind}))
-    with locked(folder):
-        return _add(kind, source, folder, given, Workers(workers, scheduler), is_draft=kind == "table" and not mapping)
+    is_draft = kind == "table" and not mapping
+    with locked(folder), scratch_in(folder.absolute()) as scratch:
+        return _add(kind, source, folder, given, scratch, Workers(workers, scheduler), is_draft)
 
 
-def _add(kind: str, source: Path, folder: Path, given: Mapping, workers: Workers, is_draft: bool) -> str:
+def _add(kind: str, source: Path, folder: Path, given: Mapping, scratch: Path, workers: Workers, is_draft: bool) -> str:
     read, id_column = IMPORTERS.get(kind, IMPORTERS["table"])
     settings, before = open_folder(folder)
-    known = tables_of(before)["participants"] if before else pd.DataFrame(columns=["participant_id"])
-    job = Job(source, folder, given, Roster(given, id_column, known, settings.get("timezone"), withdrawn_from(folder)))
-    job.workers = workers
+    tables = tables_of(before) if before else {}
+    known = tables.get("participants", pd.DataFrame(columns=["participant_id"]))
+    roster = Roster(given, id_column, known, settings.get("timezone"), withdrawn_from(folder))
+    job = Job(source, folder, given, roster, scratch, workers)
     job.report.notes += job.roster.notes
     if is_draft:
         draft = write_draft(job)
@@ -70,10 +83,19 @@ def _add(kind: str, source: Path, folder: Path, given: Mapping, workers: Workers
     if not job.sensing and not any(map(len, job.surveys)):
         raise PulseError(f"{source}: no row could be used, so nothing was imported.\n{job.report.text()}")
     study = combined(job, settings, before)
-    if before and before.digest != study.digest:
+    if before and _has_changed(before, study):
         job.texts |= with_versions(folder, before.config.name, {before.digest})
     if not before and (folder / VERSIONS).exists():  # Its tables were removed, so this is a new study.
         job.texts[VERSIONS] = ""
-    moved = update_study(study, folder, tables_of(before) if before else {}, job.texts)
+    summary = [*coverage(study), f"Wrote {folder}. {study!r}"]
+    moved = update_study(study, folder, tables, job.texts | with_checksums(study))
     job.report.notes += [f"{name} was written anew. What it was is kept in originals/." for name in moved]
-    return "\n".join([job.report.text(), *coverage(study), f"Wrote {folder}. {study!r}"])
+    return "\n".join([job.report.text(), *summary])
+
+
+def _has_changed(before: Study, study: Study) -> bool:
+    """Whether their digests differ, without reading the streams."""
+    old, new = tables_of(before), tables_of(study)
+    if not all(is_same(new[name], old.get(name)) for name in new if name.startswith("sensing/")):
+        return True
+    return replace(before, sensing={}).digest != replace(study, sensing={}).digest

@@ -1,5 +1,6 @@
 """Adding an import to what a study folder already holds."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,13 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.job import Job
+from pulse_utils.importers.merging import merged_stream
 from pulse_utils.study import Study
 from pulse_utils.study.config import FORMAT, StudyConfig, parse_config
 from pulse_utils.study.folder import load_tables, read_config, table_files
+from pulse_utils.study.sensing import Sensing
 from pulse_utils.study.study import SURVEY
-from pulse_utils.study.tables import build_study, identity_of, merge_twins
+from pulse_utils.study.tables import build_study, merge_twins
 
 
 def open_folder(folder: Path) -> tuple[dict[str, Any], Study | None]:
@@ -26,36 +29,20 @@ def open_folder(folder: Path) -> tuple[dict[str, Any], Study | None]:
 
 
 def combined(job: Job, settings: dict[str, Any], before: Study | None) -> Study:
-    """Where the export and the study have the same event, the export's stands: it may have seen the event end."""
     settings = _settings(job, settings)
     config = parse_config(settings, "The mapping")
     _refuse_other_rows(job, config, before)
-    sensing = dict(before.sensing) if before else {}
-    for name, pieces in job.sensing.items():
-        new, spec = pd.concat(pieces, ignore_index=True), config.all_streams[name]
-        identity = identity_of(name, spec)
-        if n_alike := new.duplicated([*identity, *new.columns.intersection(["app"])]).sum():
-            job.report.notes.append(f"{name}: {n_alike:,} rows begin at the same time as another, and count once.")
-        if spec.shape == "daily":
-            new = new.drop_duplicates(identity, keep="last")
-        if "retracted_at" in new and (n_open := new["retracted_at"].notna().sum()):
-            job.report.notes.append(
-                f"{name}: {n_open:,} of {len(new):,} episodes never end in time, and are retracted."
-            )
-        if name in sensing:
-            is_known = sensing[name].set_index(identity).index.isin(new.set_index(identity).index)
-            new = pd.concat([sensing[name][~is_known], new], ignore_index=True)
-        sensing[name] = new
+    old = Sensing(before.sensing if before else {})
+    sensing = old.data | {name: merged_stream(job, name, config.all_streams[name], old) for name in job.sensing}
     surveys = _surveys(job, before, config)
-    people = {person for table in (surveys, *sensing.values()) for person in table["participant_id"].unique()}
-    participants = job.roster.table(people | set(before.participants["participant_id"] if before else ()))
+    participants = job.roster.table(job.people() | set(before.participants["participant_id"] if before else ()))
     for setting, holder in {"profile": "the profile lacks", "groups": "the groups lack"}.items():
         if lacking := [name for name in getattr(job.mapping, setting) if name not in participants]:
             job.report.notes.append(f"No value was found for {', '.join(lacking)}, so {holder} it for now.")
             settings[setting] = [name for name in settings[setting] if name not in lacking]
     if not config.variables:
         settings.pop("feedback", None)
-    return build_study(settings, participants, surveys, sensing)
+    return replace(build_study(settings, participants, surveys, {}), sensing=Sensing(dict(sorted(sensing.items()))))
 
 
 def _refuse_other_rows(job: Job, config: StudyConfig, before: Study | None) -> None:
@@ -66,7 +53,7 @@ def _refuse_other_rows(job: Job, config: StudyConfig, before: Study | None) -> N
             f"{job.folder}: some surveys would be timed by when they were sent, and others by when they were opened. "
             "Give every table `sent` and `responsive_within`, and import into a new folder."
         )
-    for name in job.sensing.keys() & (before.sensing.keys() if before else set()):
+    for name in before.sensing if before else ():
         old, new = before.config.all_streams[name], config.all_streams[name]  # type: ignore[union-attr]
         if old.column_types(name) != new.column_types(name):
             raise PulseError(f"stream: {name} has other columns in {job.folder}. Give it those, or another name.")

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from pulse_utils.errors import PulseError, listed
+from pulse_utils.importers.batches import RowsOnDisk
 from pulse_utils.importers.mapping import Mapping, MappingError
 from pulse_utils.importers.report import Report
 from pulse_utils.importers.roster import Roster
@@ -34,21 +35,27 @@ class Job:
     folder: Path
     mapping: Mapping
     roster: Roster
+    scratch: Path
     workers: Workers = field(default_factory=Workers)
     report: Report = field(default_factory=Report)
 
     settings: dict[str, Any] = field(default_factory=dict)  # to add to study.yaml
     texts: dict[str, str] = field(default_factory=dict)  # other files of the study folder
     surveys: list[pd.DataFrame] = field(default_factory=list)
-    sensing: dict[str, list[pd.DataFrame]] = field(default_factory=dict)
+    sensing: dict[str, list[RowsOnDisk]] = field(default_factory=dict)
 
     def add(self, stream: str, events: pd.DataFrame) -> None:
         if len(events):
-            self.sensing.setdefault(stream, []).append(events)
+            self.sensing.setdefault(stream, []).append(RowsOnDisk(events, self.scratch))
+
+    def people(self) -> set[str]:
+        """Everyone with a survey or an event so far."""
+        sensed = {person for pieces in self.sensing.values() for piece in pieces for person in piece.counts.index}
+        return sensed.union(*(table["participant_id"].unique() for table in self.surveys))
 
     def in_parts(self, work: Callable[["Job", Part], Found], parts: Iterable[Part]) -> list[Found]:
         """Do each part as a job of its own, perhaps in another process, and take in what they add, in order."""
-        results, blank = [], Job(self.source, self.folder, self.mapping, self.roster)
+        results, blank = [], Job(self.source, self.folder, self.mapping, self.roster, self.scratch)
         for done, found in self.workers.map(partial(_do_part, blank, work), parts):
             self.report.add(done.report)
             for stream, pieces in done.sensing.items():
@@ -117,6 +124,8 @@ def _size(path: File) -> int:
 
 
 def _do_part(blank: Job, work: Callable[[Job, Part], Found], part: Part) -> tuple[Job, Found]:
+    if not blank.scratch.is_dir():
+        raise PulseError(f"scheduler: a worker cannot see {blank.folder}. Put it on a disk that every node shares.")
     job = replace(blank, report=Report(), settings={}, surveys=[], sensing={})
     return job, work(job, part)
 

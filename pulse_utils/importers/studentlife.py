@@ -60,9 +60,7 @@ def import_studentlife(job: Job) -> None:
     _add_sensing(job, root)
     profiles = read_profiles(root)
     job.settings = SETTINGS | {"profile": list(profiles.columns)}
-    tables = [*job.surveys, *(table for pieces in job.sensing.values() for table in pieces)]
-    profiles = profiles.reindex(sorted({person for table in tables for person in table["participant_id"].unique()}))
-    for person, profile in profiles.astype("str").fillna("").iterrows():
+    for person, profile in profiles.reindex(sorted(job.people())).astype("str").fillna("").iterrows():
         job.roster.facts[person] |= profile.to_dict() | {"platform": "android"}
 
 

@@ -2,11 +2,13 @@
 
 from itertools import permutations
 
+import numpy as np
 import pandas as pd
 
 from pulse_utils.errors import listed
 from pulse_utils.study.items import RESPONSIVE
 from pulse_utils.study.reading import on_the_wall
+from pulse_utils.study.sensing import Sensing
 from pulse_utils.study.streams import BUILT_IN
 from pulse_utils.study.study import Study
 
@@ -17,20 +19,34 @@ HANDOVER = (pd.Timedelta(days=-1), pd.Timedelta(days=7))
 
 
 def coverage(study: Study) -> list[str]:
+    sensing = Sensing(study.sensing)
+    streams = {name: _extents(sensing, name, study.config.all_streams[name].first_column) for name in sensing}
+    surveys = _extents(Sensing({"surveys": study.surveys}), "surveys", "time")
     lines = ["Coverage, in days of UTC:"]
-    for name, rows in {"surveys": study.surveys, **study.sensing}.items():
-        if len(rows):
-            day = rows["time" if name == "surveys" else study.config.all_streams[name].first_column].dt.floor("D")
-            days = day.groupby(rows["participant_id"]).nunique()
+    for name, each in {"surveys": surveys, **streams}.items():
+        if len(each):
             lines.append(
-                f"  {name}: {len(rows):,} rows of {len(days)} of {len(study.participants)} people, on a median of "
-                f"{days.median():g} days each, from {day.min():%Y-%m-%d} to {day.max():%Y-%m-%d}"
+                f"  {name}: {each['rows'].sum():,} rows of {len(each)} of {len(study.participants)} people, "
+                f"on a median of {each['days'].median():g} days each, "
+                f"from {each['min'].min():%Y-%m-%d} to {each['max'].max():%Y-%m-%d}"
             )
     lines += [f"  diaries: {(study.surveys['diary'] != '').sum():,}"] if len(study.surveys) else []
     if study.config.responsive_within and len(study.surveys):
         opened, in_time = study.surveys["opened_at"].count(), study.surveys[RESPONSIVE].sum()
         lines.append(f"  Those surveys are prompts sent. {opened:,} were opened, and {in_time:,.0f} of them in time.")
-    return [*lines, *_unmatched(study), *_slips(study), *_renamed(study), *_undeclared_summaries(study), *study.notes]
+    lines += [*_unmatched(study), *_slips(study), *_renamed(sensing, streams), *_undeclared_summaries(study, streams)]
+    return [*lines, *study.notes]
+
+
+def _extents(tables: Sensing, name: str, column: str) -> pd.DataFrame:
+    """For each person: their `rows`, their `days`, the `min` and `max` of their times, and how many are `round`."""
+    found = {}
+    for person, span in tables.spans(name).items():
+        times = tables.rows(name, span)[column].to_numpy("datetime64[us]")
+        n_days = len(np.unique(times.astype("datetime64[D]")))
+        n_round = (times == times.astype("datetime64[15m]")).sum()
+        found[person] = len(times), n_days, times.min(), times.max(), n_round
+    return pd.DataFrame(found.values(), pd.Index(found, name="participant_id"), ["rows", "days", "min", "max", "round"])
 
 
 def _unmatched(study: Study) -> list[str]:
@@ -53,19 +69,25 @@ def _slips(study: Study) -> list[str]:
     return [f"{slip}: {listed(set(own))}." for slip, own in suspects.items() if len(own)]
 
 
-def _undeclared_summaries(study: Study) -> list[str]:
+def _undeclared_summaries(study: Study, extents: dict[str, pd.DataFrame]) -> list[str]:
     """A summary that is stamped with the start of its day or hour shows a model the rest of it."""
     lines, zones = [], study.participants.set_index("participant_id")["timezone"]
-    for name, rows in study.sensing.items():
-        stream = study.config.all_streams[name]
-        if stream.shape == "daily" or len(rows) < ROWS_FOR_A_PATTERN:
+    for name, each in extents.items():
+        stream, n_rows = study.config.all_streams[name], each["rows"].sum()
+        could_be_summaries = stream.shape == "samples" or (stream.shape == "episodes" and stream.values)
+        # In every zone, an hour begins on a quarter of an hour of UTC.
+        if not could_be_summaries or n_rows < ROWS_FOR_A_PATTERN or each["round"].sum() / n_rows < NEARLY_ALL:
             continue
-        times = rows[stream.first_column]
-        covered = stream.covers if stream.shape == "samples" else (rows["end"] - times).median()
-        clocks = [times.dt.tz_localize(None), on_the_wall(times, rows["participant_id"].map(zones))]
+        n_regular, lengths = {"D": np.zeros(2), "h": np.zeros(2)}, []
+        for rows in Sensing(study.sensing).pieces(name):
+            times = rows[stream.first_column]
+            local = on_the_wall(times, rows["participant_id"].map(zones))
+            for unit in n_regular:
+                n_regular[unit] += [(clock == clock.dt.floor(unit)).sum() for clock in (times, local)]
+            lengths += [rows["end"] - times] if stream.shape == "episodes" else []
+        covered = pd.concat(lengths).median() if lengths else stream.covers
         for unit, when, fix in [("D", "at midnight", "shape: daily"), ("h", "on the hour", "covers: 1h")]:
-            is_regular = max((clock == clock.dt.floor(unit)).mean() for clock in clocks) >= NEARLY_ALL
-            if is_regular and covered < 0.9 * pd.Timedelta(1, unit) and (stream.shape == "samples" or stream.values):
+            if max(n_regular[unit]) / n_rows >= NEARLY_ALL and covered < 0.9 * pd.Timedelta(1, unit):
                 lines.append(
                     f"WARNING: the rows of {name} are {when}, like {'daily' if unit == 'D' else 'hourly'} summaries. "
                     f"If they are, a model sees the future. Declare `{fix}`, or give each row its whole span."
@@ -74,15 +96,11 @@ def _undeclared_summaries(study: Study) -> list[str]:
     return lines
 
 
-def _renamed(study: Study) -> list[str]:
+def _renamed(sensing: Sensing, spans: dict[str, pd.DataFrame]) -> list[str]:
     """The old name's silence would pass for zeros. Phones update at different times, so each person is looked at."""
-    spans = {
-        name: rows.groupby("participant_id")[study.config.all_streams[name].first_column].agg(["min", "max"])
-        for name, rows in study.sensing.items()
-    }
     lines = []
-    for old, new in permutations(spans, 2):
-        columns = [set(study.sensing[name].columns) for name in (old, new)]
+    for old, new in permutations([name for name in spans if len(spans[name])], 2):
+        columns = [set(sensing.data[name].columns) for name in (old, new)]
         if columns[0] != columns[1] or {old, new} <= set(BUILT_IN):
             continue
         both = spans[old].merge(spans[new], on="participant_id", suffixes=("_old", "_new"))

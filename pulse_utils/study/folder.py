@@ -1,7 +1,6 @@
 """Loading a study folder."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +15,7 @@ from pulse_utils.study.tables import check_stream, check_study, zones_of
 
 SUFFIXES = (".csv", ".parquet")
 WITHDRAWN = "withdrawn.txt"
+CHECKED = "checked.txt"
 
 
 def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0) -> Study:
@@ -44,10 +44,13 @@ def load_tables(files: dict[str, Path], config: StudyConfig) -> Study:
     def read(path: Path) -> Columns:
         return Columns(str(path), read_table(path, ["participant_id"], encoding=config.encoding), config)
 
-    def checked(name: str, rows: pd.DataFrame) -> pd.DataFrame:
-        return check_stream(Columns(name, rows), name, config.all_streams[name], zones)
+    def is_fit(name: str, stream: StoredStream) -> bool:
+        spec = config.all_streams[name]
+        was_checked = stream.checksum(name, spec) in checked
+        is_valid = was_checked or stream.passes(lambda rows: check_stream(Columns(name, rows), name, spec, zones))
+        return is_valid and stream.spans.keys() <= set(zones.index)
 
-    files = dict(files)
+    files, checked = dict(files), _lines_of(files["participants"].with_name(CHECKED))
     no_surveys = Columns("surveys", pd.DataFrame(columns=["participant_id", "time", "opened_at", *config.items]))
     people, surveys = read(files.pop("participants")), read(files.pop("surveys")) if "surveys" in files else no_surveys
     streams, zones = {name.removeprefix("sensing/"): path for name, path in files.items()}, zones_of(people, config)
@@ -56,7 +59,8 @@ def load_tables(files: dict[str, Path], config: StudyConfig) -> Study:
         for name, path in streams.items()
         if (spec := config.all_streams.get(name))
         and (spec.values or spec.shape == "episodes")
-        and (stream := StoredStream.if_fit(path, partial(checked, name)))
+        and (stream := StoredStream.if_large(path))
+        and is_fit(name, stream)
     }
     study = check_study(config, people, surveys, {name: read(streams[name]) for name in streams if name not in stored})
     return replace(study, sensing=Sensing(dict(sorted({**study.sensing, **stored}.items())))) if stored else study
@@ -68,7 +72,11 @@ def read_config(folder: Path) -> StudyConfig:
 
 def withdrawn_from(folder: Path) -> set[str]:
     """The ids that `pulse forget` removed, which no import may bring back."""
-    return set(read_text(folder / WITHDRAWN).splitlines()) if (folder / WITHDRAWN).is_file() else set()
+    return _lines_of(folder / WITHDRAWN)
+
+
+def _lines_of(path: Path) -> set[str]:
+    return set(read_text(path).splitlines()) if path.is_file() else set()
 
 
 def table_files(folder: Path) -> dict[str, Path]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -16,14 +17,15 @@ import yaml
 from filelock import FileLock, Timeout
 
 from pulse_utils.errors import PulseError
-from pulse_utils.study.folder import load_study, read_config, table_files
+from pulse_utils.study.folder import CHECKED, load_study, read_config, table_files
 from pulse_utils.study.reading import read_text
-from pulse_utils.study.sensing import ROWS_IN_A_GROUP
+from pulse_utils.study.sensing import ROWS_IN_A_GROUP, Sensing, StoredStream
 from pulse_utils.study.study import Study
 
 ORIGINALS = "originals"
 VERSIONS = "versions.txt"
 LOCK = ".lock"
+Table: TypeAlias = pd.DataFrame | StoredStream
 
 
 def save_study(study: Study, folder: str | Path) -> None:
@@ -92,8 +94,18 @@ def with_versions(folder: Path, name: str, digests: set[str]) -> dict[str, str]:
     }
 
 
-def tables_of(study: Study) -> dict[str, pd.DataFrame]:
-    streams = {f"sensing/{name}": events for name, events in study.sensing.items()}
+def with_checksums(study: Study) -> dict[str, str]:
+    """The file that spares loading the check of each large stream, by its name. The streams must have been checked."""
+    lines = [
+        stream.checksum(name, study.config.all_streams[name]) + "\n"
+        for name, stream in Sensing(study.sensing).data.items()
+        if isinstance(stream, StoredStream)
+    ]
+    return {CHECKED: "".join(lines)} if lines else {}
+
+
+def tables_of(study: Study) -> dict[str, Table]:
+    streams = {f"sensing/{name}": events for name, events in Sensing(study.sensing).data.items()}
     zones = study.participants["timezone"]  # Left empty, a zone follows study.yaml.
     people = study.participants.assign(timezone=zones.mask(zones == study.config.timezone, ""))
     worked_out = [name for name in study.config.variables if name not in study.config.items]
@@ -101,7 +113,7 @@ def tables_of(study: Study) -> dict[str, pd.DataFrame]:
 
 
 def update_study(
-    study: Study, folder: Path, before: dict[str, pd.DataFrame], texts: dict[str, str] | None = None
+    study: Study, folder: Path, before: dict[str, Table], texts: dict[str, str] | None = None
 ) -> list[str]:
     """Write the tables that differ from `before`, and any other `texts` by their file names.
 
@@ -112,10 +124,14 @@ def update_study(
     with changing(folder) as draft:
         replaced = []
         for name, table in tables_of(study).items():
-            if name not in files or name not in before or not table.equals(before[name]):
-                (draft / name).parent.mkdir(exist_ok=True)
+            if name in files and is_same(table, before.get(name)):
+                continue
+            (draft / name).parent.mkdir(exist_ok=True)
+            if isinstance(table, StoredStream):
+                table.copy_to(draft / f"{name}.parquet")
+            else:
                 table.to_parquet(draft / f"{name}.parquet", index=False, row_group_size=ROWS_IN_A_GROUP)
-                replaced += [files[name]] if name in files and _is_hand_made(files[name], table) else []
+            replaced += [files[name]] if name in files and _is_hand_made(files[name], table) else []
         if not settings_file.is_file() or read_config(folder).model_dump() != study.config.model_dump():
             settings = study.config.model_dump(mode="json", exclude_unset=True)
             settings = {name: settings.pop(name) for name in ("format", "name")} | settings
@@ -134,23 +150,35 @@ def update_study(
     return [path.name for path in replaced]
 
 
-def _is_hand_made(path: Path, table: pd.DataFrame) -> bool:
+def is_same(table: Table, before: Table | None) -> bool:
+    return table is before or (isinstance(table, pd.DataFrame) and table.equals(before))
+
+
+def _is_hand_made(path: Path, table: Table) -> bool:
     return path.suffix.lower() == ".csv" or not set(pq.read_schema(path).names) <= set(table.columns)
+
+
+@contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """An empty folder inside a locked one. Should it be left behind, the next writer removes it."""
+    # A cluster may still be writing there after an error, and a network disk cannot remove a file that is open.
+    with tempfile.TemporaryDirectory(prefix=".draft", dir=folder, ignore_cleanup_errors=True) as outer:
+        scratch = Path(outer, "new")
+        scratch.mkdir()
+        yield scratch
 
 
 @contextmanager
 def changing(folder: Path) -> Iterator[Path]:
     """A scratch folder whose files then take the place of the folder's own: all of them, or after an error none."""
     moves: list[tuple[Path, Path]] = []
-    with tempfile.TemporaryDirectory(prefix=".draft", dir=folder) as scratch:
-        draft = Path(scratch, "new")
-        draft.mkdir()
+    with scratch_in(folder) as draft:
         yield draft
         try:
             for number, path in enumerate([path for path in draft.rglob("*") if path.is_file()]):
                 target = folder / path.relative_to(draft)
                 target.parent.mkdir(exist_ok=True)
-                for move in [(target, Path(scratch, str(number)))] * target.exists() + [(path, target)]:
+                for move in [(target, draft.with_name(str(number)))] * target.exists() + [(path, target)]:
                     move[0].replace(move[1])
                     moves.append(move)
         except BaseException:

@@ -2,10 +2,13 @@
 
 import hashlib
 import os
+import shutil
 import threading
 import weakref
 from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pulse_utils.errors import PulseError
+from pulse_utils.study.streams import Stream
 
 ROWS_IN_A_GROUP = 65_536  # of a Parquet file, which is read a group at a time
 
@@ -35,34 +39,54 @@ class StoredStream:
     def __init__(self, path: Path) -> None:
         self._path, self._raw, self._one_at_a_time = path, path.open("rb"), threading.Lock()
         weakref.finalize(self, self._raw.close)
-        self._file, self._stamp, self._digest = pq.ParquetFile(self._raw, pre_buffer=False), self._stamp_now(), b""
+        self._file, self._stamp = pq.ParquetFile(self._raw, pre_buffer=False), self._stamp_now()
+        self._digest, self.columns = self._digest_now(), self._file.schema_arrow.names
         sizes = [self._file.metadata.row_group(number).num_rows for number in range(self._file.num_row_groups)]
         self._starts = np.cumsum([0, *sizes])
         self._last: tuple[int, pa.Table] | None = None
-        self.spans: dict[str, slice] = {}
 
     @classmethod
-    def if_fit(cls, path: Path, check: Callable[[pd.DataFrame], pd.DataFrame]) -> Self | None:
-        """None unless the file has several groups of rows and `check` changes nothing in it, as after an import."""
+    def if_large(cls, path: Path) -> Self | None:
+        """None unless the file has several groups of rows."""
         if path.suffix.lower() != ".parquet" or os.name == "nt":  # Windows cannot replace a file that is open.
             return None
         try:
-            stream = cls(path)
-            return stream if len(stream._starts) > 2 and stream._passes(check) else None
+            return cls(path) if pq.read_metadata(path).num_row_groups > 1 else None
         except (OSError, ValueError):  # Reading it whole will name the fault.
             return None
 
-    def _passes(self, check: Callable[[pd.DataFrame], pd.DataFrame]) -> bool:
-        for start, stop in pairwise(self._starts):
-            start = max(0, int(start) - 1)  # With the row before, so that order and repeats are checked throughout.
-            piece = self.rows(slice(start, stop)).reset_index(drop=True)
-            if piece.columns.has_duplicates or not check(piece).equals(piece):
-                return False
-            for person, span in spans_of(piece["participant_id"]).items():
-                first = self.spans[person].start if person in self.spans else start + span.start
-                self.spans[person] = slice(first, start + span.stop)
-        self._digest = self._digest_now()
+    def passes(self, check: Callable[[pd.DataFrame], pd.DataFrame]) -> bool:
+        """Whether `check` changes nothing in it, as after an import."""
+        try:
+            for start, stop in pairwise(self._starts):
+                # With the row before, so that order and repeats are checked throughout.
+                piece = self.rows(slice(max(0, int(start) - 1), stop)).reset_index(drop=True)
+                if piece.columns.has_duplicates or not check(piece).equals(piece):
+                    return False
+        except (OSError, ValueError):
+            return False
         return True
+
+    def checksum(self, name: str, stream: Stream) -> str:
+        """Of the file, and of the settings that checking it depends on."""
+        return hashlib.sha256(self._digest + repr((name, stream.column_types(name))).encode()).hexdigest()
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        spans: dict[str, slice] = {}
+        with self._reading():
+            file = pq.ParquetFile(self._raw, pre_buffer=False, read_dictionary=["participant_id"])
+            for number, start in enumerate(self._starts[:-1].tolist()):
+                ids = file.read_row_group(number, ["participant_id"], use_threads=False).column(0)
+                for person, span in spans_of(ids.to_pandas()).items():
+                    first = spans[person].start if person in spans else start + span.start
+                    spans[person] = slice(first, start + span.stop)
+        return spans
+
+    def copy_to(self, path: Path) -> None:
+        with self._reading(), path.open("wb") as copy:
+            self._raw.seek(0)
+            shutil.copyfileobj(self._raw, copy)
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -70,16 +94,26 @@ class StoredStream:
     def rows(self, span: slice) -> pd.DataFrame:
         first, last = self._starts[1:-1].searchsorted([span.start, max(span.start, span.stop - 1)], side="right")
         groups = pa.concat_tables(map(self._group, range(first, last + 1)))
-        rows = groups.take(np.arange(span.start, span.stop) - self._starts[first]).to_pandas(use_threads=False)
-        return rows.set_axis(pd.RangeIndex(span.start, span.stop))
+        part = groups.slice(span.start - self._starts[first], span.stop - span.start)
+        # A slice would hold on to its whole groups, also when it is sent to a worker.
+        copy = pa.table([pa.concat_arrays(column.chunks) for column in part.columns], schema=part.schema)
+        return copy.to_pandas(use_threads=False).set_axis(pd.RangeIndex(span.start, span.stop))
 
     def _group(self, number: int) -> pa.Table:
+        last = self._last
+        if last is None or last[0] != number:  # Participants mostly come in order.
+            with self._reading():
+                self._last = last = number, self._file.read_row_group(number, use_threads=False)
+        return last[1]
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         with self._one_at_a_time:
-            if self._last is None or self._last[0] != number:  # Participants mostly come in order.
-                if (stamp := self._stamp_now()) != self._stamp and self._digest_now() != self._digest:
-                    raise PulseError(f"{self._path}: it was written over while in use. Load the study again.")
-                self._stamp, self._last = stamp, (number, self._file.read_row_group(number, use_threads=False))
-            return self._last[1]
+            stamp = self._stamp_now()
+            if stamp != self._stamp and self._digest_now() != self._digest:
+                raise PulseError(f"{self._path}: it was written over while in use. Load the study again.")
+            self._stamp = stamp
+            yield
 
     def _digest_now(self) -> bytes:
         self._raw.seek(0)

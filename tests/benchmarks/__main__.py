@@ -9,12 +9,12 @@ from tests.support.environment import clear_providers_variables
 clear_providers_variables()
 
 if __name__ == "__main__":
-    from tests.benchmarks import one_prediction, runs, scale, tool_calls
+    from tests.benchmarks import imports, one_prediction, runs, scale, tool_calls
 
     benchmarks = [
         *[one_prediction.input_size, one_prediction.briefed_size, one_prediction.own_time],
         *[tool_calls.tool_calls, tool_calls.table_7],
-        *[runs.throughput, runs.five_conditions, scale.imports, scale.replay, scale.replay_without_peers],
+        *[runs.throughput, runs.five_conditions, imports.imports, scale.replay, scale.replay_without_peers],
     ]
     for benchmark in benchmarks:
         if benchmark.__name__ in sys.argv[1:] or len(sys.argv) == 1:

@@ -9,7 +9,8 @@ REPORT = """
 import json, multiprocessing, os, re
 processes = [os.getpid(), *(worker.pid for worker in multiprocessing.active_children())]
 peak_kb = max(int(re.search(r"VmHWM:\\s*(\\d+)", open(f"/proc/{pid}/status").read())[1]) for pid in processes)
-print(json.dumps({"seconds": time.perf_counter() - began, "gb": peak_kb / 1e6}))
+found = {"seconds": time.perf_counter() - began, "cpu_seconds": time.process_time() - cpu_began, "gb": peak_kb / 1e6}
+print(json.dumps(found))
 """
 
 
@@ -24,8 +25,11 @@ def median_ms(work, cases):
 
 
 def in_a_process(code):
-    """Seconds and peak gigabytes of some code in a new process, without Python's imports."""
+    """Seconds and peak gigabytes of some code in a new process, without Python's imports.
+
+    `cpu_seconds` leaves out its workers.
+    """
     imports = "import time; from pulse_utils.importers import *; from pulse_utils.runs import *"
-    script = f"{imports}\nbegan = time.perf_counter()\n{code}\n{REPORT}"
+    script = f"{imports}\nbegan, cpu_began = time.perf_counter(), time.process_time()\n{code}\n{REPORT}"
     done = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout.splitlines()[-1])

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 
 from pulse_utils import PulseError
+from pulse_utils.features import daily_records, phone_in_use
 from pulse_utils.runs import Experiment
-from pulse_utils.study import load_study, save_study
+from pulse_utils.study import load_study, save_study, sensing
+from pulse_utils.study.coverage import coverage
 from pulse_utils.study.sensing import StoredStream
 from tests.support.runs import contents
 
@@ -34,6 +36,18 @@ def test_a_run_is_the_same_and_reads_no_stream_whole(cohort, folder, tmp_path):
     assert contents(runs[0]) == contents(runs[1])
     assert (stored.digest, repr(stored)) == (cohort.digest, repr(cohort))
     assert on_disk(stored) == {name for name, events in cohort.sensing.items() if len(events) > GROUP} != set()
+
+
+def test_an_audit_and_a_copy_are_the_same_and_read_no_stream_whole(cohort, folder, tmp_path, monkeypatch):
+    days, stored = daily_records(cohort), load_study(folder)
+    were_on_disk = on_disk(stored)
+    monkeypatch.setattr(sensing, "ROWS_IN_A_GROUP", 1000)
+    pd.testing.assert_frame_equal(daily_records(stored), days)
+    pd.testing.assert_frame_equal(phone_in_use(stored, [0, 1]), phone_in_use(cohort, [0, 1]))
+    assert coverage(stored) == coverage(cohort)
+    save_study(stored, tmp_path / "copy")
+    assert load_study(tmp_path / "copy").digest == load_study(folder).digest
+    assert on_disk(stored) == were_on_disk
 
 
 def test_each_persons_rows_and_each_whole_table_are_the_same(cohort, folder):

@@ -17,11 +17,12 @@ def import_aware(job: Job) -> None:
             f"{job.source}: no file is named for one of AWARE's tables ({', '.join(TABLES)}). Rename them."
         )
     export.read_devices()
-    streams.add_motion(export)  # first, since its tables show which phones are iPhones
+    export.in_batches(streams.add_motion)  # first, since its tables show which phones are iPhones
     seen_as = export.seen_as
 
     def add_one(part: Job, add: Callable[[Export], None]) -> list[pd.DataFrame]:
-        add(own := Export(part, files, seen_as))
+        own = Export(part, files, seen_as)
+        own.in_batches(add)
         return own.firsts
 
     adders = [streams.add_screen_and_apps, streams.add_gps, streams.add_keyboard, streams.add_light, streams.add_social]

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pandas as pd
 
 from pulse_utils.errors import PulseError, listed
+from pulse_utils.importers.batches import RowsOnDisk, batches, rows_of
 from pulse_utils.importers.job import Found, Job, Reduce
 from pulse_utils.study.reading import Columns, File
 
@@ -50,6 +51,11 @@ class Export:
     def __init__(self, job: Job, files: dict[str, list[File]], seen_as: dict[str, str]) -> None:
         self.job, self.report, self.files, self.seen_as = job, job.report, files, seen_as
         self.firsts: list[pd.DataFrame] = []  # each phone's first event in each table
+        self.never_locked: list[str] = []  # phones
+        self.gps_gaps: list[pd.Series] = []  # counts of each length of time between two fixes
+        self._tables: dict[str, list[RowsOnDisk]] = {}
+        self._phones: list[pd.DataFrame] = []
+        self._batch: list[str] | None = None
 
     def read_devices(self) -> None:
         def platforms(_job: Job, table: Columns) -> dict[str, str]:
@@ -60,18 +66,37 @@ class Export:
         for found in self._read_files("devices", platforms):
             self.seen_as |= found
 
-    def read(self, name: str, reduce: Reduce) -> pd.DataFrame | None:
-        """A table's events, each device's in order. None if it is not in the export."""
+    def in_batches(self, convert: Callable[["Export"], None]) -> None:
+        """Call `convert` once to learn which tables it reads, and then once for each batch of people.
 
-        def events_in(job: Job, table: Columns) -> pd.DataFrame:
+        In the first call, `read` puts the table on disk and gives None. After that it gives the batch's rows.
+        """
+        convert(self)
+        if not self._tables:
+            return
+        pieces = [piece for table in self._tables.values() for piece in table]
+        for batch in batches([piece.counts for piece in pieces], _sharing(pd.concat(self._phones))) or [[]]:
+            self._batch = batch
+            convert(self)
+        for piece in pieces:
+            piece.path.unlink()
+        self._note_doubts()
+
+    def read(self, name: str, reduce: Reduce) -> pd.DataFrame | None:
+        """The batch's events of a table, each device's in order. None if the table is not in the export."""
+
+        def put_on_disk(job: Job, table: Columns) -> RowsOnDisk:
             ids, devices = self._ids(table)
             events = job.events(name, table, ids, "timestamp" if "timestamp" in table else "time", reduce)
-            return events.assign(device=devices[events.index])
+            events = events.assign(device=devices[events.index])
+            self._phones.append(events[PHONE].drop_duplicates())
+            return RowsOnDisk(events, job.scratch)
 
-        pieces = self._read_files(name, events_in)
-        if not pieces:
+        if self._batch is None and (pieces := self._read_files(name, put_on_disk)):
+            self._tables[name] = pieces
+        if self._batch is None or name not in self._tables:
             return None
-        events = self.job.joined(name, pieces)
+        events = self.job.joined(name, [rows_of(self._batch, self._tables[name])])
         events = events.sort_values([*ORDER, *events.columns.drop(ORDER)], ignore_index=True)
         self.firsts.append(events.drop_duplicates(PHONE)[["participant_id", *ORDER]])
         return events
@@ -95,6 +120,21 @@ class Export:
         for person, device in firsts[PHONE].to_numpy():
             if platform := platforms[device]:
                 self.job.roster.facts[person].setdefault("platform", platform)
+
+    def _note_doubts(self) -> None:
+        """These are of the whole export, so they wait for the last batch."""
+        if self.never_locked:
+            self.report.notes.append(
+                f"WARNING: almost no unlock of {listed(self.never_locked)} ends. Check `platforms` and `dialect`."
+            )
+        gaps = pd.concat(self.gps_gaps).groupby(level=0).sum() if self.gps_gaps else pd.Series()
+        half = gaps.sum() / 2
+        if half and gaps[gaps.index >= self.job.mapping.longest_gps_gap].sum() > half:
+            median = pd.Series([gaps.cumsum().ge(half).idxmax(), gaps.cumsum().gt(half).idxmax()]).mean()
+            self.report.notes.append(
+                "Most fixes are too far apart to count in location_variance. "
+                f"Raise `longest_gps_gap` above their usual gap, {median / pd.Timedelta(minutes=1):.0f}min."
+            )
 
     def _platforms(self, events: pd.DataFrame) -> dict[str, str | None]:
         devices, job = events.drop_duplicates("device"), self.job
@@ -133,6 +173,17 @@ class Export:
         devices = table.text(column) if column else pd.Series(mapping.device, table.frame.index, "str")
         by_user = "user" in table and not self.job.roster.lists_any(devices)
         return table.text("user") if by_user else devices, devices
+
+
+def _sharing(phones: pd.DataFrame) -> pd.Series:
+    """For each person, the first id among all who are linked to them by a phone, whose events must stay together."""
+    phones = phones.drop_duplicates(ignore_index=True)
+    first = phones["participant_id"]
+    while True:
+        lower = first.groupby(phones["device"]).transform("min").groupby(phones["participant_id"]).transform("min")
+        if lower.equals(first):
+            return first.groupby(phones["participant_id"]).first()
+        first = lower
 
 
 def _unpacked(table: Columns) -> Columns:

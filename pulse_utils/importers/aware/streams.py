@@ -36,10 +36,8 @@ def _add_screen(export: Export) -> pd.DataFrame | None:
     events = export.report.drop("screen", "that neither begin nor end a use", events, ignored)
     closes = events["code"] == events["is_ios"].map({True: LOCKED, False: OFF})
     export.job.add("screen", uses := pair(events, events["code"] == UNLOCKED, closes, PHONE))
-    if len(lost := uses["end"].isna().groupby(uses["device"]).mean().loc[lambda share: share > 0.9].index):
-        export.report.notes.append(
-            f"WARNING: almost no unlock of {listed(lost)} ends. Check `platforms` and `dialect`."
-        )
+    lost = uses["end"].isna().groupby(uses["device"]).mean()
+    export.never_locked += list(lost.index[lost > 0.9])
     return events[events["code"] != UNLOCKED]
 
 
@@ -111,11 +109,7 @@ def add_gps(export: Export) -> None:
         return
     job.settings.setdefault("streams", {})["gps"] = {"longest_gap": gap}
     job.add("gps", fixes := usable_fixes(job, "locations", fixes))
-    if ((gaps := fixes.groupby("device")["time"].diff().dropna()) >= gap).mean() > 0.5:
-        job.report.notes.append(
-            "Most fixes are too far apart to count in location_variance. "
-            f"Raise `longest_gps_gap` above their usual gap, {gaps.median() / pd.Timedelta(minutes=1):.0f}min."
-        )
+    export.gps_gaps.append(fixes.groupby("device")["time"].diff().dt.floor("s").value_counts())
 
 
 def add_screen_and_apps(export: Export) -> None:

@@ -71,14 +71,15 @@ def import_table(job: Job) -> None:
 
 def _import_files(job: Job, paths: list[File], is_one_of_several: bool) -> None:
     mapping = job.mapping
-    exports = [open_export(path, mapping) for path in paths]
     if mapping.long:
-        asked = {column_name(name) for table, _ in exports for name in table.text(mapping.long.item).unique()}
+        tables = (open_export(path, mapping)[0] for path in paths)
+        asked = {column_name(name) for table in tables for name in table.text(mapping.long.item).unique()}
         for name in (name for name in wanted_columns(mapping) if name not in asked):
             raise PulseError(f"{job.source}: no row's {mapping.long.item} is {name}. {suggest(name, sorted(asked))}")
         if others := asked - set(wanted_columns(mapping)):
             job.report.notes.append(f"The mapping does not use the items {listed(others)}.")
-    for path, (table, zone) in zip(paths, exports, strict=True):
+    for path in paths:
+        table, zone = open_export(path, mapping)
         source = f"{path.name} ({mapping.stream or 'surveys'})" if is_one_of_several else path.name
         job.report.read(source, len(table))
         job.report.notes += table.encoding_note()
