@@ -78,7 +78,11 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(quickly, cohort, tm
     assert board[["n", "n_failed", "data"]].drop_duplicates().to_numpy().tolist() == [[8, 0, "demo (synthetic)"]]
     executed = list((tmp_path / "out/notebooks").glob("*.ipynb"))
     assert len(executed) == len(NOTEBOOKS) + len(CONDITIONS) - 1
-    links = re.findall(r'href="(.+?)"', (tmp_path / "out/index.html").read_text("utf-8"))
+    index = (tmp_path / "out/index.html").read_text("utf-8")
+    links = re.findall(r'href="(.+?)["#]', index)
+    evidence = re.findall(r'<li><b>.*\n<a href="(.+?)#(.+?)"', index)
+    assert 5 <= len(evidence) <= index.count("<li><b>") <= 8
+    assert all(f'id="{anchor}"' in (tmp_path / "out" / page).read_text("utf-8") for page, anchor in evidence)
     assert {f"notebooks/{path.stem}.html" for path in executed} | {"tables/table_7.csv"} < set(links)
     assert [link for link in links if not (tmp_path / "out" / link).is_file()] == []
     assert all("synthetic" in shown(path) and "not a language model" in shown(path) for path in executed)

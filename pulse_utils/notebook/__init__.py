@@ -3,7 +3,18 @@
 from pulse_utils.notebook.figures import DASHED, GREEN, PALETTE, draw_curve, draw_intervals, panels
 from pulse_utils.notebook.parameters import start
 from pulse_utils.notebook.results import accuracy_of, focus_of, metrics_for, of_enough, overall, save, show, too_few
-from pulse_utils.notebook.text import NO_MODEL, as_text, banner, given, say, say_missing, show_briefing, show_steps
+from pulse_utils.notebook.text import (
+    NO_MODEL,
+    as_text,
+    banner,
+    finding,
+    given,
+    in_words,
+    say,
+    say_missing,
+    show_briefing,
+    show_steps,
+)
 from pulse_utils.study.items import PAPER_NAMES
 
 __all__ = [
@@ -17,8 +28,10 @@ __all__ = [
     "banner",
     "draw_curve",
     "draw_intervals",
+    "finding",
     "focus_of",
     "given",
+    "in_words",
     "metrics_for",
     "of_enough",
     "overall",

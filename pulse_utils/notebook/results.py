@@ -114,14 +114,16 @@ def show(
     digits: int = 3,
     otherwise: str = "",
     data: str | None = None,
+    caption: str = "",
 ) -> None:
     """Save a result and display it. A table keeps its index, is shown to `digits` places, and its p-values to four.
 
-    An empty table is left out with the sentence `otherwise`, if there is one.
+    An empty table is left out with the sentence `otherwise`, if there is one. The supplement's pages number each
+    result, and give it its `caption`.
     """
     if isinstance(result, Figure):
         save(experiment, name, result, model, data)
-        display(result)
+        display(result, metadata={"result": {"file": f"figures/{name}.png", "caption": caption}})
         plt.close(result)
         return
     if otherwise and not given(len(result), otherwise):
@@ -136,7 +138,8 @@ def show(
     corner = [None] * (result.columns.nlevels - 1) + [", ".join(filter(None, result.index.names)) or None]
     shown = pd.DataFrame(cells, result.index.set_names([None] * result.index.nlevels), result.columns.set_names(corner))
     page = shown.to_html(index=is_indexed, border=0, classes=NO_MATHS)
-    display({"text/html": page, "text/plain": shown.to_string(index=is_indexed)}, raw=True)
+    about = {"result": {"file": f"tables/{name}.csv", "caption": caption}}
+    display({"text/html": page, "text/plain": shown.to_string(index=is_indexed)}, metadata=about, raw=True)
 
 
 def _written(digits: int, value: object, is_p: bool) -> str:

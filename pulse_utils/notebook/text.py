@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Collection, Iterable
 
+import pandas as pd
 from IPython.display import HTML, display
 
 from pulse_utils.models import backend_for
@@ -29,6 +30,32 @@ def as_text(text: object) -> str:
 def say(text: str) -> HTML:
     """A sentence computed from the results. It is shown as text, whatever it holds."""
     return HTML(f"<p>{as_text(text)}</p>")
+
+
+def finding(experiment: Experiment, place: int, question: str, answer: str, evidence: str = "") -> None:
+    """Show a main finding. `index.html` opens with them, by `place`, and links each to its `evidence`.
+
+    That is a result which this notebook shows, named by its file, such as `tables/controls.csv`.
+    """
+    about = {"place": place, "question": question, "answer": answer, "evidence": evidence}
+    shown = HTML(f"<p><b>{as_text(question)}</b> {as_text(answer)}</p>")
+    display(shown, metadata={"finding": about | {"banner": banner(experiment).data}})
+
+
+def in_words(differences: pd.DataFrame) -> str:
+    """A sentence on each row's `difference`, from `low` to `high`. One whose interval holds zero is unclear."""
+    parts = []
+    for label, (difference, low, high) in differences[["difference", "low", "high"]].iterrows():
+        digits = 4 if 0 < min(abs(low), abs(high)) < 0.0005 else 3  # A bound that clears zero should not show as zero.
+        interval = "no interval" if pd.isna(low) else f"95% interval {low:+.{digits}f} to {high:+.{digits}f}"
+        if pd.isna(difference):
+            parts.append(f"{label}, the difference cannot be computed")
+        elif low > 0 or high < 0:
+            parts.append(f"{label}, it is {'higher' if low > 0 else 'lower'} by {abs(difference):.3f} ({interval})")
+        else:
+            parts.append(f"{label}, the difference is unclear ({difference:+.3f}, {interval})")
+    sentence = "; ".join(parts)
+    return f"{sentence[:1].upper()}{sentence[1:]}."
 
 
 def given(condition: object, otherwise: str) -> bool:

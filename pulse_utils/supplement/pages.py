@@ -1,7 +1,13 @@
-"""The executed notebooks as web pages, with an index. They hold no script, and load nothing from a network."""
+"""The executed notebooks as web pages, with an index. They hold no script, and load nothing from a network.
+
+The index says only what the notebooks show. `show` and `finding` mark their outputs for it, in the metadata.
+"""
 
 import re
+from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import jinja2
@@ -21,24 +27,79 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.filters |= {"highlight": Highlight2HTML(pygments_lexer="python"), "strip_ansi": strip_ansi}
 TEMPLATES.globals["code_style"] = HtmlFormatter(style="default").get_style_defs(".highlight")
+FOLDERS = ("manuscript", "tables", "figures")
+ON_THE_INDEX = ("figures/scoreboard.png", "tables/headline.csv")
+
+
+@dataclass
+class Page:
+    """A notebook. Its `results` are the outputs that are tables and figures, by the file that each was saved to."""
+
+    name: str
+    cells: list[Any]
+    question: str
+    results: dict[str, Any] = field(default_factory=dict)
+    findings: list[dict[str, Any]] = field(default_factory=list)
 
 
 def write_pages(output_dir: Path, banner: str, plan: Plan | None = None) -> Path:
     """Write a page beside each notebook in `OUTPUT_DIR/notebooks`, and return the index. `banner` is HTML."""
     paths = sorted(output_dir.glob("notebooks/*.ipynb"))
-    names, pages = [path.stem for path in paths], []
-    for path in paths:
-        cells = CoalesceStreamsPreprocessor().preprocess(nbformat.read(path, as_version=4), {})[0].cells
-        for cell in cells:
-            if cell.cell_type == "markdown":
-                cell["html"] = _linked_to_pages(markdown2html_mistune(cell.source), names)
-        prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
-        sections = re.findall(r"^## (.+)", prose, re.MULTILINE)
-        _render("notebook", path.with_suffix(".html"), title=path.stem, cells=cells, names=names)
-        pages.append({"name": path.stem, "sections": [section.replace("`", "") for section in sections]})
-    files = {folder: sorted(path.name for path in output_dir.glob(f"{folder}/*.*")) for folder in ("tables", "figures")}
-    _render("index", output_dir / "index.html", title="Supplement", banner=banner, plan=plan, pages=pages, **files)
+    names, numbers = [path.stem for path in paths], Counter[str]()
+    pages = [_read(path, names, numbers) for path in paths]
+    for path, page in zip(paths, pages, strict=True):
+        _render("notebook", path.with_suffix(".html"), title=page.name, cells=page.cells, names=names)
+
+    # The last command may have run another model than the analyses are of, so findings bring their own banner.
+    first = next((page for page in pages if page.findings), None)
+    banner = first.findings[0]["banner"] if first else banner
+    findings = {one["question"]: one for page in pages[::-1] for one in page.findings if one["banner"] == banner}
+    numbered = {file for page in pages for file in page.results}
+    paths = [path for folder in FOLDERS for path in sorted(output_dir.glob(f"{folder}/**/[!.]*.*"))]
+    files = [path.relative_to(output_dir).as_posix() for path in paths]
+    _render(
+        "index",
+        output_dir / "index.html",
+        title="Supplement",
+        banner=banner,
+        plan=plan,
+        pages=pages,
+        findings=sorted(findings.values(), key=lambda one: one["place"]),
+        leading=[first.results[file] for file in ON_THE_INDEX if first and file in first.results],
+        other_files=[file for file in files if file not in numbered],
+    )
     return output_dir / "index.html"
+
+
+def _read(path: Path, names: list[str], numbers: Counter[str]) -> Page:
+    """Tables and figures are numbered on from `numbers`. One with no caption takes its section's heading."""
+    cells = CoalesceStreamsPreprocessor().preprocess(nbformat.read(path, as_version=4), {})[0].cells
+    page, heading = Page(path.stem, cells, _question_in(cells) or path.stem), ""
+    for cell in cells:
+        if cell.cell_type == "markdown":
+            cell["html"] = _linked_to_pages(markdown2html_mistune(cell.source), names)
+            heading = [heading, *re.findall(r"^#+ (.+)", cell.source, re.MULTILINE)][-1]
+        for output in cell.get("outputs", []):
+            marks = output.get("metadata", {})
+            if "finding" in marks:
+                page.findings.append({**marks["finding"], "page": page})
+            if "result" in marks:
+                result = marks["result"]
+                kind = "Table" if result.file.startswith("tables/") else "Figure"
+                numbers[kind] += 1
+                result.label, result.anchor = f"{kind} S{numbers[kind]}", f"{kind.lower()}-s{numbers[kind]}"
+                result.link = f"notebooks/{quote(page.name)}.html#{result.anchor}"
+                result.caption = result.caption or heading.replace("`", "")
+                page.results[result.file] = output
+    return page
+
+
+def _question_in(cells: list[Any]) -> str:
+    """The question that a notebook opens with, under its title, or else that title."""
+    opening = next((cell.source for cell in cells if cell.cell_type == "markdown"), "")
+    title, _, text = opening.partition("\n")
+    question = re.search(r"[A-Z][^.?|#]*\?", text.strip().partition("\n\n")[0])
+    return (question[0] if question else title.lstrip("# ")).replace("`", "")
 
 
 def _linked_to_pages(html: str, names: list[str]) -> str:

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from nbconvert.filters import markdown2html_mistune
 
-from pulse_utils.notebook import as_text, of_enough, save, show
+from pulse_utils.notebook import as_text, in_words, of_enough, save, show
 from pulse_utils.runs import Experiment
 
 AWKWARD = [
@@ -59,3 +59,19 @@ def test_a_shareable_table_keeps_only_groups_of_five_people(cohort):
     rows = pd.DataFrame({"participant_id": list("abcde" + "abcdd"), "group": list("xxxxx" + "yyyyy")})
     assert len(of_enough(Experiment(cohort, min_surveys=1), rows, "group")) == 10
     assert set(of_enough(Experiment(cohort, min_surveys=1, folds=2, shareable=True), rows, "group")["group"]) == {"x"}
+
+
+@pytest.mark.parametrize(
+    ("numbers", "words"),
+    [
+        ((0.05, 0.01, 0.09), "it is higher by 0.050 (95% interval +0.010 to +0.090)"),
+        ((-0.05, -0.09, -0.0002), "it is lower by 0.050 (95% interval -0.0900 to -0.0002)"),
+        ((0.05, -0.01, 0.09), "the difference is unclear (+0.050, 95% interval -0.010 to +0.090)"),
+        ((0.05, 0, 0.09), "the difference is unclear (+0.050, 95% interval +0.000 to +0.090)"),
+        ((0.05, None, None), "the difference is unclear (+0.050, no interval)"),
+        ((None, None, None), "the difference cannot be computed"),
+    ],
+)
+def test_a_difference_is_unclear_unless_its_interval_clears_zero(numbers, words):
+    table = pd.DataFrame([numbers], ["pooled"], ["difference", "low", "high"], float)
+    assert in_words(table) == f"Pooled, {words}."

@@ -25,6 +25,7 @@ def test_a_diary_study_with_one_item_of_its_own(small, tmp_path):
     )
     said = read_all(study=study, output_dir=tmp_path)
     assert "This study has no sensing." in said["01"]
+    assert "What does sensing add? This study has no sensing." in said["07"]
     assert "no sensing or combined baselines" in said["02"]
     assert [number for number, text in said.items() if re.search("PA_State|ER_desire|er_desire", text)] == []
     assert "There are no predicted scores" in said["05"]

@@ -58,3 +58,13 @@ def test_a_half_failed_opportunity_is_a_failure_and_a_baseline_has_no_model(smal
     assert found.loc["callm", "base rate"] == pytest.approx(both.all(axis="columns").mean())
     for table in (found, done.table("table_5", index_col="system")):
         assert table.loc[["rule", "callm"], "model"].tolist() == ["none", "offline"]
+
+
+def test_the_findings_give_the_tables_numbers(done):
+    accuracy = done.table("table_5", index_col="system")["pooled mean"]
+    assert done.findings["What predicts best?"].startswith(f"Pooled, {accuracy.idxmax()} ")
+    assert f"{accuracy.max():.3f} (95% interval" in done.findings["What predicts best?"]
+    gain = done.table("table_6", index_col="target").loc["mean"]
+    pooled, each = done.findings["What does the diary add?"].split("; per person")
+    assert f"{gain['pooled, by person low']:+.3f} to {gain['pooled, by person high']:+.3f}" in pooled
+    assert ("unclear" in each) == (gain["per person low"] <= 0 <= gain["per person high"])

@@ -23,3 +23,40 @@ def test_pages_link_to_pages_load_nothing_and_show_printed_text_as_text(tmp_path
     assert "&lt;script&gt;alert(1)" in page
     for path in tmp_path.rglob("*.html"):
         assert re.findall(r"<script|<link|<b>|https?:|url\(|@import", path.read_text("utf-8")) == []
+
+
+def result(file, caption=""):
+    return v4.new_output("display_data", {"text/plain": file}, metadata={"result": {"file": file, "caption": caption}})
+
+
+def found(place, answer, evidence="", banner="<p>Model: first.</p>"):
+    about = {"place": place, "question": f"Question {place}?", "answer": answer, "evidence": evidence, "banner": banner}
+    return v4.new_output("display_data", {"text/plain": answer}, metadata={"finding": about})
+
+
+def index_of(folder, **notebooks):
+    (folder / "notebooks").mkdir()
+    for name, outputs in notebooks.items():
+        opening = v4.new_markdown_cell(f"# Title\n\nSee below. What of {name}? More?\n\n## A section")
+        cells = [opening, v4.new_code_cell("pass", outputs=outputs)]
+        nbformat.write(v4.new_notebook(cells=cells), folder / f"notebooks/{name}.ipynb")
+    return write_pages(folder, "<p>Model: last.</p>").read_text("utf-8")
+
+
+def test_results_are_numbered_across_notebooks_and_a_finding_links_to_its_evidence(tmp_path):
+    index = index_of(
+        tmp_path,
+        a=[result("tables/old.csv"), result("figures/scoreboard.png", "The <i>board</i>."), found(2, "Second.")],
+        b=[result("tables/gaps.csv", "Gaps."), found(1, "<i>First</i>.", "tables/gaps.csv")],
+    )
+    text = re.sub(r"\s+", " ", re.sub(r"(?s)<style.*</style>|<[^>]+>", " ", index))
+    assert "Question 1? &lt;i&gt;First&lt;/i&gt;. Table S2 Question 2? Second. a " in text
+    assert "Table S1 A section CSV Table S2 Gaps. CSV" in text
+    assert text.index("Figure S1. The &lt;i&gt;board") < text.index("Question 1?") < text.index("What of a? a ")
+    assert '<a href="notebooks/b.html#table-s2">' in index
+    assert '<figure id="table-s2">' in (tmp_path / "notebooks/b.html").read_text("utf-8")
+
+
+def test_findings_stand_under_the_model_that_made_them_and_are_never_mixed(tmp_path):
+    index = index_of(tmp_path, a=[found(1, "Ours.")], b=[found(2, "Theirs.", banner="<p>Model: other.</p>")])
+    assert re.findall(r"Model: \w+|Ours|Theirs", index) == ["Model: first", "Ours"]

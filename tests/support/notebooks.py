@@ -25,10 +25,16 @@ NOTEBOOKS = sorted(SHIPPED.glob("notebooks/*.ipynb"))
 class Executed:
     variables: dict
     markup: str
+    outputs: list
 
     @property
     def text(self):
         return html.unescape(re.sub("<[^>]+>", "", self.markup))
+
+    @property
+    def findings(self):
+        found = [output.metadata["finding"] for output in self.outputs if "finding" in output.metadata]
+        return {one["question"]: one["answer"] for one in found}
 
     def table(self, name, **options):
         return pd.read_csv(self.variables["experiment"].output_dir / "tables" / f"{name}.csv", **options)
@@ -62,7 +68,7 @@ def execute(number, **parameters):
         InteractiveShell.clear_instance()
     assert not warned, [f"{warning.filename}:{warning.lineno}: {warning.message}" for warning in warned]
     outputs = [output.data.get("text/html", html.escape(output.data.get("text/plain", ""))) for output in shown.outputs]
-    return Executed(dict(variables), "\n".join([*outputs, html.escape(shown.stdout)]))
+    return Executed(dict(variables), "\n".join([*outputs, html.escape(shown.stdout)]), shown.outputs)
 
 
 def with_few_kernels(monkeypatch, *names):
@@ -76,8 +82,8 @@ def with_few_kernels(monkeypatch, *names):
         cells = [cell for cell in stored.cells if cell.cell_type == "code"]
         for cell in cells:
             cell.outputs = []
-        shown = execute(notebook.name[:2], **parameters).markup
-        cells[0].outputs = [nbformat.v4.new_output("display_data", {"text/html": shown})]
+        shown = execute(notebook.name[:2], **parameters).outputs
+        cells[0].outputs = [nbformat.v4.new_output("display_data", one.data, metadata=one.metadata) for one in shown]
         nbformat.write(stored, copy)
         return None
 
