@@ -18,7 +18,7 @@ from pulse_utils.study import save_study
 from tests.support.notebooks import execute, without_kernels
 
 PAGE = (SHIPPED / "docs/extending.md").read_text("utf-8")
-FILES = re.findall(r"Save this as\s`(.+?)`.*?```\w+\n(.*?)```", PAGE, re.DOTALL)
+FILES = re.findall(r"Save\sthis\sas\s`(.+?)`.*?```\w+\n(.*?)```", PAGE, re.DOTALL)
 
 
 def test_the_three_examples_run_through_to_the_comparison(write, cohort, server, monkeypatch):
