@@ -4,7 +4,7 @@ INSTALL := install --quiet --constraint constraints.txt --editable '.[test]'
 # Notebooks are checked in a scratch copy, so that no earlier run in outputs/ can stand in for the code.
 IN_A_COPY := scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && "$(BIN)/pulse" init "$$scratch" >/dev/null && cd "$$scratch"
 
-.PHONY: demo lab test lint unit nbval notebooks supplements bench
+.PHONY: demo lab test lint unit nbval notebooks supplements figure bench
 
 demo: .venv/ready  ## run every notebook on the synthetic cohort, into outputs/demo
 	"$(BIN)/pulse" run -f params/studies/demo.yaml
@@ -34,6 +34,9 @@ supplements: .venv/ready  ## refresh outputs/supplement; the real studies must h
 	"$(BIN)/pulse" run -f params/studies/paper_size.yaml -p output_dir outputs/supplement/paper_size
 	"$(BIN)/pulse" run -f params/studies/studentlife.yaml -p output_dir outputs/supplement/studentlife -p shareable true
 	"$(BIN)/pulse" run -f params/studies/semeval.yaml -p output_dir outputs/supplement/semeval -p shareable true
+
+figure: .venv/ready  ## redraw the README's figure from docs/results.md
+	"$(BIN)/python" docs/figures/draw_results.py
 
 bench: .venv/ready  ## about an hour, on an idle machine
 	"$(BIN)/python" -m tests.benchmarks
