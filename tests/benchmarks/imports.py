@@ -1,4 +1,4 @@
-"""A year of 400 phones, which is 5 GB of AWARE's CSV, and a tenth of them. It needs 10 GB of free disk."""
+"""A year of 400 phones, which is 5 GB of AWARE's CSV, and a tenth of them. It needs 15 GB of free disk."""
 
 import uuid
 
@@ -11,7 +11,7 @@ from tests.benchmarks.measure import in_a_process
 
 PHONES, DAYS = 400, 365
 FIRST_MS, DAY_MS = 1_704_085_200_000, 86_400_000
-ROWS_A_DAY = {"light": 144, "locations": 110, "screen": 70, "activity_recognition": 30, "applications_foreground": 30}
+ROWS_A_DAY = {"light": 180, "locations": 110, "screen": 70, "activity_recognition": 30, "applications_foreground": 30}
 MAPPING = """
 {timezone: America/New_York, platform: android, participant: device_id, time: timestamp, time_means: opened,
  items: {pa: {range: [0, 30]}}}
@@ -67,27 +67,36 @@ def said(found):
     return f"{found['seconds']:.0f} s ({found['cpu_seconds']:.0f} s of processor time) and {found['gb']:.2f} GB"
 
 
+def compared(one, other):
+    return f"{one['seconds'] / other['seconds']:.3g} ({one['cpu_seconds'] / other['cpu_seconds']:.3g})"
+
+
 def imports(scratch):
-    (mapping := scratch / "mapping.yaml").write_text(MAPPING)
+    mapping, study = scratch / "mapping.yaml", scratch / "study"
+    mapping.write_text(MAPPING)
 
-    def imported(kind, source, study):
-        return in_a_process(f"import_study({kind!r}, {str(source)!r}, {str(study)!r}, {str(mapping)!r})")
+    def imported(kind, source, folder):
+        return in_a_process(f"import_study({kind!r}, {str(source)!r}, {str(folder)!r}, {str(mapping)!r})")
 
-    lines, firsts = [], []
-    for n_phones in (PHONES // 10, PHONES):
-        (here := scratch / str(n_phones)).mkdir()
-        size_gb = write_export(here / "year", n_phones, range(DAYS))
-        firsts.append(imported("aware", here / "year", study := here / "study"))
-        lines.append(f"{size_gb:.2f} GB of AWARE from {n_phones} phones: {said(firsts[-1])}.")
-    lines.append(f"Ten times the size takes {firsts[1]['seconds'] / firsts[0]['seconds']:.1f} times as long.")
+    size_gb = write_export(scratch / "year", PHONES, range(DAYS))
+    first = imported("aware", scratch / "year", study)
 
-    write_surveys(here / "surveys.csv", PHONES, range(DAYS))
-    imported("table", here / "surveys.csv", study)
-    write_export(here / "day", PHONES, [DAYS])
-    day = imported("aware", here / "day", study)
-    lines.append(f"One more day: {said(day)}, which is {day['seconds'] / firsts[1]['seconds']:.1%} of the first.")
+    write_surveys(scratch / "surveys.csv", PHONES, range(DAYS))
+    imported("table", scratch / "surveys.csv", study)
+    write_export(scratch / "day", PHONES, [DAYS])
+    day = imported("aware", scratch / "day", study)
 
     loading = in_a_process(f"from pulse_utils.study import load_study; load_study({str(study)!r})")
-    parameters = f"study={str(study)!r}, output_dir={str(here / 'out')!r}"
+    parameters = f"study={str(study)!r}, output_dir={str(scratch / 'out')!r}"
     audit = in_a_process(f"from tests.support.notebooks import execute; execute('01', {parameters})")
-    return "\n  ".join([*lines, f"Loading the study: {said(loading)}.", f"01_data_audit: {said(audit)}."])
+
+    tenth_gb = write_export(scratch / "tenth", PHONES // 10, range(DAYS))
+    tenth = imported("aware", scratch / "tenth", scratch / "small_study")
+    lines = [
+        f"{size_gb:.2f} GB of AWARE: {said(first)}, which is {compared(first, tenth)} times as long as a tenth.",
+        f"{tenth_gb:.2f} GB: {said(tenth)}.",
+        f"One more day: {said(day)}, which is {compared(day, first)} times as long as the first import.",
+        f"Loading the study: {said(loading)}.",
+        f"01_data_audit: {said(audit)}.",
+    ]
+    return "\n  ".join(lines)
