@@ -17,6 +17,7 @@ KEPT = {
     "run": RESUMES,
     "import": "The study holds all of this import or none of it, so it is safe to run again.",
     "forget": "The study is whole. Run the command again to finish.",
+    "decide": "The log is whole. Run the command again with the same --at to finish.",
     "init": "The files that were copied are kept.",
 }
 
@@ -119,6 +120,21 @@ def predict(study: str, participant: str, at: str, diary: str | None, run: Path 
     parameters |= {"study": study}
     found = runs.predict(participant=participant, at=at, diary=diary, run=run, progress=True, **parameters)
     click.echo(json.dumps(found.model_dump(mode="json"), indent=2))  # in ASCII, so that any console keeps it valid
+
+
+@main.command()
+@click.argument("study")
+@click.option("--at", required=True, metavar="TIME", help="ISO 8601 with an offset, or now.")
+@click.option("--log", required=True, type=Path, metavar="FILE", help="The trial's log, a CSV. Rows are only added.")
+@with_parameters
+def decide(study: str, at: str, log: Path, parameters: dict) -> None:
+    """Decide for every participant whether to treat them now, and add a row for each to the log. It sends nothing."""
+    from pulse_utils import runs
+
+    parameters |= {"study": study, "log": log}
+    rows = runs.decide(at=at, progress=True, **parameters)
+    counts = f"{len(rows):,} people, {rows['availability'].sum():,} available, {rows['treatment'].sum():,} to treat"
+    click.echo(f"{log} holds the decisions for {rows['time'].iloc[0]:%Y-%m-%dT%H:%M:%SZ}: {counts}.")
 
 
 @main.command()

@@ -1,9 +1,11 @@
 """Writing files so that a process which dies, or a disk which fills, leaves nothing that cannot be read."""
 
 import os
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -16,9 +18,11 @@ def whole_lines(path: Path) -> list[bytes]:
 
 
 def drop_half_line(path: Path) -> None:
-    if not (content := path.read_bytes()).endswith(b"\n"):
-        with path.open("r+b") as file:
-            file.truncate(content.rfind(b"\n") + 1)
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 1))
+        is_whole = file.read() == b"\n"
+    if not is_whole:
+        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
 
 
 def append_line(path: Path, line: str) -> None:
@@ -46,6 +50,18 @@ def read_cache(path: Path) -> pd.DataFrame | None:
 def write_cache(path: Path, table: pd.DataFrame) -> None:
     with suppress(PulseError):  # A full disk is for what cannot be computed again to report.
         replace_file(path, table.to_parquet())
+
+
+def read_pickle(path: Path) -> Any:
+    """None if it is missing or damaged, or if the code that wrote it has changed."""
+    with suppress(Exception):
+        return pickle.loads(path.read_bytes())
+    return None
+
+
+def write_pickle(path: Path, value: Any) -> None:
+    with suppress(PulseError):
+        replace_file(path, pickle.dumps(value))
 
 
 @contextmanager

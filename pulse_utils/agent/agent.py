@@ -32,13 +32,17 @@ DIARY_LIMIT = 8000  # characters
 
 @dataclass(frozen=True)
 class Moment:
-    """When to predict. A control that follows the agent takes its `votes`, or its `memory`, from the agent's run."""
+    """When to predict. A control that follows the agent takes its `votes`, or its `memory`, from the agent's run.
+
+    Only where it `reflects` does the model learn of the answer, and write a note.
+    """
 
     participant: str
     at: pd.Timestamp
     diary: str
     votes: int | None = None
     memory: Memory | None = None
+    reflects: bool = True
 
 
 class Record(BaseModel):
@@ -89,7 +93,7 @@ class Agent:
     max_turns: int = MAX_TURNS
     extra_tools: Sequence[Tool] = ()
 
-    async def predict(self, model: Model, moment: Moment, memory: Memory, reflect: bool = True) -> Record:
+    async def predict(self, model: Model, moment: Moment, memory: Memory) -> Record:
         began, condition, form = time.perf_counter(), self.condition, answer_form(self.study.config)
         past = Past(self.study, moment.participant, moment.at, condition.access)
         toolbox = condition.toolbox(past, self.peers, moment.diary, self.extra_tools)
@@ -112,7 +116,7 @@ class Agent:
         answer = vote(answers) if answers else None
 
         reflection = None
-        if answer and reflect and condition.memory and condition.moments == "answered":
+        if answer and moment.reflects and condition.memory and condition.moments == "answered":
             reflection = await self._reflect(model, moment, memory, briefing, answer)
         for call in (call for step in steps for call in step.calls if call.findings):
             recorded = toolbox.tools[call.tool].recorded

@@ -4,6 +4,7 @@ import html
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,20 +18,23 @@ from pulse_utils.ethics.forget import digests_of, study_in
 from pulse_utils.provenance import PARAMETERS, WRITTEN, file_digest, written_in
 from pulse_utils.runs.folder import Manifest, RunWriter
 from pulse_utils.runs.inputs import folder_name
+from pulse_utils.runs.trial.log import HEADER, read_log
 from pulse_utils.study import Study
+from pulse_utils.study.borrowing import PEER
 from pulse_utils.study.folder import read_config, withdrawn_from
 from pulse_utils.study.saving import earlier_versions
 from pulse_utils.study.study import SURVEY
 
+A_LOG = "a trial's log, with their decisions. It is primary data, so your consent form says whether their rows must go"
 POOLED = "made from everyone's data"
 FOLDERS = ("baselines", "cache", "dry_run", "earlier", "figures", "manuscript", "notebooks", "tables")
 RESULTS = (*FOLDERS, "index.html", PARAMETERS)
 # The names that PULSE gives its files in a run's folder, in `baselines/` and in `cache/`. A `.draft` was being written.
 IN_A_RUN = (
     r"(manifest|spent)\.json|predictions\.csv|dates\.txt|\.lock|(manifest|spent|predictions)\.\d+\.draft"
-    r"|(records|pending|superseded)/\w*-[0-9a-f]{8}\.(jsonl|\d+\.draft)"
+    r"|(records|pending|superseded|decisions|seen)/\w*-[0-9a-f]{8}\.(jsonl|parquet|\d+\.draft)"
 )
-FINDINGS = r"findings-\d+-(?P<data>[0-9a-f]{16})/[0-9a-f]{24}\.(parquet|\d+\.draft)"
+FINDINGS = r"findings-\d+-(?P<data>[0-9a-f]{16})/[0-9a-f]{24}\.(parquet|pickle|\d+\.draft)"
 FITS = (
     r"embeddings-[0-9a-f]{16}\.(parquet|\d+\.draft)|\.gitignore"
     r"|(.+/)?(cross_validate|fit_and_predict)/(func_code\.py|[0-9a-f]{32}/(output\.pkl|metadata\.json)[^/]*)"
@@ -80,6 +84,8 @@ class Search:
         diaries = self.study.surveys_of(participant)["diary"] if self.study else []
         self.phrases = {letters[:30] for letters in map(_letters, diaries) if len(letters) >= 8}
         self.found = Traces()
+        # For each output folder, the digests of studies that borrowed this one's people, and that lent it theirs.
+        self.borrowers, self.lenders = defaultdict[Path, set[str]](set), defaultdict[Path, set[str]](set)
 
     def under(self, roots: Iterable[str | Path]) -> Traces:
         files = sorted({path for root in roots for path in _searched_files(Path(root).expanduser())})
@@ -103,20 +109,44 @@ class Search:
             if (run.folder / "records").is_dir():
                 self.found.doubtful[run.folder] = "a run whose manifest cannot be read"
             return
+        output = run.folder.parent.parent
+        is_borrowed = any(PEER + self.participant in fold["training"] for fold in manifest.split)
+        borrowing = f"a run of {manifest.study} that borrowed them as a peer"
+        if manifest.peer_data in self.digests:
+            self.borrowers[output].add(manifest.hashes["data"])
+            if is_borrowed:
+                self._add_run(run, _named(run.folder, IN_A_RUN), borrowing)
+            return
+        if is_borrowed and manifest.settings["peer_study"] == self.config.name:
+            self.found.doubtful[run.folder] = f"{borrowing}, if its {self.config.name} is this study"
         has_our_name, has_our_digest = manifest.study == self.config.name, manifest.hashes["data"] in self.digests
         has_our_surveys = has_our_digest or self._has_our_surveys(run)
         is_ours = has_our_digest or (has_our_name and has_our_surveys)
         if is_ours:
             self.digests.add(manifest.hashes["data"])
+            self.lenders[output].update(filter(None, [manifest.peer_data]))
         how = _role_in(manifest, self.participant)
-        if how and is_ours and run.is_in_use():
-            self.found.doubtful[run.folder] = f"{how}, and that is running. Stop it, and run this command again"
+        if how and is_ours and manifest.log and (log := (output / manifest.log).resolve()).is_file():
+            self.found.doubtful[log] = A_LOG
+        if how and is_ours and manifest.peer_data:  # They were nobody's peer, so the others' records stand.
+            theirs = set(_named(run.folder, IN_A_RUN)) & set(run.files_of(self.participant))
+            tables = _named(run.folder, r"predictions\.(csv|\d+\.draft)") if theirs else []
+            self._add_run(run, [*theirs, *tables], "their part of a run, which can go on without them", is_whole=False)
         elif how and is_ours:
-            self.found.add(run.folder, _named(run.folder, IN_A_RUN), how)
+            self._add_run(run, _named(run.folder, IN_A_RUN), how)
         elif how and has_our_surveys:
             self.found.doubtful[run.folder] = f"a run of {manifest.study}, which has this id and the same surveys"
         elif how and has_our_name:
             self.found.doubtful[run.folder] = "a run with this study's name and this id, but not with its surveys"
+
+    def _add_run(self, run: RunWriter, files: list[Path], how: str, is_whole: bool = True) -> None:
+        if files and run.is_in_use():
+            self.found.doubtful[run.folder] = f"{how}, and that is running. Stop it, and run this command again"
+        elif is_whole:
+            self.found.add(run.folder, files, how)
+        else:
+            self.found.files.update(files)
+            self.found.ours |= dict.fromkeys(files, how)
 
     def _has_our_surveys(self, run: RunWriter) -> bool:
         """For a study that was changed by hand, or by a release that kept no versions."""
@@ -132,7 +162,8 @@ class Search:
         findings = {path: _match(output / "cache", path, FINDINGS) for path in _files_in(output / "cache")}
         sources = {digest[:16] for digest in [*written.values(), *_manifest_digests(output)]}
         sources |= {found["data"] for found in findings.values() if found}
-        ours = {digest[:16] for digest in self.digests}
+        digests, lent = self.digests | self.borrowers[output], {digest[:16] for digest in self.lenders[output]}
+        ours, sources = {digest[:16] for digest in digests}, sources - lent
         if not sources & ours:
             notes = [path for pattern in NAMING_THE_STUDY for path in output.glob(pattern)]
             is_default = (output.parent.name, output.name) == ("outputs", folder_name(self.config.name))
@@ -145,23 +176,28 @@ class Search:
 
         def was_written(path: Path) -> bool:
             name = path.relative_to(output).as_posix()
-            return name in names and written.get((name, file_digest(path))) in self.digests
+            return name in names and written.get((name, file_digest(path))) in digests
 
         names = {name for name, _ in written}
         own = {path for name in RESULTS for path in _files_in(output / name) if was_written(path)}
         own |= {path for path, found in findings.items() if found and found["data"] in ours}
         if sources <= ours:  # These do not say which study they are of, so no other may have used the folder.
             own |= set(_named(output / "cache", FITS))
-        if _digest_in(output / "baselines/manifest.json") in self.digests:
+        if _digest_in(output / "baselines/manifest.json") in digests:
             own |= set(_named(output / "baselines", IN_A_RUN))
         for name in RESULTS:
             self.found.add(output / name, own & set(_files_in(output / name)), POOLED)
-        if written and set(written.values()) <= self.digests:
+        for path, found in findings.items():
+            if found and found["data"] in lent:  # made from another study's people alone
+                self.found.doubtful.pop(path, None)
+        if written and set(written.values()) <= digests:
             self.found.add(output / WRITTEN, [output / WRITTEN], "the list of these files")
 
     def _sign_in(self, path: Path) -> str | None:
         """Why a file that PULSE cannot vouch for may hold their data."""
         with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            if _is_a_log(path):
+                return A_LOG if (read_log(path)["id"] == self.participant).any() else None
             is_page = path.suffix.lower() in (".ipynb", ".html") and path.stat().st_size < LARGEST_PAGE_BYTES
             if not is_page and (path.suffix.lower() not in TEXTS or path.is_relative_to(self.folder)):
                 return None
@@ -175,6 +211,13 @@ class Search:
             if self.config.source in text or json.dumps(self.config.source) in text:
                 return "it holds results of a study with this name"
         return None
+
+
+def _is_a_log(path: Path) -> bool:
+    if path.suffix.lower() not in (*TEXTS, ".log") or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(HEADER)) == HEADER
 
 
 def _role_in(manifest: Manifest, participant: str) -> str | None:

@@ -1,8 +1,11 @@
-"""Replaying surveys in order, and the run folder that keeps the results."""
+"""Replaying surveys in order, the run folder that keeps the results, and a trial's decisions."""
 
 from pulse_utils.agent.agent import Record
 from pulse_utils.runs.experiment import Experiment
 from pulse_utils.runs.folder import Run, runs_in
 from pulse_utils.runs.moment import Prediction, predict
+from pulse_utils.runs.trial.decide import decide
+from pulse_utils.runs.trial.log import read_log
+from pulse_utils.runs.trial.protocol import follow_protocol
 
-__all__ = ["Experiment", "Prediction", "Record", "Run", "predict", "runs_in"]
+__all__ = ["Experiment", "Prediction", "Record", "Run", "decide", "follow_protocol", "predict", "read_log", "runs_in"]

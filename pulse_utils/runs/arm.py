@@ -1,12 +1,10 @@
 """One condition of an experiment: when it predicts, what describes its run, and what is left to do."""
 
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
-from datetime import datetime
-from functools import cached_property, reduce
-from importlib.metadata import version
-from itertools import accumulate, islice
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -15,57 +13,29 @@ from pulse_utils.agent import Condition
 from pulse_utils.agent.agent import Moment, Record
 from pulse_utils.agent.conversation import Usage
 from pulse_utils.agent.memory import Memory
-from pulse_utils.agent.prompts import templates_digest
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.models.backend import RequestSettings
+from pulse_utils.runs.batch import Backlog, memory_at
 from pulse_utils.runs.folder import (
-    FORMAT,
-    METHOD,
     OF_THE_RELEASE,
     OWN,
     Manifest,
     Run,
     RunWriter,
-    digest_of,
-    made_from,
     predictions_table,
     write_predictions,
 )
+from pulse_utils.runs.seen import gone, late_surveys, rows_of, with_late
 from pulse_utils.runs.settings import PrivacySettings
+from pulse_utils.study import Fold
 from pulse_utils.study.sensing import spans_of
 from pulse_utils.study.study import SURVEY
-from pulse_utils.tools.toolbox import TOOLS
 
 if TYPE_CHECKING:
     from pulse_utils.runs.experiment import Experiment
 
-Keep = Callable[[Record], None]
-PACKAGES = ("pulse-utils", "anthropic", "openai", "mcp", "numpy", "pandas", "scikit-learn")
 # A run that is only being read may come from an earlier release, or have been made under other limits.
 MAY_DIFFER_WHEN_READ = (*OF_THE_RELEASE, "max_turns", *RequestSettings.model_fields, *PrivacySettings.model_fields)
-
-
-@dataclass(frozen=True)
-class Backlog:
-    """One person's moments that have no record yet, and the memory and the failures before the first of them.
-
-    In a retry, a `reusable` record is used again if memory is as it was then.
-    """
-
-    participant: str
-    moments: list[Moment]
-    memory: Memory
-    failures: list[str]
-    reusable: dict[datetime, tuple[Memory, Record]]
-
-    async def work_through(self, predict: Callable[[Moment, Memory], Awaitable[Record]], keep: Keep) -> None:
-        memory = self.memory
-        for moment in self.moments:
-            old_memory, record = self.reusable.get(moment.at, (None, None))
-            if record is None or old_memory != memory:
-                record = await predict(moment, memory)
-            keep(record)
-            memory = memory.after(record.reflection)
 
 
 class Arm:
@@ -95,37 +65,79 @@ class Arm:
     @cached_property
     def manifest(self) -> Manifest:
         """What its run must have been made with."""
-        experiment, settings, backend = self.experiment, self.settings, self.experiment.backend
-        deciding = self.condition.model_dump(mode="json", by_alias=True, exclude={"without_tools"})
-        deciding |= settings.model_dump(include={"seed", "min_surveys", "folds", "max_turns"})
+        experiment = self.experiment
+        manifest = experiment.manifest(self.condition, own_files=not experiment.only_reads)
         # As a number, so that naming the default size changes nothing.
-        deciding["n_evaluated"] = None if settings.folds else len(experiment.split[0].evaluated)
-        deciding |= {"model": backend.name, "method": METHOD}
-        if backend.is_remote:
-            deciding |= settings.model_dump(include={*RequestSettings.model_fields, "mask", "peer_diaries"})
-        if backend.is_remote and settings.mask_terms:  # The terms are names, so only their hash is kept.
-            deciding["mask_terms"] = digest_of(sorted(settings.terms()))[:16]
-        hashes = made_from(experiment.study, experiment.split)
-        hashes["prompts"] = digest_of([templates_digest(), [tool.description for tool in TOOLS.values()]])
-        return Manifest(
-            format=FORMAT,
-            study=experiment.study.config.name,
-            synthetic=experiment.study.config.synthetic,
-            model=backend.name,
-            focus=experiment.study.config.focus_targets,
-            settings=deciding,
-            hashes=hashes | ({} if experiment.only_reads else experiment.own_hashes(self.condition)),
-            split=[asdict(fold) for fold in experiment.split],
-            versions={package: version(package) for package in PACKAGES},
-            prices={name: price for name, price in settings if name.startswith("price_") and price is not None},
-        )
+        is_a_sample = not self.settings.folds and not self.settings.peer_study
+        manifest.settings["n_evaluated"] = len(experiment.split[0].evaluated) if is_a_sample else None
+        manifest.hashes = experiment.made_from | manifest.hashes
+        manifest.split, manifest.sources = [_as_lists(fold) for fold in experiment.split], experiment.sources
+        return manifest
 
     def check(self) -> None:
         """That what the run holds can be read as this experiment's. A reader need not name the user's own files."""
         if self.run.has_records():
             unnamed = [] if self.manifest.own_files else [OWN + name for name in self.run.manifest.own_files]
             self.run.check(self.manifest, ignoring=[*MAY_DIFFER_WHEN_READ, *unnamed])
+            if self.has_new_data():
+                self._check_what_was_seen()
             self.warn_if_outdated()
+
+    def has_new_data(self) -> bool:
+        return self.run.has_records() and self.run.manifest.sources not in (None, self.manifest.sources)
+
+    def begin(self, has_work: bool) -> None:
+        """Check the run, and note the data that it goes on with."""
+        self.run.begin(self.manifest, has_work)
+        stored, wanted, study = self.run.manifest, self.manifest, self.experiment.study
+        seen = self._check_what_was_seen() if self.has_new_data() else {}
+        # With folds everyone is a peer, so nobody's data may change.
+        for person in () if self.settings.folds else self.experiment.split[0].evaluated:
+            # A run of the first release has kept nothing of what it saw.
+            is_unnoted = stored.sources is None if self.run.n_records(person) else person in self._n_moments
+            if is_unnoted:
+                seen[person] = rows_of(study, person, self.condition.access)
+        for person, rows in seen.items():
+            self.run.keep_seen(person, rows)
+        grown = {"hashes": stored.hashes | self.experiment.made_from, "split": wanted.split, "sources": wanted.sources}
+        self.run.describe(stored.model_copy(update=grown | {"peer_data": wanted.peer_data}))
+        self.warn_if_outdated()
+
+    def _check_what_was_seen(self) -> dict[str, pd.DataFrame]:
+        """Refuse changes to what records were made from, and warn of late rows. Gives each person's rows now."""
+        found, late = {}, Counter[str]()
+        for person in filter(self.run.n_records, self.run.manifest.split[0]["evaluated"]):
+            found[person], n_new = self._compared(person)
+            late[person] = n_new
+        if late.total():
+            warn(
+                f"{self.run.folder.name}: {late.total():,} rows of {len(+late)} people came after their time had "
+                "been predicted. Those records stand, and were made without them."
+            )
+        return found
+
+    def _compared(self, person: str) -> tuple[pd.DataFrame, int]:
+        """The person's rows now, with the late ones marked, and how many of those are new to the run."""
+        study, then = self.experiment.study, self.run.seen(person)
+        fix = (
+            f"Restore that, choose a new run_name, or give up their records by moving {self.run.path_of(person)} away."
+        )
+        if person not in set(study.participants["participant_id"]):
+            raise PulseError(
+                f"{self.run.folder}: the data changed. {person} has records, and is not in the study. {fix}"
+            )
+        if then is None:
+            raise PulseError(f"{self.run.folder}: the data changed, and the file of {person} in seen/ is lost. {fix}")
+        now, last = rows_of(study, person, self.condition.access), max(one.time for one in self.run.records(person))
+        lost = gone(then, now, last)
+        if len(lost):
+            rows = ", ".join(f"{n:,} in {table}" for table, n in lost.items())
+            raise PulseError(
+                f"{self.run.folder}: the data changed. The records of {person} were made from rows that have been "
+                f"changed or removed ({rows}). {fix}"
+            )
+        now = with_late(then, now, last)
+        return now, int((now["is_late"] & ~now["hash"].isin(then["hash"])).sum())
 
     def warn_if_outdated(self) -> None:
         changes = [text for name, text in self.run.manifest.changes(self.manifest).items() if name in OF_THE_RELEASE]
@@ -140,8 +152,9 @@ class Arm:
         self.check()
         if self.run.has_records():
             self.run.warn_if_mixed(names_hosts=not self.settings.shareable)
-        for person, n in self._n_moments.items():
-            yield from islice(self._records_of(person), n)
+        for person, last in self.moments.groupby("participant_id")["time"].max().items():
+            in_order = sorted(self._records_of(person), key=lambda record: record.time)
+            yield from (record for record in in_order if record.time <= last)
 
     def table(self, records: Iterable[Record]) -> pd.DataFrame:
         return predictions_table(self.condition.name, records, self._labels)
@@ -196,7 +209,7 @@ class Arm:
         return [self._backlog(person, own, followed) for person, own in self.moments.groupby("participant_id")]
 
     def _backlog(self, person: str, rows: pd.DataFrame, followed: Run | None) -> Backlog:
-        records, blank = list(self._records_of(person)), Memory(self.experiment.prompts)
+        records, blank = self._records_of(person), Memory(self.experiment.prompts)
         done = records[: self._n_standing.get(person)]
         memories = list(accumulate((record.reflection for record in records), Memory.after, initial=blank))
         old = list(zip(memories, records, strict=False))[len(done) :]
@@ -204,22 +217,31 @@ class Arm:
             old = [*((blank, record) for record in self.run.superseded(person)), *old]
 
         agents, moments = {record.time: record for record in followed.records(person)} if followed else {}, []
-        for at, diary in rows[["time", "diary"]][len(done) :].itertuples(index=False):
+        times = {record.time for record in done}
+        for at, diary in rows.loc[~rows["time"].isin(times), ["time", "diary"]].itertuples(index=False):
             votes = len(agents[at].steps) if self.condition.votes == "agent" else None
             memory = memory_at(at, agents.values(), blank) if self.condition.moments == "skipped" else None
-            moments.append(Moment(person, at, diary, votes, memory))
+            # A survey that came late gets the memory of its time, and leaves no note: later records have none of it.
+            is_late = bool(times) and at < max(times)
+            memory = memory_at(at, done, blank) if is_late else memory
+            moments.append(Moment(person, at, diary, votes, memory, reflects=not is_late))
         reusable = {record.time: (memory, record) for memory, record in old if record.status == "ok"}
         return Backlog(person, moments, memories[len(done)], [one.failure for one in done if one.failure], reusable)
 
-    def _records_of(self, person: str) -> Iterator[Record]:
-        times = iter(self._labels["time"].iloc[self._spans.get(person, slice(0))])
-        for record in self.run.records(person):
-            if record.time != next(times, None):
-                raise PulseError(
-                    f"{self.run.folder}: the records of {person} skip or repeat a survey. "
-                    "Delete their file under records/, and run again."
-                )
-            yield record
+    def _records_of(self, person: str) -> list[Record]:
+        """As they were made: in the order of the surveys, but for those that came late."""
+        records = list(self.run.records(person))
+        times = self._labels["time"].iloc[self._spans.get(person, slice(0))].tolist()
+        made = [record.time for record in records]
+        if made != times[: len(made)] and self.run.seen(person) is not None:
+            late = late_surveys(self._compared(person)[0]) if len(set(made)) == len(made) else set()
+            made, times = ([time for time in own if time not in late] for own in (made, times))
+        if made != times[: len(made)]:
+            raise PulseError(
+                f"{self.run.folder}: the records of {person} skip or repeat a survey. "
+                "Delete their file under records/, and run again."
+            )
+        return records
 
     @cached_property
     def _spans(self) -> dict[str, slice]:
@@ -230,5 +252,5 @@ class Arm:
         return self.moments.groupby("participant_id").size()
 
 
-def memory_at(at: datetime, records: Iterable[Record], blank: Memory) -> Memory:
-    return reduce(Memory.after, (record.reflection for record in records if record.time < at), blank)
+def _as_lists(fold: Fold) -> dict[str, list[str]]:
+    return {"evaluated": list(fold.evaluated), "training": list(fold.training)}

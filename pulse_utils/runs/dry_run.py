@@ -65,6 +65,7 @@ def write_dry_run(arm: Arm) -> pd.DataFrame:
     estimate = pd.DataFrame({"one survey": one, f"all {n:,} surveys": one * n}).T[[*Usage.model_fields, "cost_usd"]]
     plan = n * pd.concat([one, _range_of(tables), pd.Series({"surveys": 1})])
     about = {"data": experiment.study.config.source, "model": experiment.backend.name, "condition": arm.condition.name}
+    about["peers"] = _about_borrowed_peers(arm)
     numbers = {
         "estimate": json.loads(estimate.round(4).to_json(orient="index")),
         "plan": json.loads(plan.to_json()) | {"pilot": len(cases["pilot"])},
@@ -78,6 +79,19 @@ def write_dry_run(arm: Arm) -> pd.DataFrame:
         replace_file(folder / name, text + "\n")
     note_written(experiment.output_dir, [folder / name for name in files], experiment.study.digest)
     return estimate
+
+
+def _about_borrowed_peers(arm: Arm) -> str:
+    lender, condition = arm.experiment.study.config.lender, arm.condition
+    if not lender or not condition.peers:
+        return ""
+    quotes = arm.settings.peer_diaries and condition.diary and (arm.experiment.peer_study.moments["diary"] != "").any()
+    if quotes and not arm.experiment.study.config.responsive_within:
+        return (
+            f"Answers and diaries of people in {lender.name} are sent too, as peer cases. Check that their consent "
+            "covers this. With peer_diaries false, their words are not sent."
+        )
+    return f"Answers of people in {lender.name} are sent too, as peer cases. Check that their consent covers this."
 
 
 def dry_run_folder(arm: Arm) -> Path:

@@ -1,6 +1,7 @@
 """A study, a split and a model: what every notebook starts from."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -14,12 +15,22 @@ from pulse_utils.agent.conditions import SWITCHES, choose_controls, control_file
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.runs.arm import Arm
 from pulse_utils.runs.dry_run import write_dry_run
-from pulse_utils.runs.folder import OWN, Run, RunWriter, made_from, predictions_table, read_baselines, write_baselines
+from pulse_utils.runs.folder import (
+    OWN,
+    Manifest,
+    Run,
+    RunWriter,
+    Sources,
+    digest_of,
+    predictions_table,
+    read_baselines,
+    write_baselines,
+)
 from pulse_utils.runs.inputs import Inputs, folder_name
 from pulse_utils.runs.replay import replay
 from pulse_utils.runs.settings import DECIDING, check_file_is_obeyed, parameters_in_file
-from pulse_utils.study import Study, split_participants
-from pulse_utils.study.splits import restrict
+from pulse_utils.study import Fold, Study, split_participants
+from pulse_utils.study.splits import eligible_participants, restrict
 from pulse_utils.study.study import SURVEY
 
 SMALLEST_SHARED_GROUP = 5
@@ -33,9 +44,7 @@ class Experiment(Inputs):
     def __init__(self, study: str | Path | Study = "demo", **parameters: Any) -> None:
         super().__init__(study, **parameters)
         settings = self.settings
-        self.split = split_participants(
-            self.study, **settings.model_dump(include={"min_surveys", "n_evaluated", "folds", "seed"})
-        )
+        self.split = self._split()
         named = [self._participant(given, "participants") for given in settings.participants or ()]
         self.folds = restrict(self.split, list(dict.fromkeys(named))) if named else self.split
         self.smallest_group = SMALLEST_SHARED_GROUP if settings.shareable else 1
@@ -67,7 +76,7 @@ class Experiment(Inputs):
             )
         tables, manifests = [predictions_table("", [], self.study.labels)], {}
         for arm in map(self._arm, conditions):
-            if self.backend.runs_unasked and not arm.is_finished():
+            if self.backend.runs_unasked and (not arm.is_finished() or arm.has_new_data()):
                 self.run(arm.condition.name, progress=progress)
             if arm.run.has_records():
                 tables.append(arm.table(arm.records()))
@@ -93,18 +102,18 @@ class Experiment(Inputs):
     def runs(self) -> list[Run]:
         """Every run in `output_dir` that has predictions for this data and split, whatever its model and name."""
         runs = [Run(path.parent) for path in sorted(self.output_dir.glob("runs/*/predictions.csv"))]
-        runs = [run for run in runs if made_from(self.study, self.split).items() <= run.manifest.hashes.items()]
+        runs = [run for run in runs if self._has_this_data(run.manifest)]
         for run in runs:
             run.warn_if_mixed(names_hosts=not self.settings.shareable)
         return runs
 
     def save_baselines(self, predictions: pd.DataFrame) -> None:
         """Keep the baselines' predictions table, for `baselines` to find."""
-        write_baselines(self.output_dir / "baselines", predictions, made_from(self.study, self.split))
+        write_baselines(self.output_dir / "baselines", predictions, self.made_from)
 
     def baselines(self) -> pd.DataFrame:
         """The baselines' predictions for these surveys. Empty unless they were made for them all, under this split."""
-        stored = read_baselines(self.output_dir / "baselines", made_from(self.study, self.split))
+        stored = read_baselines(self.output_dir / "baselines", self.made_from)
         labels = self.study.labels.loc[self.surveys.index].dropna(subset=list(self.study.config.targets), how="all")
         if stored is None or len(stored[SURVEY].drop_duplicates().merge(labels[SURVEY])) < len(labels):
             return predictions_table("", [], self.study.labels)
@@ -131,6 +140,37 @@ class Experiment(Inputs):
     def run_folder(self, condition: str, run_name: str | None = None) -> Path:
         repeat = f"-repeat_{self.settings.repeat}" if self.settings.repeat > 1 else ""
         return self.output_dir / "runs" / (run_name or folder_name(f"{condition}-{self.backend.short_name}{repeat}"))
+
+    @cached_property
+    def made_from(self) -> dict[str, str]:
+        """Hashes of the whole study, and of the split. Borrowed peers count as part of the split."""
+        borrowed = [self.sources.peers] if self.settings.peer_study else []
+        return {"data": self.study.digest, "split": digest_of([*map(asdict, self.split), *borrowed])}
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(
+            study_yaml=self.study.digest_of([]),
+            peers=digest_of([self.peers_digest(fold.training) for fold in self.split]),
+            evaluated=self.study.digest_of([person for fold in self.split for person in fold.evaluated]),
+        )
+
+    def _has_this_data(self, manifest: Manifest) -> bool:
+        return manifest.sources == self.sources or self.made_from.items() <= manifest.hashes.items()
+
+    def _split(self) -> list[Fold]:
+        settings = self.settings
+        if not settings.peer_study:
+            return split_participants(
+                self.study, **settings.model_dump(include={"min_surveys", "n_evaluated", "folds", "seed"})
+            )
+        people = eligible_participants(self.study, settings.min_surveys)
+        if not people:
+            raise PulseError(
+                f"{self.study.config.name}: nobody has min_surveys={settings.min_surveys} surveys yet. "
+                "Lower min_surveys."
+            )
+        return [Fold(tuple(people), self.possible_peers)]
 
     def _is_begun(self, condition: str) -> bool:
         return RunWriter(self.run_folder(condition)).has_records()

@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,9 @@ from pulse_utils.agent.conditions import SWITCHES, Condition
 from pulse_utils.agent.conversation import Usage
 from pulse_utils.agent.prompts import is_built_in
 from pulse_utils.errors import PulseError, warn
-from pulse_utils.files import append_line, drop_half_line, replace_file, whole_lines
+from pulse_utils.files import append_line, drop_half_line, read_cache, replace_file, whole_lines
 from pulse_utils.provenance import text_digest
 from pulse_utils.runs.settings import BudgetSettings
-from pulse_utils.study import Fold, Study
 from pulse_utils.study.reading import UTC
 from pulse_utils.study.study import SURVEY
 
@@ -33,7 +32,10 @@ METHOD = 3
 # Settings that earlier manifests lack, with the values that their runs had.
 IMPLIED = {name: field.default for name, field in Condition.model_fields.items() if not field.is_required()}
 IMPLIED |= {"mask": False, "mask_terms": None, "peer_diaries": True, "provider": "anthropic", "effort": None}
+IMPLIED |= {"peer_study": None}
 OF_THE_RELEASE = ("prompts", "method")  # The user has no say in these.
+PEERS = "the peers' data"
+DECISIONS = "decisions"  # the folder for the records of `pulse decide`
 SPENT = "spent.json"  # a running total, for the other runs under `total_cost_usd`
 DATES = "dates.txt"  # the days on which records were made, which a paper must report
 OWN = "text of "  # begins the name of each hash of a user's own file
@@ -44,6 +46,14 @@ CSV_TYPES = dict.fromkeys(COLUMNS, "str") | dict.fromkeys(NUMBERS, "float")
 USERS_TEXT = ("system", "participant_id")
 # A spreadsheet would run text that starts like this. An apostrophe in front makes it show the text.
 FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
+
+
+class Sources(BaseModel):
+    """Hashes of the parts of a run's data. It can go on for as long as the first two stay the same."""
+
+    study_yaml: str
+    peers: str
+    evaluated: str
 
 
 class Manifest(BaseModel):
@@ -58,7 +68,11 @@ class Manifest(BaseModel):
     split: list[dict[str, list[str]]]
     versions: dict[str, str]
     prices: dict[str, float] = {}
-    focus: list[str] = []  # Runs of the first release do not say.
+    # Runs of the first release have none of the rest.
+    focus: list[str] = []
+    sources: Sources | None = None
+    peer_data: str | None = None  # the digest of the `peer_study`
+    log: str | None = None  # For the records of `pulse decide`: the way from OUTPUT_DIR to the trial's log.
 
     @property
     def condition(self) -> Condition:
@@ -86,7 +100,21 @@ class Manifest(BaseModel):
             if own.get(name) != theirs[name]
         }
         hashes = [name for name in wanted.hashes | self.hashes if self.hashes.get(name) != wanted.hashes.get(name)]
-        return found | {name: f"the {name} changed" for name in hashes}
+        found |= {name: f"the {name} changed" for name in hashes}
+        if self.sources and wanted.sources:
+            if self.sources.study_yaml != wanted.sources.study_yaml:
+                found["data"] = "the data changed, in study.yaml"
+            elif self.sources.peers == wanted.sources.peers:  # What is left is for each person's own check.
+                return {name: text for name, text in found.items() if name not in ("data", "split")}
+            elif "data" in found or self.peer_data != wanted.peer_data:
+                found[PEERS] = "the data changed among the peers"
+                found.pop("data", None)
+        return found
+
+    def has_the_data_of(self, other: "Manifest") -> bool:
+        if self.sources and other.sources:
+            return self.sources == other.sources
+        return all(self.hashes[name] == other.hashes[name] for name in ("data", "split"))
 
     def differences(self, wanted: "Manifest", ignoring: Collection[str] = ()) -> list[str]:
         return [text for name, text in self.changes(wanted).items() if name not in ignoring]
@@ -107,10 +135,6 @@ class Manifest(BaseModel):
     def _edited(self) -> dict[str, str]:
         hashes = {name.removeprefix(OWN): digest for name, digest in self.hashes.items()}
         return {name: digest for name, digest in hashes.items() if not is_built_in(name, digest)}
-
-
-def made_from(study: Study, split: list[Fold]) -> dict[str, str]:
-    return {"data": study.digest, "split": digest_of([asdict(fold) for fold in split])}
 
 
 def digest_of(value: Any) -> str:
@@ -147,8 +171,12 @@ class Run:
         """One participant's records in order, or everyone's."""
         return self._read("records", participant)
 
+    def decisions(self, participant: str | None = None) -> Iterator[Record]:
+        """The predictions that `pulse decide` made, apart from those of surveys."""
+        return self._read(DECISIONS, participant)
+
     def _read(self, folder: str, participant: str | None) -> Iterator[Record]:
-        paths = self.folder.glob(f"{folder}/*.jsonl") if participant is None else [self._path_of(participant, folder)]
+        paths = self.folder.glob(f"{folder}/*.jsonl") if participant is None else [self.path_of(participant, folder)]
         for path in sorted(paths):
             for number, line in enumerate(whole_lines(path), start=1):
                 try:
@@ -174,7 +202,7 @@ class Run:
             ]
             warn(f"{self.folder.name} holds replies from more than one model or host: {'; '.join(told)}.")
 
-    def _path_of(self, participant: str, folder: str = "records") -> Path:
+    def path_of(self, participant: str, folder: str = "records") -> Path:
         """Any id makes a safe file name, and one of its own even where letter case is ignored."""
         readable = re.sub(r"[^A-Za-z0-9_]", "_", participant)[:40]
         return self.folder / folder / f"{readable}-{text_digest(participant)[:8]}.jsonl"
@@ -192,11 +220,20 @@ def runs_in(output_dir: str | Path, model: str) -> list[Run]:
         is_default = name.startswith(f"{condition}-") and run.manifest.model in (model, Path(model).name)
         if is_default and not re.search(r"-repeat_\d+$", name):
             found.setdefault(condition, run)
-    sources = [{name: run.manifest.hashes[name] for name in ("data", "split")} for run in found.values()]
-    if any(source != sources[0] for source in sources):
-        raise PulseError(f"{folder}: its runs are of different data or splits. Move the odd ones away.")
-    has_baselines = sources and read_baselines(folder / "baselines", sources[0]) is not None
-    return [*found.values(), *([Run(folder / "baselines")] if has_baselines else [])]
+    if not found:
+        return []
+    latest = max(found.values(), key=lambda run: (run.folder / "predictions.csv").stat().st_mtime).manifest
+    runs = []
+    for run in found.values():
+        if run.manifest.changes(latest).keys() & {"data", "split", PEERS}:
+            raise PulseError(f"{folder}: its runs are of different data or splits. Move the odd ones away.")
+        if run.manifest.has_the_data_of(latest):
+            runs.append(run)
+        else:
+            warn(f"{run.folder.name} is left out, since it has not been run since the last import.")
+    made_from = {name: latest.hashes[name] for name in ("data", "split")}
+    has_baselines = read_baselines(folder / "baselines", made_from) is not None
+    return [*runs, *([Run(folder / "baselines")] if has_baselines else [])]
 
 
 class RunWriter(Run):
@@ -206,16 +243,19 @@ class RunWriter(Run):
         return any(self.folder.glob("records/*.jsonl"))
 
     def n_records(self, participant: str) -> int:
-        path = self._path_of(participant)
+        path = self.path_of(participant)
         return path.read_bytes().count(b"\n") if path.is_file() else 0
 
     def check(self, wanted: Manifest, ignoring: Collection[str] = ()) -> None:
         changes = {name: text for name, text in self.manifest.changes(wanted).items() if name not in ignoring}
         if changes:
             fix = "Finish it with the PULSE that began it" if changes.keys() & OF_THE_RELEASE else "Restore them"
+            is_growing = changes.keys() & {PEERS, "data"} and not wanted.peer_data
             raise PulseError(
                 f"{self.folder} holds a run with other settings: {'; '.join(changes.values())}. "
                 f"{fix}, or choose a new run_name or output_dir."
+                + (" A study that is still growing needs peers that are not: see peer_study." if is_growing else "")
+                + (" peer_study must be a finished study." if PEERS in changes and wanted.peer_data else "")
             )
 
     @contextmanager
@@ -245,16 +285,40 @@ class RunWriter(Run):
             excused = OF_THE_RELEASE if "mask" in self.manifest.settings else (*OF_THE_RELEASE, "mask")
             self.check(wanted, () if has_work else excused)
         else:  # Nothing can be mixed with a run that never got to its first record.
-            replace_file(self._manifest, wanted.model_dump_json(indent=2))
+            self.describe(wanted)
+        self.drop_half_lines()
+
+    def is_begun(self) -> bool:
+        return self._manifest.is_file()
+
+    def drop_half_lines(self) -> None:
         for path in self.folder.glob("*/*.jsonl"):
             drop_half_line(path)
 
-    def append(self, record: Record) -> None:
+    def describe(self, manifest: Manifest) -> None:
+        replace_file(self._manifest, manifest.model_dump_json(indent=2))
+
+    def seen(self, participant: str) -> pd.DataFrame | None:
+        return read_cache(self.path_of(participant, "seen").with_suffix(".parquet"))
+
+    def keep_seen(self, participant: str, rows: pd.DataFrame) -> None:
+        replace_file(self.path_of(participant, "seen").with_suffix(".parquet"), rows.to_parquet())
+
+    def files_of(self, participant: str) -> list[Path]:
+        return list(self.folder.glob(f"*/{self.path_of(participant).stem}.*"))
+
+    def last_decision(self, participant: str) -> Record | None:
+        lines = whole_lines(self.path_of(participant, DECISIONS))
+        with suppress(ValidationError, IndexError):
+            return Record.model_validate_json(lines[-1])
+        return None
+
+    def append(self, record: Record, folder: str = "records") -> None:
         today = pd.Timestamp.now("UTC").date().isoformat()
         if today not in self.dates:
             append_line(self.folder / DATES, today)
-        append_line(self._path_of(record.participant_id), record.model_dump_json())
-        path = self._path_of(record.participant_id, "pending")
+        append_line(self.path_of(record.participant_id, folder), record.model_dump_json())
+        path = self.path_of(record.participant_id, "pending")
         # A survey that is tried again comes before one that was under way.
         if later := [json.dumps(one) + "\n" for one in _entries(path) if _time_of(one) > record.time]:
             replace_file(path, "".join(later))
@@ -262,23 +326,24 @@ class RunWriter(Run):
             path.unlink(missing_ok=True)
 
     def add_pending(self, participant: str, time: datetime, entry: dict[str, Any]) -> None:
-        append_line(self._path_of(participant, "pending"), json.dumps({"time": time.isoformat()} | entry))
+        append_line(self.path_of(participant, "pending"), json.dumps({"time": time.isoformat()} | entry))
 
     def pending(self, participant: str, time: datetime) -> list[dict[str, Any]]:
-        return [entry for entry in _entries(self._path_of(participant, "pending")) if _time_of(entry) == time]
+        return [entry for entry in _entries(self.path_of(participant, "pending")) if _time_of(entry) == time]
 
     def paid_for(self) -> Iterator[tuple[Usage, Record | None]]:
         """Its records, then those set aside, and replies that have no record yet."""
-        set_aside, last = {}, {}
+        set_aside, last = {}, dict[Path, datetime]()
         for record in self.superseded():
             if record.status == "ok":
                 set_aside[record.model_dump_json()] = record.usage
             else:  # A failure is never used again, even if it repeats to the letter.
                 yield record.usage, None
-        for record in self.records():
+        for record in chain(self.records(), self.decisions()):
             if set_aside:
                 set_aside.pop(record.model_dump_json(), None)  # It was used again.
-            last[self._path_of(record.participant_id, "pending")] = record.time
+            path = self.path_of(record.participant_id, "pending")
+            last[path] = max(record.time, last.get(path, record.time))
             yield record.usage, record
         yield from ((usage, None) for usage in set_aside.values())
         for path in self.folder.glob("pending/*.jsonl"):
@@ -288,10 +353,10 @@ class RunWriter(Run):
 
     def supersede(self, participant: str, n_standing: int) -> None:
         """Set aside a participant's records after their first `n_standing`. They were paid for, so none is deleted."""
-        lines = [line + b"\n" for line in whole_lines(self._path_of(participant))]
-        aside = self._path_of(participant, "superseded")
+        lines = [line + b"\n" for line in whole_lines(self.path_of(participant))]
+        aside = self.path_of(participant, "superseded")
         replace_file(aside, b"".join([*(line + b"\n" for line in whole_lines(aside)), *lines[n_standing:]]))
-        replace_file(self._path_of(participant), b"".join(lines[:n_standing]))
+        replace_file(self.path_of(participant), b"".join(lines[:n_standing]))
 
     def superseded(self, participant: str | None = None) -> Iterator[Record]:
         return self._read("superseded", participant)
@@ -338,7 +403,7 @@ def write_predictions(folder: Path, table: pd.DataFrame) -> None:
 def read_predictions(folder: Path) -> pd.DataFrame:
     empty = dict.fromkeys(NUMBERS, "")
     table = pd.read_csv(folder / "predictions.csv", dtype=CSV_TYPES, keep_default_na=False, na_values=empty)
-    table = table.assign(**{name: _each(table[name], _as_written) for name in USERS_TEXT})
+    table = table.assign(**{name: _each(table[name], as_written) for name in USERS_TEXT})
     return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True).astype(UTC))
 
 
@@ -346,7 +411,7 @@ def no_formula(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
 
-def _as_written(text: str) -> str:
+def as_written(text: str) -> str:
     return text[1:] if re.match(f"'{FORMULA}", text) else text
 
 

@@ -1,8 +1,7 @@
 """One person at any moment: a prediction with advice on whether to act, or the tools for a client to use."""
 
 import math
-from datetime import datetime
-from functools import partial
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +17,7 @@ from pulse_utils.measures.clock import HOUR
 from pulse_utils.models.backend import ModelSettings
 from pulse_utils.models.connection import connect
 from pulse_utils.models.language import LanguageModel
-from pulse_utils.runs.arm import memory_at
+from pulse_utils.runs.batch import memory_at
 from pulse_utils.runs.budget import Budget
 from pulse_utils.runs.folder import Run
 from pulse_utils.runs.inputs import Inputs
@@ -26,19 +25,19 @@ from pulse_utils.runs.settings import (
     BudgetSettings,
     DataSettings,
     PrivacySettings,
-    Settings,
     check_file_is_obeyed,
     say_unused,
 )
 from pulse_utils.study import Study
 from pulse_utils.study.splits import eligible_participants
+from pulse_utils.study.streams import duration
 from pulse_utils.tools import Past, Toolbox
 from pulse_utils.workers import run_async
 
-STALE_AFTER_H = 48
+NO_PEERS = "the model has no other participant to learn from. Lower min_surveys, or set peer_study."
 USED_BY_BOTH = (*DataSettings.model_fields, *PrivacySettings.model_fields, "condition", "extra_tools", "prompts")
 USED_TO_PREDICT = (*USED_BY_BOTH, *SWITCHES, *ModelSettings.model_fields, *BudgetSettings.model_fields, "max_turns")
-USED_TO_PREDICT += ("workers", "scheduler", "opportunity", "act_above")
+USED_TO_PREDICT += ("workers", "scheduler", "opportunity", "act_above", "stale_after")
 SERVED_SWITCHES = set(SWITCHES) - {"memory", "votes", "moments", "opening"}
 
 
@@ -83,37 +82,37 @@ def predict(
     past = Past(inputs.study, participant, at)
     if diary and not past.has_a_diary:
         raise PulseError("diary: this study predicts when a prompt is sent, and none is written by then. Leave it out.")
-    heard = [*map(past.last_record, past.available), *past.survey_times[-1:]]
-    if not heard and not diary and not len(past.answers.time):
+    quiet_h = hours_since_data(past)
+    if quiet_h is None and not diary and not len(past.answers.time):
         raise PulseError(f"at: nothing of {participant} was recorded before {at}. Check the date, or give a diary.")
-    quiet_h = round(float(past.now - max(heard)) / HOUR, 2) if heard else None
     if inputs.settings.dry_run:
         raise PulseError("dry_run is set, and a prediction needs the model's answer. Use `pulse run` for a dry run.")
     lender = _checked(run if isinstance(run, Run) else Run(Path(run).expanduser()), inputs.study) if run else None
-    condition = _condition(inputs, lender, diary)
+    condition = condition_at_any_moment(inputs, lender, diary)
     inputs = inputs.under(condition.name)
     settings = inputs.settings
     check_file_is_obeyed(condition.name, settings)
-    say_unused("predict", settings, USED_TO_PREDICT if lender else (*USED_TO_PREDICT, "min_surveys"))
+    say_unused(
+        "predict",
+        settings,
+        USED_TO_PREDICT if lender and not settings.peer_study else (*USED_TO_PREDICT, "min_surveys"),
+    )
 
-    moment = Moment(participant, past.at.tz_convert("UTC"), inputs.mask(diary) if inputs.mask else diary)
+    moment = Moment(
+        participant, past.at.tz_convert("UTC"), inputs.mask(diary) if inputs.mask else diary, reflects=False
+    )
     earlier = [record for record in lender.records(participant) if record.time < moment.at] if lender else []
     memory = memory_at(moment.at, earlier, Memory(inputs.prompts)).at(moment.at)
-    peers = inputs.peers(condition, _peers(inputs.study, participant, settings, lender))
-    ask = partial(inputs.agent(condition, peers).predict, moment=moment, memory=memory, reflect=False)
+    peers = _peers(inputs, participant, lender)
+    if not peers and not inputs.backend.is_remote:
+        raise PulseError(f"{inputs.study.config.name}: {NO_PEERS}")
+    agent, model = inputs.prepare(condition, peers, progress)
 
     async def ask_a_server() -> Record:
         async with connect(settings, Budget(settings, inputs.output_dir)) as connection:
-            return await ask(LanguageModel(settings, connection.send))
+            return await agent.predict(LanguageModel(settings, connection.send), moment, memory)
 
-    if inputs.backend.is_remote:
-        done = run_async(ask_a_server)
-    elif len(peers):
-        done = run_async(ask, inputs.fit(condition, peers, progress))
-    else:
-        raise PulseError(
-            f"{inputs.study.config.name}: the model has no other participant to learn from. Lower min_surveys."
-        )
+    done = run_async(agent.predict, model, moment, memory) if model else run_async(ask_a_server)
     return Prediction(
         participant_id=participant,
         time=done.time,
@@ -125,8 +124,8 @@ def predict(
         calls=[call.tool for call in done.calls],
         surveys_remembered=memory.n_folded + len(memory.notes) if condition.memory else 0,
         **({"prediction": done.answer.binary} | done.answer.model_dump(exclude={"binary"}) if done.answer else {}),
-        hours_since_data=quiet_h,
-        **_advice(done, inputs.opportunity, settings.act_above, 0 if diary else quiet_h or 0),
+        hours_since_data=quiet_h and round(quiet_h, 2),
+        **advice_on(done, inputs, 0 if diary else quiet_h or 0),
     )
 
 
@@ -141,7 +140,7 @@ def toolbox_to_serve(study: str, participant: str, at: str, parameters: dict[str
     condition = named.model_copy(update=settings.model_dump(include=SERVED_SWITCHES, exclude_none=True))
     condition = condition.resolved(inputs.tool_names)
     min_surveys = settings.min_surveys if "min_surveys" in settings.model_fields_set else 1
-    peers = inputs.peers(condition, set(eligible_participants(inputs.study, min_surveys)) - {participant})
+    peers = inputs.peers(condition, set(eligible_participants(inputs.peer_study, min_surveys)) - {participant})
     past = Past(inputs.shown, participant, at, condition.access)
     peers.streams |= set(past.available)  # There is one moment, so no cache to keep.
     toolbox = condition.toolbox(past, peers, "", inputs.extra_tools)
@@ -155,10 +154,14 @@ def _checked(run: Run, study: Study) -> Run:
         raise PulseError(f"run: {run.folder} holds no run. Name a folder such as outputs/demo/runs/auto_multi-offline.")
     if run.manifest.study != study.config.name:
         raise PulseError(f"run: {run.folder} is of {run.manifest.study}. Name a run of {study.config.name}.")
+    theirs = run.manifest.settings.get("peer_study")
+    if theirs != (study.config.lender and study.config.lender.name):
+        fix = f"Set peer_study to the folder of {theirs}." if theirs else "Leave peer_study out."
+        raise PulseError(f"run: the peers of {run.folder} came from {theirs or 'its own study'}. {fix}")
     return run
 
 
-def _condition(inputs: Inputs, run: Run | None, diary: str) -> Condition:
+def condition_at_any_moment(inputs: Inputs, run: Run | None, diary: str) -> Condition:
     settings = inputs.settings
     switches = settings.model_dump(include=set(SWITCHES), exclude_none=True)
     if run and "condition" not in settings.model_fields_set:
@@ -181,21 +184,33 @@ def _unlike_its_file(condition: Condition) -> dict[str, Any]:
     return {name: value for name, value in condition if name != "name" and named.get(name, ...) != value}
 
 
-def _peers(study: Study, participant: str, settings: Settings, run: Run | None) -> set[str]:
-    if run is None:
-        return set(eligible_participants(study, settings.min_surveys)) - {participant}
+def _peers(inputs: Inputs, participant: str, run: Run | None) -> set[str]:
+    if run is None or inputs.settings.peer_study:
+        return set(inputs.possible_peers) - {participant}
     split = run.manifest.split
     return set(next((fold for fold in split if participant in fold["evaluated"]), split[0])["training"]) - {participant}
 
 
-def _advice(done: Record, targets: tuple[str, ...], act_above: float | None, quiet_h: float) -> dict[str, Any]:
+def hours_since_data(past: Past) -> float | None:
+    """The age of their latest record or survey. None if there has been none."""
+    heard = [*map(past.last_record, past.available), *past.survey_times[-1:]]
+    return float(past.now - max(heard)) / HOUR if heard else None
+
+
+def silence(hours: float) -> str:
+    return f"Nothing has been recorded for {f'{hours / 24:,.0f} days' if hours >= 48 else f'{hours:.1f} hours'}."
+
+
+def advice_on(done: Record, inputs: Inputs, quiet_h: float = 0) -> dict[str, Any]:
+    """The fields of a `Prediction` that say whether to act."""
+    targets, act_above = inputs.opportunity, inputs.settings.act_above
     answer = done.answer
     if answer is None:
         return {"advice_reason": f"There is no prediction ({done.failure})."}
     if not targets:
         return {"advice_reason": "This study has no usual moment to act. Name the targets to act on in opportunity."}
-    if quiet_h > STALE_AFTER_H:
-        return {"advice_reason": f"Nothing has been recorded for {quiet_h / 24:,.0f} days."}
+    if timedelta(hours=quiet_h) > duration(inputs.settings.stale_after):
+        return {"advice_reason": silence(quiet_h)}
     score = math.prod(map(answer.chance, targets))
     if act_above is None:
         acts = all(answer.binary[target] for target in targets)

@@ -33,6 +33,7 @@ def plan_of(folders: list[Path], total_cost_usd: float | None) -> Plan:
     table["from"] = ["" if pd.isna(n) else f"{n:,.0f} real surveys" if n else "a stand-in" for n in rows["pilot"]]
 
     notes = [f"This is the plan for {abouts[0]['model']} on {abouts[0]['data']}."]
+    notes += sorted({about["peers"] for about in abouts if about["peers"]}, key=len)[-1:]  # the one that sends most
     if not is_priced:
         notes.append("There are no prices. Set price_input and price_output to see the cost.")
     elif total["cost_usd"]:

@@ -5,6 +5,7 @@ None is dropped in silence. Each is obeyed, refused, or said to be unused.
 
 import re
 from collections.abc import Collection
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -28,12 +29,14 @@ from pulse_utils.models.backend import ConnectionSettings, ModelSettings, Reques
 from pulse_utils.project import shipped_or_own
 from pulse_utils.study.config import StateRule
 from pulse_utils.study.reading import read_text, read_yaml
+from pulse_utils.study.streams import CLOCK_TIME, duration
 
 PathText = Annotated[str, BeforeValidator(lambda path: path.__fspath__() if hasattr(path, "__fspath__") else path)]
 
 
 class DataSettings(BaseModel):
     study: PathText = "demo"
+    peer_study: PathText | None = None
     output_dir: PathText | None = None
     seed: int = Field(0, ge=0)
     signal: float = Field(1.0, ge=0, le=1)
@@ -122,8 +125,39 @@ class BudgetSettings(BaseModel):
         return f"{usage.tokens:,} tokens" + ("" if cost is None else f" (${cost:,.{2 if cost >= 0.1 else 4}f})")
 
 
-class AnalysisSettings(BaseModel):
-    """These shape the notebooks' analyses, and no run."""
+class ProtocolSettings(BaseModel):
+    """When a trial may treat someone, and with what chance."""
+
+    daily_cap: int = Field(1, ge=1)
+    min_gap: str = "2h"
+    quiet_hours: str = "22:00-08:00"
+    stale_after: str = "48h"
+    treat_probability: float = Field(0.5, ge=0, le=1)
+    treat_probability_wait: float = Field(0, ge=0, le=1)
+
+    @field_validator("min_gap", "stale_after")
+    @classmethod
+    def _is_a_span(cls, span: str) -> str:
+        if duration(span) < timedelta(0):
+            raise ValueError(f"{span} is negative. Write it as 90min or 2h.")
+        return span
+
+    @field_validator("quiet_hours")
+    @classmethod
+    def _are_clock_times(cls, hours: str) -> str:
+        if hours.lower() == "none":
+            return "none"
+        ends = re.split(r"\s*[-\u2013]\s*", hours.strip())
+        if len(ends) != 2 or not all(re.fullmatch(CLOCK_TIME, end) for end in ends):
+            raise ValueError(f"{hours!r} is not a span of the day. Write it as 22:00-08:00, or none.")
+        start, end = (end.zfill(5) for end in ends)
+        if start == end:
+            raise ValueError(f"{hours} could mean never or always. For no quiet hours, write none.")
+        return f"{start}-{end}"
+
+
+class AnalysisSettings(ProtocolSettings):
+    """These shape the notebooks' analyses and a trial's decisions, and no run."""
 
     search: Literal["quick", "full"] = "quick"
     embeddings: PathText | None = Field(None, min_length=1)
@@ -132,7 +166,7 @@ class AnalysisSettings(BaseModel):
     controls: Names | None = None
     opportunity: Names | None = None
     precision: float = Field(0.5, gt=0, le=1)
-    daily_cap: int = Field(1, ge=1)
+    log: PathText | None = None
     group_by: str | None = None
     reference_run: str | None = None
     output_dirs: Names | None = None
@@ -158,6 +192,11 @@ class Settings(
         for name in ("max_cost_usd", "total_cost_usd"):
             if getattr(self, name) and backend_for(self).is_remote and self.cost_usd(Usage()) is None:
                 raise ValueError(f"{name} needs prices. Set price_input and price_output, or use max_tokens_total.")
+        for name in ("folds", "n_evaluated"):
+            if self.peer_study and getattr(self, name) is not None:
+                raise ValueError(
+                    f"with peer_study everyone eligible is evaluated, so there is no {name}. Set it to None."
+                )
         if self.mask_terms and not self.mask:
             raise ValueError("mask_terms is set, but mask is false. Leave one of them out.")
         return self

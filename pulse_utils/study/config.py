@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, PrivateAttr, ValidationError, field_validator, model_validator
 
 from pulse_utils.errors import PulseError, explain, suggest
 from pulse_utils.study.items import OPPORTUNITY, PAPER_ITEMS, PAPER_NAMES, RESPONSIVE, SCORED_ITEMS, Item, category_name
@@ -58,6 +58,9 @@ class StudyConfig(Spelling):
     feedback: tuple[str, ...] | None = None
     state_rule: StateRule = "mean"
     streams: dict[str, Stream] = Field(default_factory=dict)
+    # These two are set by `borrowing`, and are no part of study.yaml.
+    _lender: "StudyConfig | None" = PrivateAttr(None)
+    _unpredicted: frozenset[str] = PrivateAttr(frozenset())
 
     @field_validator("format")
     @classmethod
@@ -142,6 +145,18 @@ class StudyConfig(Spelling):
                     raise ValueError(f"{setting}: {target} is not a binary target. {suggest(target, self.targets)}")
         return self
 
+    def borrowing(self, lender: "StudyConfig", unpredicted: set[str]) -> "StudyConfig":
+        """With its peers from another study, and with the variables that they lack as context."""
+        fields = {name: getattr(self, name) for name in self.model_fields_set}
+        config = StudyConfig.model_construct(**fields)
+        config._lender, config._unpredicted = lender, frozenset(unpredicted)
+        return config
+
+    @property
+    def lender(self) -> "StudyConfig | None":
+        """The other study that its peers come from, if they do."""
+        return self._lender
+
     @cached_property
     def categories(self) -> dict[str, tuple[str, str]]:
         """The yes or no for each category, with its item and the category."""
@@ -161,6 +176,8 @@ class StudyConfig(Spelling):
             for category in item.categories:
                 about = f"{self.describe(name)}: the answer is {category}"
                 found[f"{name}_{category_name(category)}"] = Item(binary=True, context=item.context, description=about)
+        for name in self._unpredicted:
+            found[name] = found[name].model_copy(update={"context": True})
         return found
 
     @cached_property
@@ -172,29 +189,35 @@ class StudyConfig(Spelling):
     @cached_property
     def scores(self) -> list[str]:
         """The items that are also predicted as numbers."""
-        numbers = {name: item for name, item in self.items.items() if item.range and not item.context}
+        numbers = {name: item for name, item in self.variables.items() if item.range and not item.context}
         papers = [name for name in SCORED_ITEMS if name in numbers and numbers[name].score is not False]
         return papers + [name for name, item in numbers.items() if item.score and name not in papers]
 
     @cached_property
     def focus_targets(self) -> list[str]:
         """Unless `focus` names them: the paper's four, as far as the study has them, and otherwise its first four."""
-        if self.focus:
-            return list(dict.fromkeys(self.focus))
+        if named := [target for target in dict.fromkeys(self.focus or ()) if target in self.targets]:
+            return named
         papers = [target for target in PAPER_NAMES if target in self.targets]
-        return [RESPONSIVE, *papers] if papers and self.responsive_within else papers or list(self.targets)[:4]
+        return [RESPONSIVE, *papers] if papers and self._predicts_response else papers or list(self.targets)[:4]
 
     @cached_property
     def opportunity(self) -> tuple[str, ...]:
         """The targets that are all true at a moment to act, unless a parameter names others."""
         if set(OPPORTUNITY) <= set(self.targets):
             return OPPORTUNITY
-        return (RESPONSIVE,) if self.responsive_within else ()
+        return (RESPONSIVE,) if self._predicts_response else ()
+
+    @property
+    def _predicts_response(self) -> bool:
+        return bool(self.responsive_within) and RESPONSIVE in self.targets
 
     @cached_property
     def feedback_targets(self) -> tuple[str, ...]:
         """The conjunction that reflection is told about. Empty if there is none."""
-        return self.opportunity if self.feedback is None else self.feedback
+        if self.feedback is None:
+            return self.opportunity
+        return tuple(target for target in self.feedback if target in self.targets)
 
     @cached_property
     def all_streams(self) -> dict[str, Stream]:
@@ -204,7 +227,8 @@ class StudyConfig(Spelling):
     @property
     def source(self) -> str:
         """How a result names its data."""
-        return f"{self.name} ({'synthetic' if self.synthetic else 'real'})"
+        own = f"{self.name} ({'synthetic' if self.synthetic else 'real'})"
+        return f"{own}, with peers from {self.lender.source}" if self.lender else own
 
     def describe(self, item: str) -> str:
         return (self.items.get(item) or self.variables[item]).description or PAPER_ITEMS[item]

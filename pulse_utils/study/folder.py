@@ -18,8 +18,11 @@ WITHDRAWN = "withdrawn.txt"
 CHECKED = "checked.txt"
 
 
-def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0) -> Study:
-    """Load and validate a study folder. `demo` and `paper_size` are synthetic, from `seed` and `signal`."""
+def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0, may_be_new: bool = False) -> Study:
+    """Load and validate a study folder. `demo` and `paper_size` are synthetic, from `seed` and `signal`.
+
+    One that `may_be_new` need have no surveys yet.
+    """
     if isinstance(study, str) and study in SIZES:
         return simulate(study, seed=seed, signal=signal).study
     folder = Path(study).expanduser()
@@ -29,11 +32,12 @@ def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0) -> Stud
             f"or use {' or '.join(SIZES)}."
         )
     config, files = read_config(folder), table_files(folder)
-    for name in ("participants", "surveys") if config.variables else ("participants",):
+    needs_surveys = bool(config.variables) and not may_be_new
+    for name in ("participants", "surveys") if needs_surveys else ("participants",):
         if name not in files:
             raise PulseError(f"{folder}: there is no {name}.csv or {name}.parquet. Add it.")
     loaded = load_tables(files, config)
-    if loaded.surveys.empty and config.variables:
+    if loaded.surveys.empty and needs_surveys:
         raise PulseError(f"{files['surveys']}: there are no surveys. Add a row for each.")
     return loaded
 

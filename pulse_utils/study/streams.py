@@ -13,7 +13,7 @@ CLOCK_TIME = r"([01]?\d|2[0-3]):[0-5]\d|24:00"
 ONLY_FOR = {"episodes": ("label", "known_after", "rest"), "samples": ("total", "covers"), "daily": ("known_at",)}
 
 
-def _duration(value: Any) -> timedelta:
+def duration(value: Any) -> timedelta:
     if isinstance(value, timedelta):
         return value
     try:
@@ -27,8 +27,8 @@ def _duration(value: Any) -> timedelta:
 Duration = Annotated[
     timedelta,
     Field(ge=timedelta(0)),
-    BeforeValidator(_duration),
-    PlainSerializer(lambda duration: f"{duration.total_seconds() / 60:.10g}min"),
+    BeforeValidator(duration),
+    PlainSerializer(lambda span: f"{span.total_seconds() / 60:.10g}min"),
 ]
 
 

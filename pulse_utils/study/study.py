@@ -1,9 +1,11 @@
 """A loaded study."""
 
 import hashlib
+import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -62,18 +64,39 @@ class Study:
         both = both.sort_values(["participant_id", "time"], ignore_index=True)
         return label_surveys(both, self.config, both["_counted"])[~both["_counted"]].reset_index(drop=True)
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """A hash of the contents, the same whether they came from CSV or Parquet."""
-        settings = self.config.model_dump_json(exclude_defaults=True, exclude={*Spelling.model_fields, "groups"})
-        digest = hashlib.sha256(settings.encode())
+        return self._digests[0]
+
+    def digest_of(self, people: Collection[str]) -> str:
+        """A hash of the study's settings and of some people's data. Nobody else's can change it."""
+        digest = hashlib.sha256(self._settings)
+        for person in sorted(people):
+            about = self.person(person)
+            digest.update(json.dumps([person, about["timezone"], about["platform"], self.profile(person)]).encode())
+            digest.update(json.dumps(self._digests[1].get(person), sort_keys=True).encode())
+        return digest.hexdigest()
+
+    @property
+    def _settings(self) -> bytes:
+        return self.config.model_dump_json(exclude_defaults=True, exclude={*Spelling.model_fields, "groups"}).encode()
+
+    @cached_property
+    def _digests(self) -> tuple[str, dict[str, dict[str, str]]]:
+        """Of the whole, and of each person's rows in each table, from one reading."""
+        digest, each = hashlib.sha256(self._settings), dict[str, dict[str, Any]]()
         people = self.participants.sort_index(axis="columns")
         tables = {"participants": [people], "surveys": [self.surveys]}
         for name, pieces in (tables | {name: self._events.pieces(name) for name in self.sensing}).items():
             digest.update(name.encode())
             for piece in pieces:
-                digest.update(pd.util.hash_pandas_object(piece, index=False).to_numpy().tobytes())
-        return digest.hexdigest()
+                hashes = pd.util.hash_pandas_object(piece, index=False).to_numpy()
+                digest.update(hashes.tobytes())
+                for person, span in spans_of(piece["participant_id"]).items() if piece is not people else ():
+                    each.setdefault(person, {}).setdefault(name, hashlib.sha256()).update(hashes[span].tobytes())
+        finished = {person: {name: one.hexdigest() for name, one in own.items()} for person, own in each.items()}
+        return digest.hexdigest(), finished
 
     def person(self, participant: str) -> dict[str, str]:
         """One participant's row of the participants table."""

@@ -40,7 +40,8 @@ from pulse_utils.supplement.pages import write_pages
 AGENT_RUNS, COMPARISON = "03_agent_runs", "09_comparison"
 ONE_RUN_ONLY = {"condition", "run_name", *ITS_OWN}
 ADDRESSES = ("base_url", "scheduler", "project")
-PATHS = ("study", "output_dir", "output_dirs", "mask_terms", "embeddings", "prompts", "extra_tools", "model")
+KEPT_PATHS = ("study", "peer_study", "output_dir", "prompts", "embeddings", "mask_terms", "log")
+PATHS = (*KEPT_PATHS, "output_dirs", "extra_tools", "model")
 PLACES = (*PATHS, *ADDRESSES)
 PUBLISHED = ("index.html", "notebooks/**/*", "tables/**/*", "figures/**/*")
 
@@ -78,6 +79,8 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
         # The other analyses know runs by their default names only.
         elif not is_dry and ("run_name" not in parameters or name == COMPARISON):
             takes = set(papermill.inspect_notebook(_unformatted(notebook)))
+            if "peer_study" in shared and "folds" in takes and "peer_study" not in takes:
+                raise PulseError(f"{notebook}: this copy does not take peer_study. Take a new one from `pulse init`.")
             takes |= set(SWITCHES) if "own_history" in takes else set()
             given = {name: shared[name] for name in shared if name in takes}
             given |= {"study": "demo"} if "study" in takes - set(given) else {}  # or it would look in parameters.yaml
@@ -138,8 +141,8 @@ def _keep_parameters(path: Path, parameters: dict[str, Any], digest: str) -> Non
     if path.exists() and "run_name" in parameters and "run_name" not in read_yaml(path):
         return  # The folder's analyses are of the runs with default names.
     kept = dict(parameters)
-    for name in ("study", "output_dir", "prompts", "embeddings", "mask_terms"):
-        is_a_cohort = name == "study" and kept.get(name) in SIZES
+    for name in KEPT_PATHS:
+        is_a_cohort = name in ("study", "peer_study") and kept.get(name) in SIZES
         if isinstance(kept.get(name), str) and Path(kept[name]).expanduser().exists() and not is_a_cohort:
             kept[name] = str(Path(kept[name]).expanduser().absolute())
     replace_file(path, yaml.safe_dump(kept, allow_unicode=True))

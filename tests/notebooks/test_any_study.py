@@ -51,5 +51,8 @@ def test_a_language_models_missing_runs_are_named_and_never_started(small, serve
         with pytest.warns(UserWarning, match="all failed"):
             Experiment(**parameters).run("auto_multi", progress=False)
     n_requests = len(server.requests)
-    assert all("Not run with this model" in text for text in read_all(ANALYSES[:-2], **parameters).values())
+    assert all(
+        "Not run with this model" in text
+        for text in read_all([one for one in ANALYSES if one not in ("09", "10")], **parameters).values()
+    )
     assert len(server.requests) == n_requests

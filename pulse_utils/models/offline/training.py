@@ -118,10 +118,12 @@ def _evidence(training: Training, probes: list[Probe], rows: pd.Index) -> dict[P
 
 
 def _key(training: Training, probe: Probe) -> str:
-    """All that a call's findings depend on, the study aside."""
+    """All that a call's findings depend on, the study's data aside."""
     seen = {name: getattr(training.condition.access, name) for name in ("streams", *probe.reads)}
     pool = sorted(training.peers.participants) if TOOLS[probe.tool].needs_peers else None
-    return hashlib.sha256(repr((probe.tool, probe.arguments, seen, pool)).encode()).hexdigest()[:24]
+    config = training.study.config  # Borrowed peers are read in the terms of the study that borrows them.
+    terms = config.model_dump_json(), list(config.targets)
+    return hashlib.sha256(repr((probe.tool, probe.arguments, seen, pool, terms)).encode()).hexdigest()[:24]
 
 
 def _find(

@@ -1,0 +1,78 @@
+"""When a trial may treat someone, and the draw that decides."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import pandas as pd
+
+from pulse_utils.provenance import text_digest
+from pulse_utils.runs.inputs import Inputs
+from pulse_utils.runs.moment import hours_since_data, silence
+from pulse_utils.runs.settings import ProtocolSettings, Settings
+from pulse_utils.runs.trial.log import TIME
+from pulse_utils.study.streams import duration
+from pulse_utils.tools import Past
+
+FAILURE = "failure: "
+NOT_TREATED: dict[str, Any] = {"availability": 0, "prob_treatment": 0.0, "treatment": 0}
+
+
+@dataclass(frozen=True)
+class Protocol:
+    settings: Settings
+
+    def described(self) -> dict[str, Any]:
+        """With spans in hours, so that 2h and 120min are the same protocol."""
+        own = self.settings.model_dump(include=set(ProtocolSettings.model_fields))
+        return own | {name: f"{duration(own[name]) / timedelta(hours=1):g}h" for name in ("min_gap", "stale_after")}
+
+    def obstacle(self, past: Past, treated: list[datetime]) -> str | None:
+        """Why this person may not be treated now, if there is a reason. It begins with the setting's name."""
+        settings, quiet_h = self.settings, hours_since_data(past)
+        if self._is_quiet(f"{past.at:%H:%M}"):
+            return f"quiet_hours: It is {past.at:%H:%M} for them."
+        if quiet_h is None:
+            return "stale_after: Nothing has been recorded yet."
+        if timedelta(hours=quiet_h) > duration(settings.stale_after):
+            return f"stale_after: {silence(quiet_h)}"
+        n_today = sum(time.astimezone(past.clock.zone).date() == past.today for time in treated)
+        if n_today >= settings.daily_cap:
+            return f"daily_cap: They have had {n_today} today."
+        if treated and past.at - treated[-1] < duration(settings.min_gap):
+            return f"min_gap: They had one {(past.at - treated[-1]) / timedelta(minutes=1):.0f} minutes ago."
+        return None
+
+    def _is_quiet(self, clock: str) -> bool:
+        if self.settings.quiet_hours == "none":
+            return False
+        start, end = self.settings.quiet_hours.split("-")
+        return start <= clock < end if start < end else clock >= start or clock < end
+
+    def draw(self, person: str, at: pd.Timestamp, advice: str) -> dict[str, Any]:
+        """From a hash of the seed, the id and the time, so that nobody else's row, and no restart, can change it."""
+        settings = self.settings
+        chance = settings.treat_probability if advice == "act" else settings.treat_probability_wait
+        digest = text_digest(f"{settings.seed}:{person}:{at.tz_convert('UTC'):{TIME}}")
+        drawn = int(digest[:13], 16) / 16**13  # from 0 up to just under 1
+        return {"availability": int(chance > 0), "prob_treatment": float(chance), "treatment": int(drawn < chance)}
+
+
+def follow_protocol(experiment: Inputs, moments: pd.DataFrame) -> pd.DataFrame:
+    """What a trial would have done at some moments of a finished study, under the experiment's protocol.
+
+    `moments` has `participant_id`, `time` and `advice`. It comes back in order, with the log's `availability`,
+    `prob_treatment`, `treatment` and `reason`. A moment without advice counts as a failure.
+    """
+    protocol, moments, rows = Protocol(experiment.settings), moments.sort_values(["participant_id", "time"]), []
+    for person, own in moments.groupby("participant_id"):
+        study, treated = experiment.study.of([person]), list[datetime]()
+        for at, advice in zip(own["time"], own["advice"], strict=True):
+            obstacle = protocol.obstacle(Past(study, person, at), treated)
+            if obstacle or advice not in ("act", "wait"):
+                rows.append(NOT_TREATED | {"reason": obstacle or f"{FAILURE}There is no prediction."})
+            else:
+                rows.append(protocol.draw(person, at, advice) | {"reason": f"{advice}: That is the advice."})
+            if rows[-1]["treatment"]:
+                treated.append(at)
+    return moments.assign(**pd.DataFrame(rows, moments.index, [*NOT_TREATED, "reason"]))
