@@ -32,8 +32,8 @@ notebooks: .venv/ready  ## refresh the outputs that are stored in notebooks/, wh
 
 supplements: .venv/ready  ## refresh outputs/supplement; the real studies must have been imported into data/
 	"$(BIN)/pulse" run -f params/studies/paper_size.yaml -p output_dir outputs/supplement/paper_size
-	"$(BIN)/pulse" run -f params/studies/studentlife.yaml -p output_dir outputs/supplement/studentlife -p shareable true
-	"$(BIN)/pulse" run -f params/studies/semeval.yaml -p output_dir outputs/supplement/semeval -p shareable true
+	"$(BIN)/pulse" run -f params/studies/studentlife.yaml -p output_dir outputs/supplement/studentlife -p shareable true --pages-only
+	"$(BIN)/pulse" run -f params/studies/semeval.yaml -p output_dir outputs/supplement/semeval -p shareable true --pages-only
 
 figure: .venv/ready  ## redraw the README's figure from docs/results.md
 	"$(BIN)/python" docs/figures/draw_results.py

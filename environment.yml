@@ -10,6 +10,7 @@ dependencies:
   - numpy>=2
   - pandas>=3
   - pyarrow>=18
+  - python-docx>=1.1
   - scikit-learn>=1.6
   - scipy>=1.14
   - seaborn>=0.13

@@ -67,12 +67,13 @@ WHEN = click.option("--at", required=True, metavar="TIME", help="ISO 8601. Witho
 
 
 @main.command()
+@click.option("--pages-only", is_flag=True, help="Keep each notebook's page, and not its executed .ipynb copy.")
 @with_parameters
-def run(parameters: dict) -> None:
+def run(parameters: dict, pages_only: bool) -> None:
     """Run every notebook and condition, and write the supplement. Running again resumes."""
     from pulse_utils.supplement import run_notebooks
 
-    output_dir = run_notebooks(parameters)
+    output_dir = run_notebooks(parameters, pages_only)
     if parameters.get("dry_run"):
         click.echo(f"Nothing was sent. The requests are in {output_dir}, and this plan in its index.html.")
     else:

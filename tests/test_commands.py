@@ -257,3 +257,13 @@ def test_a_notebook_that_cannot_go_on_ends_in_a_sentence(command, tmp_path, code
     assert done.returncode == 1
     assert re.search(f"{said}.* Finished surveys are kept, and running again resumes.$", done.stderr)
     assert "Traceback" not in done.stderr
+
+
+def test_pages_only_leaves_no_executed_copy_and_no_dead_link(quickly, tmp_path, monkeypatch):
+    notebooks.with_few_kernels(monkeypatch)
+    only_notebooks(monkeypatch, "01")
+    assert quickly("pulse run -p study study -p output_dir out --pages-only").exit_code == 0
+    assert [path.name for path in (tmp_path / "out/notebooks").iterdir()] == ["01_data_audit.html"]
+    links = re.findall(r'href="(.+?)["#]', (tmp_path / "out/index.html").read_text("utf-8"))
+    assert "notebooks/01_data_audit.html" in links
+    assert [link for link in links if not (tmp_path / "out" / link).is_file()] == []

@@ -24,6 +24,7 @@ from pulse_utils.measures.past import known_from
 from pulse_utils.study import Study
 from pulse_utils.tools import Past, PeerPool, Toolbox, make_server
 from pulse_utils.tools.tool import Tool
+from pulse_utils.tools.toolbox import ToolSpec
 from pulse_utils.tools.wording import shorten
 
 MAX_TURNS = 16
@@ -95,12 +96,11 @@ class Agent:
 
     async def predict(self, model: Model, moment: Moment, memory: Memory) -> Record:
         began, condition, form = time.perf_counter(), self.condition, answer_form(self.study.config)
-        past = Past(self.study, moment.participant, moment.at, condition.access)
-        toolbox = condition.toolbox(past, self.peers, moment.diary, self.extra_tools)
+        toolbox = self.toolbox(moment)
         memory = (moment.memory or memory).at(moment.at)
-        briefing = brief(past, moment.diary, memory.text() if condition.memory else None)
+        briefing = brief(toolbox.scope.past, moment.diary, memory.text() if condition.memory else None)
         max_turns = self.max_turns if condition.agentic else min(self.max_turns, 1 + MAX_REPAIRS)
-        offered = [*(toolbox.specs() if condition.agentic else []), form.spec]
+        offered = self.offered(toolbox)
         system = instructions(self.prompts, "system", condition, toolbox, max_turns)
 
         steps, outcomes = [], []
@@ -133,6 +133,14 @@ class Agent:
             usage=sum((step.usage for step in steps), reflection.usage if reflection else Usage()),
             seconds=round(time.perf_counter() - began, 4),
         )
+
+    def toolbox(self, moment: Moment) -> Toolbox:
+        past = Past(self.study, moment.participant, moment.at, self.condition.access)
+        return self.condition.toolbox(past, self.peers, moment.diary, self.extra_tools)
+
+    def offered(self, toolbox: Toolbox) -> list[ToolSpec]:
+        """The tools that the model may call. The last takes its answer."""
+        return [*(toolbox.specs() if self.condition.agentic else []), answer_form(self.study.config).spec]
 
     async def _reflect(
         self, model: Model, moment: Moment, memory: Memory, briefing: Briefing, answer: Answer

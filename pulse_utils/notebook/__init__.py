@@ -1,6 +1,7 @@
 """What the notebooks share: their parameters, sentences, figures, and showing and saving results."""
 
 from pulse_utils.notebook.figures import DASHED, GREEN, PALETTE, draw_curve, draw_intervals, panels
+from pulse_utils.notebook.manuscript import as_latex, as_markdown, on_one_line, prompts_of, save_manuscript
 from pulse_utils.notebook.parameters import start
 from pulse_utils.notebook.results import accuracy_of, focus_of, metrics_for, of_enough, overall, save, show, too_few
 from pulse_utils.notebook.text import (
@@ -24,6 +25,8 @@ __all__ = [
     "PALETTE",
     "PAPER_NAMES",
     "accuracy_of",
+    "as_latex",
+    "as_markdown",
     "as_text",
     "banner",
     "draw_curve",
@@ -34,9 +37,12 @@ __all__ = [
     "in_words",
     "metrics_for",
     "of_enough",
+    "on_one_line",
     "overall",
     "panels",
+    "prompts_of",
     "save",
+    "save_manuscript",
     "say",
     "say_missing",
     "show",

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 
 from pulse_utils.agent import CONDITIONS
 
@@ -14,6 +15,12 @@ from pulse_utils.agent import CONDITIONS
 PALETTE = dict(zip(CONDITIONS, ["#56B4E9", "#E69F00", "#0072B2", "#D55E00", "#777777"], strict=True))
 GREEN = "#009E73"  # for the baselines
 DASHED: dict[str, Any] = {"color": "0.2", "linestyle": "--", "linewidth": 1}  # for chance, or no difference
+
+
+def drawable(text: str) -> str:
+    """With a question mark for each character that none of the figures' fonts has."""
+    fonts = [get_font(findfont(FontProperties(family=[name]))) for name in plt.rcParams["font.family"]]
+    return "".join(mark if any(font.get_char_index(ord(mark)) for font in fonts) else "?" for mark in text)
 
 
 def panels(n: int, width: float, height: float, **options: Any) -> tuple[Figure, list[Axes]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import seaborn as sns
 from IPython import get_ipython
+from matplotlib import font_manager
 
 from pulse_utils.agent.conditions import SWITCHES
 from pulse_utils.errors import RESUMES, PulseError, show_warnings_plainly, why_stopped
@@ -17,6 +18,8 @@ from pulse_utils.study.reading import read_yaml
 
 # Labels may hold users' text, in which a dollar sign starts no formula.
 FIGURES = {"text.parse_math": False, "axes.formatter.use_mathtext": False, "figure.dpi": 90, "grid.color": "0.9"}
+# For Chinese and Japanese, which the usual fonts lack: Linux's, macOS's and Windows's.
+MORE_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Hiragino Sans GB", "Microsoft YaHei")
 
 
 def start(namespace: dict[str, Any]) -> Experiment:
@@ -24,7 +27,8 @@ def start(namespace: dict[str, Any]) -> Experiment:
 
     An analysis that is given `output_dir` and no `study` takes its other parameters from that folder.
     """
-    sns.set_theme(context="notebook", style="whitegrid", palette="colorblind", rc=FIGURES)
+    fonts = ["sans-serif", *(name for name in MORE_FONTS if name in font_manager.get_font_names())]
+    sns.set_theme(context="notebook", style="whitegrid", palette="colorblind", font=fonts, rc=FIGURES)
     if shell := get_ipython():
         shell.set_custom_exc((PulseError, KeyboardInterrupt, MemoryError, OSError), _without_traceback)
         show_warnings_plainly()

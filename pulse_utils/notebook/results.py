@@ -11,6 +11,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from pulse_utils.files import replace_file
+from pulse_utils.notebook.figures import drawable
 from pulse_utils.notebook.text import NO_MATHS, NO_MODEL, Models, given, models_of
 from pulse_utils.provenance import note_written
 from pulse_utils.runs import Experiment
@@ -83,7 +84,7 @@ def save(
     data, about = data or experiment.study.config.source, models_of(experiment, model)
     if isinstance(result, Figure):
         names = ", ".join(f"{name} (not a language model)" if about[name] else name for name in about)
-        source = f"Data: {data}. Model: {names}."
+        source = drawable(f"Data: {data}. Model: {names}.")
         result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
         picture = io.BytesIO()
         result.savefig(picture, format="png", dpi=150, bbox_inches="tight")

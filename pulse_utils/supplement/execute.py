@@ -43,11 +43,14 @@ ADDRESSES = ("base_url", "scheduler", "project")
 KEPT_PATHS = ("study", "peer_study", "output_dir", "prompts", "embeddings", "mask_terms", "log")
 PATHS = (*KEPT_PATHS, "output_dirs", "extra_tools", "model")
 PLACES = (*PATHS, *ADDRESSES)
-PUBLISHED = ("index.html", "notebooks/**/*", "tables/**/*", "figures/**/*")
+PUBLISHED = ("index.html", "notebooks/**/*", "tables/**/*", "figures/**/*", "manuscript/**/*")
 
 
-def run_notebooks(parameters: dict[str, Any]) -> Path:
-    """Execute the notebooks into `OUTPUT_DIR/notebooks`, render them, and return `OUTPUT_DIR`."""
+def run_notebooks(parameters: dict[str, Any], pages_only: bool = False) -> Path:
+    """Execute the notebooks into `OUTPUT_DIR/notebooks`, render them, and return `OUTPUT_DIR`.
+
+    With `pages_only`, each executed copy is deleted once it has its page.
+    """
     if "condition" not in parameters and (needless := sorted(ONE_RUN_ONLY & set(parameters))):
         raise PulseError(f"{needless[0]} belongs to one condition, and all five would run. Set condition, or drop it.")
     if (
@@ -95,7 +98,8 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
         finally:
             note_written(output_dir, [copy] if copy.is_file() else [], digest)
     plan = plan_of(list(dry_runs.values()), parameters.get("total_cost_usd")) if is_dry else None
-    index = write_pages(into, heading, plan)
+    unwanted = [copy for _, copy, _ in planned if pages_only]
+    index = write_pages(into, heading, plan, unwanted)
     if plan:
         print(f"\n{plan}\n", flush=True)
     # The folder may hold notebooks of another study, or the user's own. A page is of whatever its notebook is of.
@@ -104,6 +108,8 @@ def run_notebooks(parameters: dict[str, Any]) -> Path:
         if source := known.get((path.relative_to(output_dir).as_posix(), file_digest(path))):
             note_written(output_dir, [path.with_suffix(".html")], source)
     note_written(output_dir, [index], digest)
+    for copy in unwanted:
+        copy.unlink()
     return into
 
 

@@ -5,6 +5,7 @@ The index says only what the notebooks show. `show` and `finding` mark their out
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters |= {"highlight": Highlight2HTML(pygments_lexer="python"), "strip_ansi": strip_ansi}
+TEMPLATES.filters["markdown"] = markdown2html_mistune
 TEMPLATES.globals["code_style"] = HtmlFormatter(style="default").get_style_defs(".highlight")
 FOLDERS = ("manuscript", "tables", "figures")
 ON_THE_INDEX = ("figures/scoreboard.png", "tables/headline.csv")
@@ -42,8 +44,11 @@ class Page:
     findings: list[dict[str, Any]] = field(default_factory=list)
 
 
-def write_pages(output_dir: Path, banner: str, plan: Plan | None = None) -> Path:
-    """Write a page beside each notebook in `OUTPUT_DIR/notebooks`, and return the index. `banner` is HTML."""
+def write_pages(output_dir: Path, banner: str, plan: Plan | None = None, unlinked: Collection[Path] = ()) -> Path:
+    """Write a page beside each notebook in `OUTPUT_DIR/notebooks`, and return the index. `banner` is HTML.
+
+    The index links to each notebook's own file too, unless that is among the `unlinked`.
+    """
     paths = sorted(output_dir.glob("notebooks/*.ipynb"))
     names, numbers = [path.stem for path in paths], Counter[str]()
     pages = [_read(path, names, numbers) for path in paths]
@@ -64,6 +69,7 @@ def write_pages(output_dir: Path, banner: str, plan: Plan | None = None) -> Path
         banner=banner,
         plan=plan,
         pages=pages,
+        unlinked=[path.stem for path in unlinked],
         findings=sorted(findings.values(), key=lambda one: one["place"]),
         leading=[first.results[file] for file in ON_THE_INDEX if first and file in first.results],
         other_files=[file for file in files if file not in numbered],

@@ -10,6 +10,7 @@ from tests.support.notebooks import NOTEBOOKS, execute
 from tests.support.studies import changed
 
 ANALYSES = [path.name[:2] for path in NOTEBOOKS if path.name[:2] >= "04"]
+OF_ONE_MODEL = ["04", "05", "06", "07", "08", "12", "13"]
 
 
 def read_all(numbers=("00", "01", "02", *ANALYSES), **parameters):
@@ -51,8 +52,5 @@ def test_a_language_models_missing_runs_are_named_and_never_started(small, serve
         with pytest.warns(UserWarning, match="all failed"):
             Experiment(**parameters).run("auto_multi", progress=False)
     n_requests = len(server.requests)
-    assert all(
-        "Not run with this model" in text
-        for text in read_all([one for one in ANALYSES if one not in ("09", "10")], **parameters).values()
-    )
+    assert all("Not run with this model" in text for text in read_all(OF_ONE_MODEL, **parameters).values())
     assert len(server.requests) == n_requests

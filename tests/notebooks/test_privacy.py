@@ -17,7 +17,10 @@ def shared(offline, tmp_path_factory):
     """With the runs that other tests have made, and none of their tables and figures."""
     folder = tmp_path_factory.mktemp("shared")
     shutil.copytree(
-        offline["output_dir"], folder, ignore=shutil.ignore_patterns("tables", "figures"), dirs_exist_ok=True
+        offline["output_dir"],
+        folder,
+        ignore=shutil.ignore_patterns("tables", "figures", "manuscript"),
+        dirs_exist_ok=True,
     )
     return offline | {"output_dir": folder}
 
@@ -26,6 +29,8 @@ def shared(offline, tmp_path_factory):
 def test_a_shareable_notebook_shows_and_saves_no_diary_id_or_date(shared, number):
     shown = execute(number, **shared, shareable=True).markup
     saved = "".join(path.read_text("utf-8") for path in shared["output_dir"].glob("tables/*"))
+    drafts = [path for path in shared["output_dir"].glob("manuscript/*") if path.suffix in (".md", ".tex")]
+    saved += "".join(path.read_text("utf-8") for path in drafts)
     personal = ["zanzibar", "quokka", "2024-", *shared["study"].participants["participant_id"]]
     assert [word for word in personal if word in shown + saved] == []
     of_one_person = ("case_", "accuracy_per_person", "coverage_by_person", "surveys_per_person")
