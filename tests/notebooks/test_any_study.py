@@ -2,9 +2,11 @@
 
 import re
 
+import docx
 import pytest
 
 from pulse_utils.runs import Experiment
+from pulse_utils.study import save_study, simulate
 from tests.support.messages_server import reply
 from tests.support.notebooks import NOTEBOOKS, execute
 from tests.support.studies import changed
@@ -54,3 +56,14 @@ def test_a_language_models_missing_runs_are_named_and_never_started(small, serve
     n_requests = len(server.requests)
     assert all("Not run with this model" in text for text in read_all(OF_ONE_MODEL, **parameters).values())
     assert len(server.requests) == n_requests
+
+
+def test_a_study_with_borrowed_peers(small, tmp_path):
+    save_study(changed(simulate(n_people=4, n_days=6, seed=5).study, {"name": "pilot"}), tmp_path / "pilot")
+    said = read_all(study=small, peer_study=tmp_path / "pilot", max_surveys=3, output_dir=tmp_path / "out")
+    assert "with peers from pilot (synthetic)" in said["04"]
+    assert "The peers and training data came from another study, pilot" in (
+        tmp_path / "out/manuscript/methods.md"
+    ).read_text("utf-8")
+    tables = docx.Document(tmp_path / "out/manuscript/tables.docx").tables
+    assert [cell.text for cell in tables[0].rows[1].cells] == ["Participants", str(len(small.participants)), "4"]
