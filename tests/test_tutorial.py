@@ -50,6 +50,11 @@ def test_the_tutorial_goes_from_a_spreadsheet_to_a_manuscript(tmp_path, monkeypa
     pulse(f"{pilot} {at_the_server}")
     assert n_records() == 5 * 6 * 2  # conditions, people and surveys
     n_in_pilot = len(server.requests)
+    without_kernels(monkeypatch, "03", "04", "13")
     pulse(f"{whole} {at_the_server} -p max_surveys 3")
     assert n_records() == 5 * 6 * 3
     assert len(server.requests) == n_in_pilot * 3 / 2
+
+    written = {path.name for path in Path("outputs/tutorial/manuscript").iterdir()}
+    assert written == {"methods.md", "tables.docx", "tables.tex", "figures", "prompts.md", "checklist.md"}
+    assert "the language model claude" in Path("outputs/tutorial/manuscript/methods.md").read_text("utf-8")
