@@ -61,7 +61,7 @@ def test_a_language_models_missing_runs_are_named_and_never_started(small, serve
 def test_a_study_with_borrowed_peers(small, tmp_path):
     save_study(changed(simulate(n_people=4, n_days=6, seed=5).study, {"name": "pilot"}), tmp_path / "pilot")
     said = read_all(study=small, peer_study=tmp_path / "pilot", max_surveys=3, output_dir=tmp_path / "out")
-    assert "with peers from pilot (synthetic)" in said["04"]
+    assert "Peers: another study, pilot (synthetic)" in said["04"]
     assert "The peers and training data came from another study, pilot" in (
         tmp_path / "out/manuscript/methods.md"
     ).read_text("utf-8")

@@ -113,7 +113,7 @@ def test_the_methods_say_what_the_runs_did(paid):
     methods = draft(parameters, "methods.md")
     assert "We evaluated 5 participants, with 15 answered surveys" in methods
     assert "struct_multi, 0 of 15; auto_multi, 1 of 15 (refusal: 1)" in methods
-    assert f"language model {MODEL}, through the anthropic interface" in methods
+    assert f"language model {MODEL}, which PULSE did not train, through the anthropic interface" in methods
     assert (parameters["output_dir"] / f"runs/auto_multi-{MODEL}/dates.txt").read_text().split()[-1] in methods
     # The server counts 1,150 tokens in and 10 out for each request.
     assert f"{1160 * len(requests):,} tokens, which cost {1.17 * len(requests):.2f} US dollars" in methods
