@@ -85,8 +85,7 @@ def _about_borrowed_peers(arm: Arm) -> str:
     lender, condition = arm.experiment.study.config.lender, arm.condition
     if not lender or not condition.peers:
         return ""
-    quotes = arm.settings.peer_diaries and condition.diary and (arm.experiment.peer_study.moments["diary"] != "").any()
-    if quotes and not arm.experiment.study.config.responsive_within:
+    if arm.settings.peer_diaries and condition.diary and (arm.experiment.peer_study.moments["diary"] != "").any():
         return (
             f"Answers and diaries of people in {lender.name} are sent too, as peer cases. Check that their consent "
             "covers this. With peer_diaries false, their words are not sent."

@@ -66,4 +66,5 @@ def test_a_study_with_borrowed_peers(small, tmp_path):
         tmp_path / "out/manuscript/methods.md"
     ).read_text("utf-8")
     tables = docx.Document(tmp_path / "out/manuscript/tables.docx").tables
-    assert [cell.text for cell in tables[0].rows[1].cells] == ["Participants", str(len(small.participants)), "4"]
+    # One of the pilot's four people has too few surveys to be a peer.
+    assert [cell.text for cell in tables[0].rows[1].cells] == ["Participants", str(len(small.participants)), "3"]

@@ -60,7 +60,7 @@ def test_the_manifest_names_both_studies(borrower):
 
 def test_a_prompt_says_who_the_peers_are_and_their_diaries_are_masked(borrower, lender, server, tmp_path):
     finished = load_study(lender)
-    diaries = finished.surveys.assign(diary="Rang Zelda on 555-867-5309 about the garden.")
+    diaries = finished.surveys.assign(diary="Rang Zelda on 555-867-5309 about the garden. " + finished.surveys["diary"])
     save_study(changed(finished, {"population": "retired gardeners"}, surveys=diaries), tmp_path / "gardeners")
     settings = {"peer_study": tmp_path / "gardeners", "mask_terms": ["Zelda"], "participants": "P001", "max_surveys": 1}
     server.script = [reply(call("find_peer_cases", search_mode="text", query="garden")), reply(submit())]

@@ -4,7 +4,7 @@ import pytest
 
 from pulse_utils import PulseError
 from pulse_utils.agent import prompts
-from pulse_utils.runs import Experiment, arm, predict
+from pulse_utils.runs import Experiment, inputs, predict
 from pulse_utils.runs.moment import toolbox_to_serve
 from pulse_utils.study import save_study
 from tests.support.studies import changed
@@ -87,7 +87,7 @@ def test_an_address_with_no_model_is_pointed_out(cohort, server, tmp_path):
 
 def test_a_finished_run_opens_with_a_warning_once_a_prompt_is_edited(experiment, server, monkeypatch):
     before, n_requests = experiment().run().predictions(), len(server.requests)
-    monkeypatch.setattr(arm, "templates_digest", lambda: prompts.templates_digest() + "edited")
+    monkeypatch.setattr(inputs, "templates_digest", lambda: prompts.templates_digest() + "edited")
     for read in (lambda: experiment().run().predictions(), lambda: experiment().predictions(["callm"])):
         with pytest.warns(UserWarning, match="shows its stored results.* the prompts changed"):
             assert read().equals(before)
