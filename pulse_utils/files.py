@@ -1,15 +1,20 @@
-"""Writing files so that a process which dies, or a disk which fills, leaves nothing that cannot be read."""
+"""Writing files safely: against a process that dies, a full disk, a second process, and a spreadsheet's formulas."""
 
 import os
 import pickle
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from pulse_utils.errors import RESUMES, PulseError
+
+# A spreadsheet would run text that starts like this. An apostrophe in front makes it show the text.
+FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
 
 
 def whole_lines(path: Path) -> list[bytes]:
@@ -62,6 +67,26 @@ def read_pickle(path: Path) -> Any:
 def write_pickle(path: Path, value: Any) -> None:
     with suppress(PulseError):
         replace_file(path, pickle.dumps(value))
+
+
+def no_formula(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
+
+
+def as_written(text: str) -> str:
+    return text[1:] if re.match(f"'{FORMULA}", text) else text
+
+
+@contextmanager
+def locking(path: Path, refusal: str) -> Iterator[None]:
+    """Hold a lock file, or refuse at once if another process does."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path).acquire(blocking=False)
+    except Timeout:
+        raise PulseError(refusal) from None
+    with lock:
+        yield
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from pulse_utils.files import replace_file
 from pulse_utils.provenance import PARAMETERS, file_digest, note_written, text_digest, written_in
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.arm import Arm
-from pulse_utils.runs.folder import OF_THE_RELEASE, OWN
+from pulse_utils.runs.manifest import OF_THE_RELEASE, OWN
 from pulse_utils.study.reading import read_text, read_yaml
 
 LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {

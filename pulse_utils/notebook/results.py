@@ -10,12 +10,12 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from pulse_utils.files import replace_file
+from pulse_utils.files import no_formula, replace_file
 from pulse_utils.notebook.figures import drawable
 from pulse_utils.notebook.text import NO_MATHS, NO_MODEL, Models, given, models_of
 from pulse_utils.provenance import note_written
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.folder import baseline_names, no_formula
+from pulse_utils.runs.predictions import baseline_names
 from pulse_utils.scoring import intervals, scoreboard
 from pulse_utils.scoring.resampling import Metric
 from pulse_utils.study.items import PAPER_NAMES

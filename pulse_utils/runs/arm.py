@@ -16,15 +16,9 @@ from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.models.backend import RequestSettings
 from pulse_utils.runs.batch import Backlog, memory_at
-from pulse_utils.runs.folder import (
-    OF_THE_RELEASE,
-    OWN,
-    Manifest,
-    Run,
-    RunWriter,
-    predictions_table,
-    write_predictions,
-)
+from pulse_utils.runs.folder import Run, RunWriter
+from pulse_utils.runs.manifest import OF_THE_RELEASE, OWN, Manifest
+from pulse_utils.runs.predictions import predictions_table, write_predictions
 from pulse_utils.runs.seen import gone, late_surveys, rows_of, with_late
 from pulse_utils.runs.settings import PrivacySettings
 from pulse_utils.study import Fold

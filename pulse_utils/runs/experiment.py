@@ -15,18 +15,10 @@ from pulse_utils.agent.conditions import SWITCHES, choose_controls, control_file
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.runs.arm import Arm
 from pulse_utils.runs.dry_run import write_dry_run
-from pulse_utils.runs.folder import (
-    OWN,
-    Manifest,
-    Run,
-    RunWriter,
-    Sources,
-    digest_of,
-    predictions_table,
-    read_baselines,
-    write_baselines,
-)
+from pulse_utils.runs.folder import Run, RunWriter
 from pulse_utils.runs.inputs import Inputs, folder_name
+from pulse_utils.runs.manifest import OWN, Manifest, Sources, digest_of
+from pulse_utils.runs.predictions import predictions_table, read_baselines, write_baselines
 from pulse_utils.runs.replay import replay
 from pulse_utils.runs.settings import DECIDING, check_file_is_obeyed, parameters_in_file
 from pulse_utils.study import Fold, Study, split_participants

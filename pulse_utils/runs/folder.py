@@ -1,144 +1,29 @@
-"""What is stored under `OUTPUT_DIR`: each run's manifest, records and table. `docs/runs.md` gives the format."""
+"""What is stored under `OUTPUT_DIR`: each run's folder, with its records. `docs/runs.md` gives the format."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from pulse_utils.agent.agent import Record
-from pulse_utils.agent.conditions import SWITCHES, Condition
 from pulse_utils.agent.conversation import Usage
-from pulse_utils.agent.prompts import is_built_in
 from pulse_utils.errors import PulseError, warn
-from pulse_utils.files import append_line, drop_half_line, read_cache, replace_file, whole_lines
+from pulse_utils.files import append_line, drop_half_line, locking, read_cache, replace_file, whole_lines
 from pulse_utils.provenance import text_digest
-from pulse_utils.runs.settings import BudgetSettings
-from pulse_utils.study.reading import UTC
-from pulse_utils.study.study import SURVEY
+from pulse_utils.runs.manifest import FORMAT, OF_THE_RELEASE, PEERS, Manifest
+from pulse_utils.runs.predictions import read_baselines, read_predictions
 
-FORMAT = 1
-# Raise this when a change to the tools, the loop or the offline model would change a run's results.
-METHOD = 3
-# Settings that earlier manifests lack, with the values that their runs had.
-IMPLIED = {name: field.default for name, field in Condition.model_fields.items() if not field.is_required()}
-IMPLIED |= {"mask": False, "mask_terms": None, "peer_diaries": True, "provider": "anthropic", "effort": None}
-IMPLIED |= {"peer_study": None}
-OF_THE_RELEASE = ("prompts", "method")  # The user has no say in these.
-PEERS = "the peers' data"
 DECISIONS = "decisions"  # the folder for the records of `pulse decide`
 SPENT = "spent.json"  # a running total, for the other runs under `total_cost_usd`
 DATES = "dates.txt"  # the days on which records were made, which a paper must report
-OWN = "text of "  # begins the name of each hash of a user's own file
-
-COLUMNS = ["system", *SURVEY, "target", "prediction", "probability", "truth", "confidence", "status"]
-NUMBERS = ["prediction", "probability", "truth", "confidence"]
-CSV_TYPES = dict.fromkeys(COLUMNS, "str") | dict.fromkeys(NUMBERS, "float")
-USERS_TEXT = ("system", "participant_id")
-# A spreadsheet would run text that starts like this. An apostrophe in front makes it show the text.
-FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
-
-
-class Sources(BaseModel):
-    """Hashes of the parts of a run's data. It can go on for as long as the first two stay the same."""
-
-    study_yaml: str
-    peers: str
-    evaluated: str
-
-
-class Manifest(BaseModel):
-    """`settings` and `hashes` decide the results. The rest only describes them."""
-
-    format: int
-    study: str
-    synthetic: bool
-    model: str
-    settings: dict[str, Any]
-    hashes: dict[str, str]
-    split: list[dict[str, list[str]]]
-    versions: dict[str, str]
-    prices: dict[str, float] = {}
-    # Runs of the first release have none of the rest.
-    focus: list[str] = []
-    sources: Sources | None = None
-    peer_data: str | None = None  # the digest of the `peer_study`
-    log: str | None = None  # For the records of `pulse decide`: the way from OUTPUT_DIR to the trial's log.
-
-    @property
-    def condition(self) -> Condition:
-        return Condition(**{name: value for name, value in self.settings.items() if name in ("condition", *SWITCHES)})
-
-    @property
-    def is_remote(self) -> bool:
-        return "max_tokens" in self.settings
-
-    @property
-    def own_files(self) -> list[str]:
-        """The user's own templates, tools and predictor that it was made with."""
-        return [name.removeprefix(OWN) for name in self.hashes if name.startswith(OWN)]
-
-    def cost_usd(self, tokens: Mapping[str, float]) -> float | None:
-        """At the prices that the run began with, or None without them. `tokens` has the fields of a `Usage`."""
-        return BudgetSettings(**self.prices).cost_usd(Usage.model_validate(dict(tokens)))
-
-    def changes(self, wanted: "Manifest") -> dict[str, str]:
-        """Each setting or hash that differs, with that in words."""
-        own, theirs = IMPLIED | self.settings, IMPLIED | wanted.settings
-        found = {
-            name: f"{name} was {own.get(name)} and is now {theirs[name]}"
-            for name in theirs
-            if own.get(name) != theirs[name]
-        }
-        hashes = [name for name in wanted.hashes | self.hashes if self.hashes.get(name) != wanted.hashes.get(name)]
-        found |= {name: f"the {name} changed" for name in hashes}
-        if self.sources and wanted.sources:
-            if self.sources.study_yaml != wanted.sources.study_yaml:
-                found["data"] = "the data changed, in study.yaml"
-            elif self.sources.peers == wanted.sources.peers:  # What is left is for each person's own check.
-                return {name: text for name, text in found.items() if name not in ("data", "split")}
-            elif "data" in found or self.peer_data != wanted.peer_data:
-                found[PEERS] = "the data changed among the peers"
-                found.pop("data", None)
-        return found
-
-    def has_the_data_of(self, other: "Manifest") -> bool:
-        if self.sources and other.sources:
-            return self.sources == other.sources
-        return all(self.hashes[name] == other.hashes[name] for name in ("data", "split"))
-
-    def differences(self, wanted: "Manifest", ignoring: Collection[str] = ()) -> list[str]:
-        return [text for name, text in self.changes(wanted).items() if name not in ignoring]
-
-    def differs_from(self, other: "Manifest") -> list[str]:
-        """In few words, for a table. A setting that only one kind of model has is no difference of its own."""
-        own, theirs = IMPLIED | self.settings, IMPLIED | other.settings
-        shared = [name for name in self.settings if name in other.settings or name in SWITCHES]
-        found = [f"{name}: {own[name]}" for name in shared if own[name] != theirs[name]]
-        own, theirs = self._edited, other._edited
-        for name in own | theirs:
-            if own.get(name) != theirs.get(name):
-                how = "without" if name not in own else "changed" if name in theirs else "with"
-                found.append(f"{how} {name}")
-        return found
-
-    @property
-    def _edited(self) -> dict[str, str]:
-        hashes = {name.removeprefix(OWN): digest for name, digest in self.hashes.items()}
-        return {name: digest for name, digest in hashes.items() if not is_built_in(name, digest)}
-
-
-def digest_of(value: Any) -> str:
-    return text_digest(json.dumps(value))
 
 
 class Run:
@@ -258,16 +143,11 @@ class RunWriter(Run):
                 + (" peer_study must be a finished study." if PEERS in changes and wanted.peer_data else "")
             )
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[None]:
         """Hold the folder for one process."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.folder / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise PulseError(f"{self.folder}: another process is running this. Wait for it, or stop it.") from None
-        with lock:
-            yield
+        return locking(
+            self.folder / ".lock", f"{self.folder}: another process is running this. Wait for it, or stop it."
+        )
 
     def is_in_use(self) -> bool:
         if not (self.folder / ".lock").exists():
@@ -372,70 +252,3 @@ def _entries(path: Path) -> list[dict[str, Any]]:
 
 def _time_of(entry: dict[str, Any]) -> datetime:
     return datetime.fromisoformat(entry["time"])
-
-
-def predictions_table(system: str, records: Iterable[Record], labels: pd.DataFrame) -> pd.DataFrame:
-    """A row for each answered target of each record. A failure keeps its rows, with no prediction."""
-    surveys, predicted, chances = [], [], []
-    for record in records:
-        answer = record.answer
-        surveys.append((system, record.participant_id, record.time, answer and answer.confidence, record.status))
-        predicted.append(answer.binary | answer.scores if answer else {})
-        chances.append(answer.probabilities if answer else {})
-    table = pd.DataFrame(surveys, columns=["system", *SURVEY, "confidence", "status"]).astype({"time": UTC})
-    truths = labels.set_index(SURVEY).reindex(pd.MultiIndex.from_frame(table[SURVEY]))
-    row, column = np.nonzero(truths.notna().to_numpy())
-    numbers = {
-        name: pd.DataFrame(own, columns=truths.columns).to_numpy(float)[row, column]
-        for name, own in {"prediction": predicted, "probability": chances, "truth": truths}.items()
-    }
-    table = table.iloc[row].assign(target=truths.columns[column], **numbers)[COLUMNS]
-    table = table[(table["status"] != "ok") | table["prediction"].notna()]  # A predictor need give no scores.
-    return table.astype(CSV_TYPES | {"time": UTC}).sort_values(SURVEY, kind="stable", ignore_index=True)
-
-
-def write_predictions(folder: Path, table: pd.DataFrame) -> None:
-    iso = {time: time.isoformat().replace("+00:00", "Z") for time in table["time"].unique()}
-    table = table.assign(time=table["time"].map(iso), **{name: _each(table[name], no_formula) for name in USERS_TEXT})
-    replace_file(folder / "predictions.csv", table.to_csv(index=False, float_format="%.12g", lineterminator="\n"))
-
-
-def read_predictions(folder: Path) -> pd.DataFrame:
-    empty = dict.fromkeys(NUMBERS, "")
-    table = pd.read_csv(folder / "predictions.csv", dtype=CSV_TYPES, keep_default_na=False, na_values=empty)
-    table = table.assign(**{name: _each(table[name], as_written) for name in USERS_TEXT})
-    return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True).astype(UTC))
-
-
-def no_formula(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
-
-
-def as_written(text: str) -> str:
-    return text[1:] if re.match(f"'{FORMULA}", text) else text
-
-
-def _each(column: pd.Series, change: Callable[[str], object]) -> pd.Series:
-    return column.map({text: change(text) for text in column.unique()}).astype("str")
-
-
-def write_baselines(folder: Path, predictions: pd.DataFrame, made_from: dict[str, str]) -> None:
-    (folder / "manifest.json").unlink(missing_ok=True)  # so that it never vouches for another table
-    write_predictions(folder, predictions.reindex(columns=COLUMNS))
-    replace_file(folder / "manifest.json", json.dumps({"format": FORMAT, "hashes": made_from}, indent=2))
-
-
-def read_baselines(folder: Path, made_from: dict[str, str]) -> pd.DataFrame | None:
-    """None unless there are predictions for this very data and split."""
-    try:
-        manifest = json.loads((folder / "manifest.json").read_bytes())
-        return read_predictions(folder) if manifest == {"format": FORMAT, "hashes": made_from} else None
-    except FileNotFoundError:
-        return None
-    except (ValueError, KeyError):
-        raise PulseError(f"{folder}: its files are damaged. Run 02_baselines again.") from None
-
-
-def baseline_names(folder: Path) -> set[str]:
-    path = folder / "predictions.csv"
-    return set(pd.read_csv(path, usecols=["system"])["system"].unique()) if path.is_file() else set()

@@ -22,7 +22,7 @@ from pulse_utils.models.masking import Masker
 from pulse_utils.own_code import OwnCode
 from pulse_utils.project import project_root
 from pulse_utils.provenance import text_digest
-from pulse_utils.runs.folder import FORMAT, METHOD, OWN, Manifest, digest_of
+from pulse_utils.runs.manifest import FORMAT, METHOD, OWN, Manifest, digest_of
 from pulse_utils.runs.settings import parse_settings, settings_under
 from pulse_utils.study import Study, load_study
 from pulse_utils.study.borrowing import PEER, borrow

@@ -172,15 +172,20 @@ def scratch_in(folder: Path) -> Iterator[Path]:
 def changing(folder: Path) -> Iterator[Path]:
     """A scratch folder whose files then take the place of the folder's own: all of them, or after an error none."""
     moves: list[tuple[Path, Path]] = []
+
+    def move(source: Path, target: Path) -> None:
+        source.replace(target)
+        moves.append((source, target))
+
     with scratch_in(folder) as draft:
         yield draft
         try:
             for number, path in enumerate([path for path in draft.rglob("*") if path.is_file()]):
                 target = folder / path.relative_to(draft)
                 target.parent.mkdir(exist_ok=True)
-                for move in [(target, draft.with_name(str(number)))] * target.exists() + [(path, target)]:
-                    move[0].replace(move[1])
-                    moves.append(move)
+                if target.exists():
+                    move(target, draft.with_name(str(number)))
+                move(path, target)
         except BaseException:
             for source, target in reversed(moves):
                 target.replace(source)

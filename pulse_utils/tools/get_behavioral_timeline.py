@@ -79,7 +79,7 @@ def _segment_text(past: Past, segment: Segment, until: int) -> str:
     told = {stream: describe(past, stream, found, until, brief=True) for stream, found in segment.streams.items()}
     silent = [stream for stream, text in told.items() if text == "not recorded"]
     if len(silent) == len(told):
-        return "not recorded, no sign that the phone was on"
+        return "not recorded, no sign that a device was on"
     parts = []
     for stream, text in told.items():
         if text != "none" and stream not in silent:

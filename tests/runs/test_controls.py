@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.runs.folder import IMPLIED, METHOD
+from pulse_utils.runs.manifest import IMPLIED, METHOD
 from tests.support.messages_server import call, reply, submit
 from tests.support.studies import changed
 

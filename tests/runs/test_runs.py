@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from pulse_utils import PulseError
 from pulse_utils.runs import Run
-from pulse_utils.runs.folder import read_predictions, write_predictions
+from pulse_utils.runs.predictions import read_predictions, write_predictions
 from pulse_utils.study import simulate
 from pulse_utils.study.tables import build_study
 from tests.support.messages_server import error, investigate, reply, submit, text

@@ -83,5 +83,5 @@ def test_travel_across_a_gap_in_gps_is_told_and_is_in_no_metric():
 def test_hours_with_no_sign_of_the_phone_are_not_told_as_zeros():
     study = tiny_study(screen=[("13 20:00", "13 21:00")], light=every("30min", "14 08:00", "14 09:00", 5))
     text = tools_at("14 09:00", study).call("get_behavioral_timeline").text
-    assert "03:00-06:00: not recorded, no sign that the phone was on." in text
+    assert "03:00-06:00: not recorded, no sign that a device was on." in text
     assert "signs of life for only 11% of this time" in tools_at("14 09:00", study).call("get_daily_summary").text

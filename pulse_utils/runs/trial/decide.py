@@ -14,8 +14,9 @@ from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.runs.batch import Backlog, Batch, Group, memory_at
 from pulse_utils.runs.budget import Budget
-from pulse_utils.runs.folder import DECISIONS, RunWriter, digest_of
+from pulse_utils.runs.folder import DECISIONS, RunWriter
 from pulse_utils.runs.inputs import Inputs, folder_name
+from pulse_utils.runs.manifest import digest_of
 from pulse_utils.runs.moment import NO_PEERS, USED_TO_PREDICT, advice_on, condition_at_any_moment
 from pulse_utils.runs.settings import ProtocolSettings, check_file_is_obeyed, say_unused
 from pulse_utils.runs.trial.log import TIME, Log

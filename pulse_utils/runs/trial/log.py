@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from pulse_utils.errors import PulseError, warn
-from pulse_utils.files import replace_file
-from pulse_utils.runs.folder import as_written, no_formula
+from pulse_utils.files import as_written, locking, no_formula, replace_file
 from pulse_utils.study.reading import UTC
 
 TYPES = {
@@ -77,14 +75,8 @@ class Log:
     @contextmanager
     def locked(self) -> Iterator[pd.DataFrame]:
         """Hold the log for one process, and give its rows so far."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path.resolve().with_name(f".{self.path.resolve().name}.lock")).acquire(blocking=False)
-        except Timeout:
-            raise PulseError(
-                f"{self.path}: another `pulse decide` is using it. Wait for that, and run again."
-            ) from None
-        with lock:
+        lock = self.path.resolve().with_name(f".{self.path.resolve().name}.lock")
+        with locking(lock, f"{self.path}: another `pulse decide` is using it. Wait for that, and run again."):
             yield self.rows()
 
     def rows(self) -> pd.DataFrame:
