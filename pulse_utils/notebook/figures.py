@@ -1,5 +1,6 @@
 """The parts that most figures share."""
 
+import io
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -8,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
+from PIL import Image
 
 from pulse_utils.agent import CONDITIONS
 
@@ -15,6 +17,13 @@ from pulse_utils.agent import CONDITIONS
 PALETTE = dict(zip(CONDITIONS, ["#56B4E9", "#E69F00", "#0072B2", "#D55E00", "#777777"], strict=True))
 GREEN = "#009E73"  # for the baselines
 DASHED: dict[str, Any] = {"color": "0.2", "linestyle": "--", "linewidth": 1}  # for chance, or no difference
+
+
+def small_png(png: bytes) -> bytes:
+    """With 256 colours, which is plenty for a chart, it takes a third of the room."""
+    smaller = io.BytesIO()
+    Image.open(io.BytesIO(png)).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(smaller, "png")
+    return smaller.getvalue()
 
 
 def drawable(text: str) -> str:

@@ -11,7 +11,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from pulse_utils.files import no_formula, replace_file
-from pulse_utils.notebook.figures import drawable
+from pulse_utils.notebook.figures import drawable, small_png
 from pulse_utils.notebook.text import NO_MATHS, NO_MODEL, Models, given, models_of
 from pulse_utils.provenance import note_written
 from pulse_utils.runs import Experiment
@@ -88,7 +88,7 @@ def save(
         result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
         picture = io.BytesIO()
         result.savefig(picture, format="png", dpi=150, bbox_inches="tight")
-        _write(experiment, f"figures/{name}.png", picture.getvalue())
+        _write(experiment, f"figures/{name}.png", small_png(picture.getvalue()))
         return
     models = pd.Series(", ".join(about), result.index, "str")
     systems = [column for column in result if str(column).partition(",")[0] == "system"]

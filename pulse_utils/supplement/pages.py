@@ -4,6 +4,7 @@ The index says only what the notebooks show. `show` and `finding` mark their out
 """
 
 import re
+from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from nbconvert.filters import Highlight2HTML, markdown2html_mistune, strip_ansi
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 from pygments.formatters import HtmlFormatter
 
+from pulse_utils.notebook.figures import small_png
 from pulse_utils.runs.plan import Plan
 
 TEMPLATES = jinja2.Environment(
@@ -87,6 +89,8 @@ def _read(path: Path, names: list[str], numbers: Counter[str]) -> Page:
             heading = [heading, *re.findall(r"^#+ (.+)", cell.source, re.MULTILINE)][-1]
         for output in cell.get("outputs", []):
             marks = output.get("metadata", {})
+            if "result" in marks and "image/png" in output.data:
+                output.data["image/png"] = b64encode(small_png(b64decode(output.data["image/png"]))).decode()
             if "finding" in marks:
                 page.findings.append({**marks["finding"], "page": page})
             if "result" in marks:

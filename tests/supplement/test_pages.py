@@ -1,7 +1,12 @@
+import base64
+import io
 import re
 
 import nbformat
+import numpy as np
+from matplotlib.figure import Figure
 from nbformat import v4
+from PIL import Image
 
 from pulse_utils.supplement.pages import write_pages
 
@@ -60,3 +65,16 @@ def test_results_are_numbered_across_notebooks_and_a_finding_links_to_its_eviden
 def test_findings_stand_under_the_model_that_made_them_and_are_never_mixed(tmp_path):
     index = index_of(tmp_path, a=[found(1, "Ours.")], b=[found(2, "Theirs.", banner="<p>Model: other.</p>")])
     assert re.findall(r"Model: \w+|Ours|Theirs", index) == ["Model: first", "Ours"]
+
+
+def test_a_figure_on_a_page_is_smaller_and_looks_the_same(tmp_path):
+    figure, png = Figure(), io.BytesIO()
+    figure.subplots().plot(np.sin(np.arange(99)), "o-")
+    figure.savefig(png)
+    shown = result("figures/wave.png")
+    shown.data["image/png"] = base64.b64encode(png.getvalue()).decode()
+    index_of(tmp_path, a=[shown])
+    kept = base64.b64decode(re.search('base64,([^"]+)', (tmp_path / "notebooks/a.html").read_text("utf-8"))[1])
+    assert len(kept) < len(png.getvalue()) / 2
+    before, after = (np.array(Image.open(io.BytesIO(one)).convert("RGB"), float) for one in (png.getvalue(), kept))
+    assert np.abs(before - after).mean() < 2
