@@ -32,8 +32,9 @@ notebooks: .venv/ready  ## refresh the outputs that are stored in notebooks/, wh
 
 supplements: .venv/ready  ## refresh outputs/supplement; the real studies must have been imported into data/
 	"$(BIN)/pulse" run -f params/studies/paper_size.yaml -p output_dir outputs/supplement/paper_size
-	"$(BIN)/pulse" run -f params/studies/studentlife.yaml -p output_dir outputs/supplement/studentlife -p shareable true --pages-only
-	"$(BIN)/pulse" run -f params/studies/semeval.yaml -p output_dir outputs/supplement/semeval -p shareable true --pages-only
+	for name in studentlife semeval ghent parkinson ssaqs; do \
+		"$(BIN)/pulse" run -f params/studies/$$name.yaml -p output_dir outputs/supplement/$$name -p shareable true --pages-only || exit; \
+	done
 
 figure: .venv/ready  ## redraw the README's figure from docs/results.md
 	"$(BIN)/python" docs/figures/draw_results.py
