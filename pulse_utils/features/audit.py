@@ -80,6 +80,8 @@ def clock_verdict(in_use: pd.DataFrame) -> tuple[bool | None, str]:
         best = height.fillna(0).idxmax()
         if 0 in share.index and height[best] > max(0.1, 4 * np.sqrt(0.25 / n[best])):
             peaks.append((height[best], best, share[best], share[0], 2 * np.sqrt(0.25 / n[best])))
+    if in_use.empty:
+        return None, "The clocks could not be checked: that needs a record of phone use around the surveys."
     if not peaks:
         return None, "The clocks could not be checked: no stream shows a clear peak."
     tallest, shift_h, at_peak, unshifted, noise = max(peaks)

@@ -69,6 +69,9 @@ def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
             f"timezone is {new['timezone']}, but {old['timezone']} in {job.folder}. "
             "Give people their own in `participants`."
         )
+    for name in ("name", "population", "state_rule"):
+        if name in old and new.get(name, old[name]) != old[name]:
+            job.report.notes.append(f"The study's {name} was '{old[name]}', and is now '{new[name]}'.")
     items = dict(old.get("items", {}))
     for name, item in new.get("items", {}).items():
         scales = [(*(own.get("range") or ()), bool(own.get("categories"))) for own in (items.get(name, item), item)]

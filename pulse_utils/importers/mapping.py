@@ -226,7 +226,8 @@ def load_mapping(path: Path | None, **given: Any) -> Mapping:
         path = shipped_or_own(path.expanduser())
         given |= {name: value for name, value in read_yaml(path, as_text=True).items() if value is not None}
     if todo := [name for name, value in given.items() if f"'{TODO}" in repr(value)]:
-        raise PulseError(f"{path}: {', '.join(todo)} still {'says' if len(todo) == 1 else 'say'} {TODO}. Fill it in.")
+        say, them = ("says", "it") if len(todo) == 1 else ("say", "them")
+        raise PulseError(f"{path}: {', '.join(todo)} still {say} {TODO}. Fill {them} in.")
     return _checked(given, str(path), path.parent if path else Path())
 
 

@@ -35,6 +35,7 @@ from pulse_utils.tools import Past, Toolbox
 from pulse_utils.workers import run_async
 
 NO_PEERS = "the model has no other participant to learn from. Lower min_surveys, or set peer_study."
+NO_OPPORTUNITY = "There is no advice until you say which targets mark a good moment, as in -p opportunity TARGET."
 USED_BY_BOTH = (*DataSettings.model_fields, *PrivacySettings.model_fields, "condition", "extra_tools", "prompts")
 USED_TO_PREDICT = (*USED_BY_BOTH, *SWITCHES, *ModelSettings.model_fields, *BudgetSettings.model_fields, "max_turns")
 USED_TO_PREDICT += ("workers", "scheduler", "opportunity", "act_above", "stale_after")
@@ -208,7 +209,7 @@ def advice_on(done: Record, inputs: Inputs, quiet_h: float = 0) -> dict[str, Any
     if answer is None:
         return {"advice_reason": f"There is no prediction ({done.failure})."}
     if not targets:
-        return {"advice_reason": "This study has no usual moment to act. Name the targets to act on in opportunity."}
+        return {"advice_reason": NO_OPPORTUNITY}
     if timedelta(hours=quiet_h) > duration(inputs.settings.stale_after):
         return {"advice_reason": silence(quiet_h)}
     score = math.prod(map(answer.chance, targets))

@@ -30,7 +30,7 @@ def plan_of(folders: list[Path], total_cost_usd: float | None) -> Plan:
     if is_priced:
         table["cost"] = rows["cost_usd"].map(_dollars)
         table["range"] = rows["low_usd"].map(_dollars) + " to " + rows["high_usd"].map(_dollars)
-    table["from"] = ["" if pd.isna(n) else f"{n:,.0f} real surveys" if n else "a stand-in" for n in rows["pilot"]]
+    table["from"] = ["" if pd.isna(n) else f"{n:,.0f} real surveys" if n else "assumptions" for n in rows["pilot"]]
 
     notes = [f"This is the plan for {abouts[0]['model']} on {abouts[0]['data']}."]
     notes += sorted({about["peers"] for about in abouts if about["peers"]}, key=len)[-1:]  # the one that sends most
@@ -43,9 +43,9 @@ def plan_of(folders: list[Path], total_cost_usd: float | None) -> Plan:
         notes.append(f"What drives the cost: {shares}. {costliest} costs most, at {each:.1f} requests a survey.")
     if (rows["pilot"] == 0).any():
         notes.append(
-            "A stand-in takes a token as four characters and a reply as 300 tokens. An agent calls each tool once, or "
-            "none if it is briefed. The low end has two calls at most, and replies half as long. The high end has "
-            "every call, 30% more input, and replies four times as long, as from a model that thinks at length. "
+            "The assumptions are that a token is four characters, a reply is 300 tokens, and an agent calls each tool "
+            "once (auto_briefed calls none). The low end has two calls at most, and replies half as long. The high end "
+            "has every call, 30% more input, and replies four times as long, as from a model that thinks at length. "
             "Run a pilot with max_surveys, and the next dry run will project from what it really used."
         )
     if (rows["pilot"] > 0).any():

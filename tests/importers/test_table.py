@@ -315,3 +315,17 @@ def test_a_question_whose_name_ends_in_complete_ends_no_form(bring):
 def test_a_file_that_is_not_read_in_the_named_encoding_is_pointed_out(bring):
     export = "Who,When,pa,Notes\n1,2024-03-14 09:00,4,学习\n".encode("gbk")  # These bytes are valid UTF-8 too.
     assert "a.csv was read as utf-8" in bring("table", {"a.csv": export}, **PLAIN, **MOOD, encoding="gbk").report
+
+
+def test_a_draft_keeps_the_studys_population_and_a_change_of_it_is_reported(bring, tmp_path):
+    files = {"ema.csv": "id,time,sad\n007,2024-03-04 10:00,2\n"}
+    mapping = {"participant": "id", "time": "time", "time_means": "opened", "items": {"sad": {"range": [1, 5]}}}
+    first = bring("table", files, population="students", **mapping)
+    (tmp_path / "ring.csv").write_text("id,day,readiness\n007,2024-03-04,80\n")
+    import_study("table", tmp_path / "ring.csv", first.folder)
+    draft = first.folder.with_name("study.ring.yaml")
+    draft.write_text(draft.read_text().replace("zone: TODO", "zone: America/New_York"))
+    import_study("table", tmp_path / "ring.csv", first.folder, draft)
+    assert load_study(first.folder).config.population == "students"
+    changed = bring("table", files, into=first.folder, population="pupils", **mapping)
+    assert "population was 'students', and is now 'pupils'" in changed.report

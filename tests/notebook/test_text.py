@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from nbconvert.filters import markdown2html_mistune
 
-from pulse_utils.notebook import as_text, in_words, of_enough, save, show
+from pulse_utils.notebook import as_text, finding, in_words, of_enough, save, show
 from pulse_utils.runs import Experiment
 
 AWKWARD = [
@@ -75,3 +75,10 @@ def test_a_shareable_table_keeps_only_groups_of_five_people(cohort):
 def test_a_difference_is_unclear_unless_its_interval_clears_zero(numbers, words):
     table = pd.DataFrame([numbers], ["pooled"], ["difference", "low", "high"], float)
     assert in_words(table) == f"Pooled, {words}."
+
+
+def test_the_index_gets_a_caution_if_few_people_are_evaluated(cohort, tmp_path, monkeypatch):
+    shown = []
+    monkeypatch.setattr("pulse_utils.notebook.text.display", lambda _, metadata: shown.append(metadata["finding"]))
+    finding(Experiment(cohort, output_dir=tmp_path), 1, "Does it help?", "It does.")
+    assert "fewer than 30 people" in shown[0]["banner"]

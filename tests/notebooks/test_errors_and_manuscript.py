@@ -138,7 +138,7 @@ def test_word_has_the_analysis_own_numbers_and_the_users_own_text(paid):
     assert any(f"calm {AWKWARD}" in row[0] for row in sample)
     saved = analysis.table("intervals").query("way == 'pooled' and target == 'mean'").set_index("system")
     assert board[2][:3] == ["auto_multi", "condition", "{ba:.3f} ({low:.3f} to {high:.3f})".format(**saved.iloc[1])]
-    assert contrasts[1][0] == "auto_multi less struct_multi"
+    assert contrasts[1][0] == "auto_multi minus struct_multi"
 
 
 def test_users_text_is_escaped_in_latex_and_markdown(paid):
@@ -176,3 +176,10 @@ def test_a_shareable_manuscript_has_no_small_group_and_no_base_rate_of_the_peers
     assert [cell for cell in counts if re.fullmatch(r"[1-4] \(\d+%\)", cell)] == []
     assert not re.search(r"Base rate \d", draft(parameters, "prompts.md"))
     assert "2024" not in draft(parameters, "methods.md")
+
+
+def test_the_methods_invent_no_wording_for_an_item_and_few_people_get_a_caution(paid):
+    methods = draft(paid[0], "methods.md")
+    assert "INT_avail was yes or no" in methods and "support exercise" not in methods
+    assert "support exercise" not in draft(paid[0], "tables.tex")
+    assert "With fewer than 30 participants" in draft(paid[0], "tables.tex")

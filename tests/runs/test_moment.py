@@ -67,7 +67,7 @@ def test_a_study_that_does_not_measure_opportunities_never_advises_to_act(cohort
     )
     found = predict(study, "P001", fourth["time"], **server.settings)
     assert (found.advice, found.prediction) == ("wait", {"pa_state": True})
-    assert "no usual moment to act" in found.advice_reason
+    assert "which targets mark a good moment" in found.advice_reason
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_after_a_pilot_it_projects_from_what_was_really_used(experiment, tmp_pat
     experiment(max_surveys=1).run("auto_multi")
     plan, numbers = plan_for(experiment, tmp_path, ["auto_multi", "callm"], **PRICES)
     assert numbers["auto_multi"]["cost_usd"] == pytest.approx(6 * 3 * COST)
-    assert list(plan.table["from"]) == ["2 real surveys", "a stand-in", ""]
+    assert list(plan.table["from"]) == ["2 real surveys", "assumptions", ""]
 
 
 def test_without_prices_it_gives_tokens_and_no_cost_of_zero(experiment, tmp_path):

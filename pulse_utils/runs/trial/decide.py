@@ -17,7 +17,7 @@ from pulse_utils.runs.budget import Budget
 from pulse_utils.runs.folder import DECISIONS, RunWriter
 from pulse_utils.runs.inputs import Inputs, folder_name
 from pulse_utils.runs.manifest import digest_of
-from pulse_utils.runs.moment import NO_PEERS, USED_TO_PREDICT, advice_on, condition_at_any_moment
+from pulse_utils.runs.moment import NO_OPPORTUNITY, NO_PEERS, USED_TO_PREDICT, advice_on, condition_at_any_moment
 from pulse_utils.runs.settings import ProtocolSettings, check_file_is_obeyed, say_unused
 from pulse_utils.runs.trial.log import TIME, Log
 from pulse_utils.runs.trial.protocol import FAILURE, NOT_TREATED, Protocol
@@ -101,7 +101,7 @@ class Trial:
         if settings.dry_run:
             raise PulseError("dry_run is set, and a decision needs the model's answer. Use `pulse run` for a dry run.")
         if not inputs.opportunity:
-            raise PulseError("This study has no usual moment to act. Name the targets to act on in opportunity.")
+            raise PulseError(NO_OPPORTUNITY)
         if self.condition.moments != "answered":
             raise PulseError(f"condition: {self.condition.name} is for skipped surveys. Name another.")
         check_file_is_obeyed(self.condition.name, settings)
