@@ -73,6 +73,8 @@ def clock_verdict(in_use: pd.DataFrame) -> tuple[bool | None, str]:
     shifts an hour to either side, since daily habits alone make only gentle hills. If the unshifted times do as well
     as the peak, within two standard errors, it is a tie.
     """
+    if in_use.empty:
+        return None, "The clocks could not be checked: that needs a record of phone use around the surveys."
     peaks = []
     for _, rows in in_use.groupby("stream"):
         share, n = rows.set_index("shift_h")["share"], rows.set_index("shift_h")["n"]
@@ -80,8 +82,6 @@ def clock_verdict(in_use: pd.DataFrame) -> tuple[bool | None, str]:
         best = height.fillna(0).idxmax()
         if 0 in share.index and height[best] > max(0.1, 4 * np.sqrt(0.25 / n[best])):
             peaks.append((height[best], best, share[best], share[0], 2 * np.sqrt(0.25 / n[best])))
-    if in_use.empty:
-        return None, "The clocks could not be checked: that needs a record of phone use around the surveys."
     if not peaks:
         return None, "The clocks could not be checked: no stream shows a clear peak."
     tallest, shift_h, at_peak, unshifted, noise = max(peaks)

@@ -89,11 +89,11 @@ def _read(path: Path, names: list[str], numbers: Counter[str]) -> Page:
             heading = [heading, *re.findall(r"^#+ (.+)", cell.source, re.MULTILINE)][-1]
         for output in cell.get("outputs", []):
             marks = output.get("metadata", {})
-            if "result" in marks and "image/png" in output.data:
-                output.data["image/png"] = b64encode(small_png(b64decode(output.data["image/png"]))).decode()
             if "finding" in marks:
                 page.findings.append({**marks["finding"], "page": page})
             if "result" in marks:
+                if "image/png" in output.data:
+                    output.data["image/png"] = b64encode(small_png(b64decode(output.data["image/png"]))).decode()
                 result = marks["result"]
                 kind = "Table" if result.file.startswith("tables/") else "Figure"
                 numbers[kind] += 1
