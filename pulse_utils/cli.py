@@ -149,7 +149,7 @@ def serve(study: str, participant: str, at: str, parameters: dict) -> None:
     """Serve the eight tools over stdio, for one participant as of one moment. Peers are everyone else."""
     import anyio
 
-    from pulse_utils.runs.moment import toolbox_to_serve
+    from pulse_utils.runs.live.moment import toolbox_to_serve
     from pulse_utils.tools.server import serve_stdio
 
     anyio.run(serve_stdio, *toolbox_to_serve(study, participant, at, parameters))

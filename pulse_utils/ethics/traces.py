@@ -18,8 +18,8 @@ from pulse_utils.ethics.forget import digests_of, study_in
 from pulse_utils.provenance import PARAMETERS, WRITTEN, file_digest, written_in
 from pulse_utils.runs.folder import RunWriter
 from pulse_utils.runs.inputs import folder_name
+from pulse_utils.runs.live.log import HEADER, read_log
 from pulse_utils.runs.manifest import Manifest
-from pulse_utils.runs.trial.log import HEADER, read_log
 from pulse_utils.study import Study
 from pulse_utils.study.borrowing import PEER
 from pulse_utils.study.folder import read_config, withdrawn_from

@@ -9,7 +9,7 @@ from tqdm import tqdm
 from pulse_utils.measures.clock import HOUR
 from pulse_utils.measures.location import HOME_RADIUS_KM, km_from_home
 from pulse_utils.measures.meter import Meter
-from pulse_utils.measures.norms import MIN_EARLIER_DAYS, Norms
+from pulse_utils.measures.norms import Norms, compare
 from pulse_utils.measures.windows import Windows
 from pulse_utils.study import Study
 from pulse_utils.study.labels import states_of
@@ -46,10 +46,9 @@ def _latest_daily_values(past: Past) -> dict[str, float]:
     found, meter = {}, Norms(past).meter
     for stream in daily:
         for name, by_day in meter.read(stream).metrics.items():
-            earlier = by_day[1:][~np.isnan(by_day[1:])]
-            found[f"h0_{name}"] = by_day[0]
-            if len(earlier) >= MIN_EARLIER_DAYS and np.ptp(earlier):
-                found[f"h0_{name}_z"] = (by_day[0] - earlier.mean()) / earlier.std(ddof=1)
+            found[f"h0_{name}"], usual = by_day[0], compare(name, by_day[0], by_day)
+            if usual.sd:
+                found[f"h0_{name}_z"] = np.nan if usual.z is None else usual.z
     return found
 
 

@@ -33,6 +33,10 @@ def instant(moment: datetime) -> int:
     return (moment - EPOCH) // MICROSECOND
 
 
+def weekday_and_time(local: datetime) -> str:
+    return f"{WEEKDAYS[local.weekday()][:3]} {local:%H:%M}"
+
+
 @dataclass(frozen=True)
 class Clock:
     """Turns instants into words that hold no calendar date. Day 1 is the day of `first`."""

@@ -5,11 +5,10 @@ import numpy as np
 from pulse_utils.measures.clock import Floats
 from pulse_utils.measures.meter import LAST_NIGHT, Meter, adds_up
 from pulse_utils.measures.nights import night_before
-from pulse_utils.measures.norms import comparable, days_so_far
+from pulse_utils.measures.norms import NO_SPREAD, comparable, days_so_far
 from pulse_utils.measures.past import Past
 
 CLOCK_FEATURES = ("clock_sine", "clock_cosine")
-NO_SPREAD = 1e-9
 CLIP_SD = 3  # so that one wild feature cannot make two days alike
 
 

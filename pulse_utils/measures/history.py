@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from pydantic import BaseModel
 
-from pulse_utils.measures.clock import DAY, HOUR, PARTS_OF_DAY, Bools, Floats
+from pulse_utils.measures.clock import DAY, HOUR, PARTS_OF_DAY, Bools, Floats, weekday_and_time
 from pulse_utils.measures.past import Past
 from pulse_utils.measures.words import terms
 from pulse_utils.study.config import StudyConfig
@@ -16,6 +16,7 @@ from pulse_utils.study.items import RESPONSIVE
 from pulse_utils.study.labels import above
 
 LATEST_SHOWN = 5
+LATEST_SURVEYS, LATEST_OF_EACH_ITEM, ALIKE_SURVEYS = 6, 3, 3
 TREND_NEEDS_ANSWERS, TREND_NEEDS_DAYS = 10, 5
 POINTS_COUNTED = 31  # A finer scale is counted in tenths.
 HALF_LIVES_H = {"in the last hours": 3, "in the last day": 24, "in the last week": 168}
@@ -65,6 +66,17 @@ class ItemHistory(BaseModel):
     by_part_of_day: dict[str, Tally] = {}
 
 
+class Earlier(BaseModel):
+    """One earlier survey, with its focus and context answers. `likeness` is that of its diary to the present one."""
+
+    hours_ago: float
+    when: str
+    answers: dict[str, float]
+    diary: str
+    likeness: float
+    minutes_to_open: float | None = None  # of a prompt, if it has been opened
+
+
 def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | None:
     """None if they have never answered it."""
     answers = past.answers
@@ -97,6 +109,38 @@ def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | Non
         if own.any():
             found.by_part_of_day[name] = _tally(values[own], states[own])
     return found
+
+
+def earlier_surveys(
+    past: Past, focus: list[str], diary: str, lookback_days: int
+) -> tuple[list[Earlier], list[Earlier]]:
+    """The latest surveys, with the last few of an item that is seldom asked, and then those with the likest diaries."""
+    answers = past.answers
+    answered = [np.flatnonzero(~np.isnan(answers.values[item])).tolist() for item in focus]
+    rows = sorted(set().union(*answered))
+    recent = {*rows[-LATEST_SURVEYS:], *(row for own in answered for row in own[-LATEST_OF_EACH_ITEM:])}
+    latest = {row for row in recent if answers.time[row] >= past.now - lookback_days * DAY}
+    latest |= {own[-1] for own in answered}
+    alike = likeness(diary, answers.diary) if diary else np.zeros(len(answers.time))
+    likest = sorted((row for row in rows if alike[row] > 0 and row not in latest), key=lambda row: (-alike[row], -row))
+    # Beside the focus go its context, and the other categories of an item that has one in focus.
+    sources = {item: past.config.categories.get(item, [item])[0] for item in answers.values}
+    in_focus = {sources[item] for item in focus}
+    shown = [item for item in sources if sources[item] in in_focus or past.config.variables[item].context]
+
+    def earlier(row: int) -> Earlier:
+        given = {item: answers.values[item][row] for item in shown if not math.isnan(answers.values[item][row])}
+        minutes = answers.minutes_to_open[row]
+        return Earlier(
+            hours_ago=(past.now - answers.time[row]) / HOUR,
+            when=weekday_and_time(past.clock.local(answers.time[row])),
+            answers=given,
+            diary=answers.diary[row],
+            likeness=alike[row],
+            minutes_to_open=minutes if past.config.responsive_within and not math.isnan(minutes) else None,
+        )
+
+    return [earlier(row) for row in sorted(latest, reverse=True)], [earlier(row) for row in likest[:ALIKE_SURVEYS]]
 
 
 def _tally(values: Floats, states: Floats) -> Tally:

@@ -3,8 +3,11 @@
 import math
 from datetime import timedelta
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
+from pydantic import BaseModel
+from scipy.special import stdtr
 
 from pulse_utils.measures.clock import DAY, HOUR, SMALL_HOURS, Bools, Floats
 from pulse_utils.measures.meter import CONTINUOUS, Meter
@@ -12,7 +15,9 @@ from pulse_utils.measures.nights import night_before
 from pulse_utils.measures.past import HORIZON_DAYS, Past
 from pulse_utils.measures.windows import Windows
 
+Verdict = Literal["compared", "not_available", "not_recorded", "incomplete", "doubtful", "short_history", "no_spread"]
 MIN_EARLIER_DAYS = 3
+NO_SPREAD = 1e-9
 USUALLY_COVERED, PATCHY_BELOW = 0.8, 0.5
 
 
@@ -61,3 +66,41 @@ def comparable(meter: Meter, stream: str) -> dict[str, Floats]:
     if coverage is not None and coverage.any() and np.median(coverage[coverage > 0]) >= USUALLY_COVERED:
         is_spoilt |= coverage < PATCHY_BELOW
     return {name: np.where(is_spoilt, np.nan, values) for name, values in meter.read(stream).metrics.items()}
+
+
+class Comparison(BaseModel):
+    """`mean` and `sd` are those of the same window on `n_days` earlier days. An overview has only `parts`.
+
+    `by_chance` is the share of ordinary days that would lie as far from the mean, given how few days it is from.
+    """
+
+    metric: str
+    status: Verdict
+    value: float | None = None
+    n_days: int = 0
+    mean: float | None = None
+    sd: float | None = None
+    z: float | None = None
+    by_chance: float | None = None
+    parts: list["Comparison"] = []
+
+
+def compare(metric: str, value: float, by_day: Floats) -> Comparison:
+    """`by_day` has today first, which is NaN if today's `value` cannot be compared."""
+    earlier = by_day[1:][~np.isnan(by_day[1:])]
+    n = len(earlier)
+    found = Comparison(metric=metric, status="compared", value=None if math.isnan(value) else value, n_days=n)
+    if n >= MIN_EARLIER_DAYS:
+        found.mean, found.sd = float(earlier.mean()), float(earlier.std(ddof=1))
+    if found.value is None:
+        found.status = "not_recorded"
+    elif np.isnan(by_day[0]):
+        found.status = "incomplete"
+    elif found.mean is None or found.sd is None:
+        found.status = "short_history"
+    elif found.sd <= NO_SPREAD:
+        found.status, found.sd = "no_spread", 0.0
+    else:
+        found.z = (found.value - found.mean) / found.sd
+        found.by_chance = float(2 * stdtr(n - 1, -abs(found.z) / math.sqrt(1 + 1 / n)))  # Student's t, for a new day
+    return found

@@ -1,6 +1,7 @@
 """The parts that most figures share."""
 
 import io
+from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -17,13 +18,21 @@ from pulse_utils.agent import CONDITIONS
 PALETTE = dict(zip(CONDITIONS, ["#56B4E9", "#E69F00", "#0072B2", "#D55E00", "#777777"], strict=True))
 GREEN = "#009E73"  # for the baselines
 DASHED: dict[str, Any] = {"color": "0.2", "linestyle": "--", "linewidth": 1}  # for chance, or no difference
+SAVED_DPI = 150
 
 
-def small_png(png: bytes) -> bytes:
+def png_of(figure: Figure) -> bytes:
     """With 256 colours, which is plenty for a chart, it takes a third of the room."""
-    smaller = io.BytesIO()
-    Image.open(io.BytesIO(png)).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(smaller, "png")
-    return smaller.getvalue()
+    full, small = io.BytesIO(), io.BytesIO()
+    figure.savefig(full, format="png", dpi=SAVED_DPI, bbox_inches="tight")
+    Image.open(full).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(small, "png")
+    return small.getvalue()
+
+
+def width_on_screen(figure: Figure, saved: Path) -> int:
+    """In pixels. The saved picture has more, so it stays sharp on a phone and in print."""
+    with Image.open(saved) as picture:
+        return round(picture.width * figure.dpi / SAVED_DPI)
 
 
 def drawable(text: str) -> str:

@@ -1,17 +1,16 @@
 """Showing tables and figures, and saving them as files."""
 
-import io
 from functools import partial
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from IPython.display import display
+from IPython.display import Image, display
 from matplotlib.figure import Figure
 
 from pulse_utils.files import no_formula, replace_file
-from pulse_utils.notebook.figures import drawable, small_png
+from pulse_utils.notebook.figures import drawable, png_of, width_on_screen
 from pulse_utils.notebook.text import NO_MATHS, NO_MODEL, Models, given, models_of
 from pulse_utils.provenance import note_written
 from pulse_utils.runs import Experiment
@@ -86,9 +85,7 @@ def save(
         names = ", ".join(f"{name} (not a language model)" if about[name] else name for name in about)
         source = drawable(f"Data: {data}. Model: {names}.")
         result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
-        picture = io.BytesIO()
-        result.savefig(picture, format="png", dpi=150, bbox_inches="tight")
-        _write(experiment, f"figures/{name}.png", small_png(picture.getvalue()))
+        _write(experiment, f"figures/{name}.png", png_of(result))
         return
     models = pd.Series(", ".join(about), result.index, "str")
     systems = [column for column in result if str(column).partition(",")[0] == "system"]
@@ -124,7 +121,9 @@ def show(
     """
     if isinstance(result, Figure):
         save(experiment, name, result, model, data)
-        display(result, metadata={"result": {"file": f"figures/{name}.png", "caption": caption}})
+        picture = experiment.output_dir / "figures" / f"{name}.png"
+        about = {"result": {"file": f"figures/{name}.png", "caption": caption}}
+        display(Image(picture.read_bytes(), width=width_on_screen(result, picture)), metadata=about)
         plt.close(result)
         return
     if otherwise and not given(len(result), otherwise):

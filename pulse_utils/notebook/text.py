@@ -40,10 +40,16 @@ def finding(experiment: Experiment, place: int, question: str, answer: str, evid
     about = {"place": place, "question": question, "answer": answer, "evidence": evidence}
     shown = HTML(f"<p><b>{as_text(question)}</b> {as_text(answer)}</p>")
     above = str(banner(experiment).data)
-    if experiment.surveys["participant_id"].nunique() < 30:
-        above += "<p><b>Caution:</b> with fewer than 30 people, the intervals are too narrow. "
-        above += "A difference that looks clear may be chance.</p>"
+    if caution := caution_for(experiment.surveys):
+        above += f"<p><b>Caution:</b> {caution}</p>"
     display(shown, metadata={"finding": about | {"banner": above}})
+
+
+def caution_for(rows: pd.DataFrame) -> str:
+    """A sentence if these rows are of too few people to resample, and otherwise none."""
+    if not 0 < rows["participant_id"].nunique() < 30:
+        return ""
+    return "With fewer than 30 people, intervals tend to be too narrow, so a difference that looks clear may be chance."
 
 
 def in_words(differences: pd.DataFrame) -> str:
@@ -54,6 +60,8 @@ def in_words(differences: pd.DataFrame) -> str:
         interval = "no interval" if pd.isna(low) else f"95% interval {low:+.{digits}f} to {high:+.{digits}f}"
         if pd.isna(difference):
             parts.append(f"{label}, the difference cannot be computed")
+        elif difference == low == high == 0:
+            parts.append(f"{label}, there is no difference")
         elif low > 0 or high < 0:
             parts.append(f"{label}, it is {'higher' if low > 0 else 'lower'} by {abs(difference):.3f} ({interval})")
         else:

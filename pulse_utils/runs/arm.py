@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
+from tqdm import tqdm
 
 from pulse_utils.agent import Condition
 from pulse_utils.agent.agent import Moment, Record
@@ -15,11 +16,11 @@ from pulse_utils.agent.conversation import Usage
 from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.models.backend import RequestSettings
-from pulse_utils.runs.batch import Backlog, memory_at
+from pulse_utils.runs.batch import Backlog, Batch, Group, memory_at
 from pulse_utils.runs.folder import Run, RunWriter
+from pulse_utils.runs.growth import Growth
 from pulse_utils.runs.manifest import OF_THE_RELEASE, OWN, Manifest
 from pulse_utils.runs.predictions import predictions_table, write_predictions
-from pulse_utils.runs.seen import gone, late_surveys, rows_of, with_late
 from pulse_utils.runs.settings import PrivacySettings
 from pulse_utils.study import Fold
 from pulse_utils.study.sensing import spans_of
@@ -30,15 +31,15 @@ if TYPE_CHECKING:
 
 # A run that is only being read may come from an earlier release, or have been made under other limits.
 MAY_DIFFER_WHEN_READ = (*OF_THE_RELEASE, "max_turns", *RequestSettings.model_fields, *PrivacySettings.model_fields)
+HOPELESS_AFTER = 20  # surveys that have all failed
 
 
 class Arm:
-    """`run_name` and `retry_failed` are for the arm that was asked for, and not for one that `is_followed` by it."""
-
-    def __init__(self, experiment: "Experiment", condition: Condition, is_followed: bool = False) -> None:
-        self.asked_of, self.experiment, self.condition = experiment, experiment.under(condition.name), condition
-        self.settings, self._is_followed = self.experiment.settings, is_followed
-        self.run = RunWriter(experiment.run_folder(condition.name, None if is_followed else self.settings.run_name))
+    def __init__(self, experiment: "Experiment", condition: Condition) -> None:
+        self.experiment, self.condition = experiment.under(condition.name), condition
+        self.settings = self.experiment.settings
+        self.run = RunWriter(experiment.run_folder(condition.name, self.settings.run_name))
+        self._growth = Growth(self.run, experiment.study, condition.access)
         self._labels = experiment.study.labels if condition.moments == "answered" else experiment.study.skipped_labels
         self._n_standing: dict[str, int] = {}  # in a retry, how many of a person's records stand
 
@@ -74,7 +75,7 @@ class Arm:
             unnamed = [] if self.manifest.own_files else [OWN + name for name in self.run.manifest.own_files]
             self.run.check(self.manifest, ignoring=[*MAY_DIFFER_WHEN_READ, *unnamed])
             if self.has_new_data():
-                self._check_what_was_seen()
+                self._growth.check()
             self.warn_if_outdated()
 
     def has_new_data(self) -> bool:
@@ -83,55 +84,19 @@ class Arm:
     def begin(self, has_work: bool) -> None:
         """Check the run, and note the data that it goes on with."""
         self.run.begin(self.manifest, has_work)
-        stored, wanted, study = self.run.manifest, self.manifest, self.experiment.study
-        seen = self._check_what_was_seen() if self.has_new_data() else {}
+        stored, wanted = self.run.manifest, self.manifest
+        seen = self._growth.check() if self.has_new_data() else {}
         # With folds everyone is a peer, so nobody's data may change.
         for person in () if self.settings.folds else self.experiment.split[0].evaluated:
             # A run of the first release has kept nothing of what it saw.
             is_unnoted = stored.sources is None if self.run.n_records(person) else person in self._n_moments
             if is_unnoted:
-                seen[person] = rows_of(study, person, self.condition.access)
+                seen[person] = self._growth.rows_of(person)
         for person, rows in seen.items():
             self.run.keep_seen(person, rows)
         grown = {"hashes": stored.hashes | self.experiment.made_from, "split": wanted.split, "sources": wanted.sources}
         self.run.describe(stored.model_copy(update=grown | {"peer_data": wanted.peer_data}))
         self.warn_if_outdated()
-
-    def _check_what_was_seen(self) -> dict[str, pd.DataFrame]:
-        """Refuse changes to what records were made from, and warn of late rows. Gives each person's rows now."""
-        found, late = {}, Counter[str]()
-        for person in filter(self.run.n_records, self.run.manifest.split[0]["evaluated"]):
-            found[person], n_new = self._compared(person)
-            late[person] = n_new
-        if late.total():
-            warn(
-                f"{self.run.folder.name}: {late.total():,} rows of {len(+late)} people came after their time had "
-                "been predicted. Those records stand, and were made without them."
-            )
-        return found
-
-    def _compared(self, person: str) -> tuple[pd.DataFrame, int]:
-        """The person's rows now, with the late ones marked, and how many of those are new to the run."""
-        study, then = self.experiment.study, self.run.seen(person)
-        fix = (
-            f"Restore that, choose a new run_name, or give up their records by moving {self.run.path_of(person)} away."
-        )
-        if person not in set(study.participants["participant_id"]):
-            raise PulseError(
-                f"{self.run.folder}: the data changed. {person} has records, and is not in the study. {fix}"
-            )
-        if then is None:
-            raise PulseError(f"{self.run.folder}: the data changed, and the file of {person} in seen/ is lost. {fix}")
-        now, last = rows_of(study, person, self.condition.access), max(one.time for one in self.run.records(person))
-        lost = gone(then, now, last)
-        if len(lost):
-            rows = ", ".join(f"{n:,} in {table}" for table, n in lost.items())
-            raise PulseError(
-                f"{self.run.folder}: the data changed. The records of {person} were made from rows that have been "
-                f"changed or removed ({rows}). {fix}"
-            )
-        now = with_late(then, now, last)
-        return now, int((now["is_late"] & ~now["hash"].isin(then["hash"])).sum())
 
     def warn_if_outdated(self) -> None:
         changes = [text for name, text in self.run.manifest.changes(self.manifest).items() if name in OF_THE_RELEASE]
@@ -161,7 +126,7 @@ class Arm:
 
     def plan_retry(self) -> bool:
         """With `retry_failed`, say what it will cost. With memory, all that followed a failure is done again."""
-        if not self.settings.retry_failed or self._is_followed:
+        if not self.settings.retry_failed:
             return False
         again, n_failed, answered = list[Record](), 0, list[Usage]()
         for person, n in self._n_moments.items():
@@ -194,13 +159,18 @@ class Arm:
             self.run.supersede(participant, self._n_standing[participant])
             del self._n_standing[participant]
 
-    def keep(self, record: Record) -> None:
-        self.set_aside(record.participant_id)
-        self.run.append(record)
+    def keep(self, records: list[Record]) -> None:
+        for record in records:
+            self.set_aside(record.participant_id)
+            self.run.append(record)
 
-    def backlogs(self, followed: Run | None) -> list[Backlog]:
-        """`followed` is the agent's run that a control takes its number of votes, or its memory, from."""
-        return [self._backlog(person, own, followed) for person, own in self.moments.groupby("participant_id")]
+    def groups(self, followed: Run | None) -> list[Group]:
+        """Each fold's backlogs. `followed` is the agent's run that a control takes its votes, or its memory, from."""
+        left = {person: self._backlog(person, own, followed) for person, own in self.moments.groupby("participant_id")}
+        return [
+            Group(fold.training, [left[person] for person in fold.evaluated if person in left])
+            for fold in self.experiment.folds
+        ]
 
     def _backlog(self, person: str, rows: pd.DataFrame, followed: Run | None) -> Backlog:
         records, blank = self._records_of(person), Memory(self.experiment.prompts)
@@ -228,7 +198,7 @@ class Arm:
         times = self._labels["time"].iloc[self._spans.get(person, slice(0))].tolist()
         made = [record.time for record in records]
         if made != times[: len(made)] and self.run.seen(person) is not None:
-            late = late_surveys(self._compared(person)[0]) if len(set(made)) == len(made) else set()
+            late = self._growth.late_surveys(person) if len(set(made)) == len(made) else set()
             made, times = ([time for time in own if time not in late] for own in (made, times))
         if made != times[: len(made)]:
             raise PulseError(
@@ -244,6 +214,43 @@ class Arm:
     @cached_property
     def _n_moments(self) -> pd.Series:
         return self.moments.groupby("participant_id").size()
+
+
+class Progress:
+    """Shows how far an arm has got, and stops one whose first surveys have all failed."""
+
+    def __init__(self, arm: Arm, batch: Batch) -> None:
+        self._arm, self._budget = arm, batch.budget
+        self._failures = Counter(failure for backlog in batch.backlogs for failure in backlog.failures)
+        self._n_done = len(arm.moments) - sum(len(backlog.moments) for backlog in batch.backlogs)
+        name, is_hidden = arm.condition.name, not batch.progress
+        self._bar = tqdm(desc=name, total=len(arm.moments), initial=self._n_done, disable=is_hidden, mininterval=1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+
+    def count(self, records: list[Record]) -> None:
+        self._n_done += len(records)
+        self._failures.update(record.failure for record in records if record.failure)
+        spending = f"{self._arm.settings.spending(self._budget.spent)}, " if self._budget else ""
+        self._bar.set_postfix_str(f"{spending}{self._failures.total()} failed", refresh=False)
+        self._bar.update(len(records))
+        if self._failures.total() == self._n_done >= min(HOPELESS_AFTER, len(self._arm.moments)):
+            self._give_up()
+
+    def _give_up(self) -> None:
+        """Too few surveys to stop for get a warning."""
+        causes = self._failures
+        if self._arm.settings.shareable:  # A provider's words may quote a diary.
+            causes = Counter(cause.partition(":")[0] for cause in causes.elements())
+        told = "; ".join(f"{n} with {cause.rstrip('.')}" for cause, n in causes.most_common(3))
+        text = f"The first {causes.total()} surveys of {self._arm.run.folder.name} all failed: {told}."
+        if causes.total() >= HOPELESS_AFTER:
+            raise PulseError(f"{text} Fix the cause, and use a new run_name. If it has passed, set retry_failed.")
+        warn(text)
 
 
 def _as_lists(fold: Fold) -> dict[str, list[str]]:

@@ -1,8 +1,8 @@
 """What a run has spent, whether it can afford more, and the journal by which it pays for no reply twice."""
 
 import json
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,6 +60,15 @@ class Budget:
         if self.run and (cost := self.settings.cost_usd(self.spent)) is not None:
             with suppress(PulseError):  # On a full disk, keeping the reply comes first.
                 replace_file(self.run.folder / SPENT, json.dumps({"usd": cost}))
+
+    @contextmanager
+    def stopping_everyone(self) -> Iterator[None]:
+        """What goes wrong in sending lies with the server, the budget or the disk, and not with one person."""
+        try:
+            yield
+        except PulseError as error:
+            self.stopped_by = self.stopped_by or error
+            raise
 
     def room_for_a_request(self) -> AbstractAsyncContextManager[None]:
         return self.room_in(self.requests)

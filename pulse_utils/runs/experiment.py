@@ -1,6 +1,7 @@
 """A study, a split and a model: what every notebook starts from."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import asdict
 from functools import cached_property
 from itertools import pairwise
@@ -9,17 +10,17 @@ from typing import Any
 
 import pandas as pd
 
-from pulse_utils.agent import CONDITIONS, load_condition
+from pulse_utils.agent import CONDITIONS, Condition, load_condition
 from pulse_utils.agent.agent import Record
 from pulse_utils.agent.conditions import SWITCHES, choose_controls, control_files
 from pulse_utils.errors import PulseError, suggest
-from pulse_utils.runs.arm import Arm
-from pulse_utils.runs.dry_run import write_dry_run
+from pulse_utils.runs.arm import Arm, Progress
+from pulse_utils.runs.batch import Batch
+from pulse_utils.runs.dry_run import check_before_running, write_dry_run
 from pulse_utils.runs.folder import Run, RunWriter
 from pulse_utils.runs.inputs import Inputs, folder_name
 from pulse_utils.runs.manifest import OWN, Manifest, Sources, digest_of
 from pulse_utils.runs.predictions import predictions_table, read_baselines, write_baselines
-from pulse_utils.runs.replay import replay
 from pulse_utils.runs.settings import DECIDING, check_file_is_obeyed, parameters_in_file
 from pulse_utils.study import Fold, Study, split_participants
 from pulse_utils.study.splits import eligible_participants, restrict
@@ -50,7 +51,21 @@ class Experiment(Inputs):
             raise PulseError("dry_run is set, so nothing is run. Call dry_run(), or leave the parameter out.")
         if self.only_reads and not self.backend.runs_unasked:
             raise PulseError(f"model: {self.backend.name} was only read from parameters.yaml. To run it, name it.")
-        return replay(self._arm(condition), progress)
+        arm = self._arm(condition)
+        with arm.run.locked():
+            has_work = arm.plan_retry() or not arm.is_finished()
+            follows = has_work and arm.condition.follows_the_agent
+            followed = self._agent_for(arm.condition, progress) if follows else None
+            arm.begin(has_work)
+            try:
+                if has_work:
+                    check_before_running(arm)
+                    batch = Batch(arm.experiment, arm.condition, arm.run, arm.groups(followed), progress, arm.set_aside)
+                    with Progress(arm, batch) as so_far:
+                        batch.predict_all(arm.keep, so_far.count)
+            finally:
+                arm.write_table()
+        return Run(arm.run.folder)
 
     def dry_run(self, condition: str | None = None) -> pd.DataFrame:
         """Write what a few surveys would send into `OUTPUT_DIR/dry_run`, and estimate the tokens and cost."""
@@ -169,6 +184,19 @@ class Experiment(Inputs):
 
     def _arm(self, condition: str | None) -> Arm:
         return Arm(self, self.condition(condition))
+
+    def _agent_for(self, control: Condition, progress: bool) -> Run:
+        """The run that a control takes its number of votes, or its memory, from."""
+        name, agents = control.twin(agentic=True), copy(self)
+        own = {"run_name": None, "retry_failed": False} | dict.fromkeys(SWITCHES) | control.shared_switches
+        agents.settings = self.settings.model_copy(update=own)
+        if self.backend.runs_unasked:
+            return agents.run(name, progress=progress)
+        arm = agents._arm(name)
+        if not arm.is_finished():
+            raise PulseError(f"{control.name} follows {name}, which has not done these surveys. Run it first.")
+        arm.check()
+        return arm.run
 
     def _participant(self, given: int | str, parameter: str) -> str:
         if isinstance(given, int) and self.study.participants["participant_id"].str.fullmatch(r"0\d+").any():

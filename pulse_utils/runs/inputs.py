@@ -58,6 +58,7 @@ class Inputs:
             name += f"-peers_{self.lender.config.name}"
         study = self.study
         self.output_dir = Path(settings.output_dir or project_root() / "outputs" / folder_name(name)).expanduser()
+        self.cache_dir = self.output_dir / "cache"
         self.backend, self.workers = backend_for(settings), Workers(settings.workers, settings.scheduler)
         self.prompts = Prompts(study.config, settings.prompts)
         self.tool_files = [OwnCode("extra_tools", given) for given in settings.extra_tools or ()]
@@ -154,7 +155,7 @@ class Inputs:
 
     @property
     def _cache(self) -> Path:
-        return self.output_dir / "cache" / f"findings-{METHOD}-{self.lender.digest[:16]}"
+        return self.cache_dir / f"findings-{METHOD}-{self.lender.digest[:16]}"
 
     def prepare(self, condition: Condition, people: Collection[str], progress: bool) -> tuple[Agent, Model | None]:
         """The agent with these peers indexed, and a model on this machine fitted to them.

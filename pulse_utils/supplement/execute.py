@@ -29,9 +29,7 @@ from pulse_utils.project import project_files
 from pulse_utils.provenance import PARAMETERS, file_digest, note_written, written_in
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.arm import Arm
-from pulse_utils.runs.dry_run import dry_run_folder
-from pulse_utils.runs.plan import plan_of
-from pulse_utils.runs.replay import check_before_running
+from pulse_utils.runs.dry_run import check_before_running, dry_run_folder, plan_of
 from pulse_utils.runs.settings import FOR_ONE_RUN, AnalysisSettings, check_file_is_obeyed, parse_settings, say_unused
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.study.synthetic import SIZES

@@ -4,7 +4,6 @@ The index says only what the notebooks show. `show` and `finding` mark their out
 """
 
 import re
-from base64 import b64decode, b64encode
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -18,8 +17,7 @@ from nbconvert.filters import Highlight2HTML, markdown2html_mistune, strip_ansi
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 from pygments.formatters import HtmlFormatter
 
-from pulse_utils.notebook.figures import small_png
-from pulse_utils.runs.plan import Plan
+from pulse_utils.runs.dry_run import Plan
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("pulse_utils.supplement"),
@@ -92,8 +90,6 @@ def _read(path: Path, names: list[str], numbers: Counter[str]) -> Page:
             if "finding" in marks:
                 page.findings.append({**marks["finding"], "page": page})
             if "result" in marks:
-                if "image/png" in output.data:
-                    output.data["image/png"] = b64encode(small_png(b64decode(output.data["image/png"]))).decode()
                 result = marks["result"]
                 kind = "Table" if result.file.startswith("tables/") else "Figure"
                 numbers[kind] += 1

@@ -1,18 +1,16 @@
 """Is today unusual for this person?"""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field
-from scipy.special import stdtr
+from pydantic import Field
 
 from pulse_utils.errors import suggest
 from pulse_utils.measures.clock import Floats
-from pulse_utils.measures.fingerprints import NO_SPREAD
 from pulse_utils.measures.meter import LAST_NIGHT, finding, metric_names, stream_of
 from pulse_utils.measures.nights import can_tell_nights, night_before
-from pulse_utils.measures.norms import MIN_EARLIER_DAYS, Norms, comparable
+from pulse_utils.measures.norms import MIN_EARLIER_DAYS, Comparison, Norms, comparable, compare
 from pulse_utils.measures.past import Access, Past
 from pulse_utils.study.streams import KINDS
 from pulse_utils.tools.tool import Arguments, Evidence, Probe, Result, Scope, Streams, Tool, ToolError
@@ -27,7 +25,6 @@ from pulse_utils.tools.wording import (
     why_doubted,
 )
 
-Verdict = Literal["compared", "not_available", "not_recorded", "incomplete", "doubtful", "short_history", "no_spread"]
 ALL = "all"
 SURE_FROM_DAYS = 14  # With fewer, the text says how often chance alone would give such a z-score.
 SAME_KIND_FROM_DAYS = 4  # With fewer, the overview takes weekdays and weekends together.
@@ -38,23 +35,6 @@ NO_Z = {
     "incomplete": " No z-score: today's record is incomplete.",
     "doubtful": " No z-score, since today's record is doubtful.",
 }
-
-
-class Comparison(BaseModel):
-    """`mean` and `sd` are those of the same window on `n_days` earlier days. An overview has only `parts`.
-
-    `by_chance` is the share of ordinary days that would lie as far from the mean, given how few days it is from.
-    """
-
-    metric: str
-    status: Verdict
-    value: float | None = None
-    n_days: int = 0
-    mean: float | None = None
-    sd: float | None = None
-    z: float | None = None
-    by_chance: float | None = None
-    parts: list["Comparison"] = []
 
 
 def compare_to_baseline(
@@ -71,7 +51,7 @@ def compare_to_baseline(
         return _overview(norms, window)
     if metric == LAST_NIGHT:
         night = night_before(past, past.today)
-        found = _compare(metric, math.nan if night.minutes is None else night.minutes, norms.night_minutes)
+        found = compare(metric, math.nan if night.minutes is None else night.minutes, norms.night_minutes)
         found.status = "doubtful" if night.doubt else found.status
         return Result(found, "\n".join([describe_night(night), *_verdict(found, "Usual", norms, norms.night_minutes)]))
 
@@ -88,7 +68,7 @@ def compare_to_baseline(
         return Result(Comparison(metric=metric, status="not_available"), text)
 
     by_day = comparable(norms.meter, stream)[metric]
-    found = _compare(metric, metrics[metric][0], by_day)
+    found = compare(metric, metrics[metric][0], by_day)
     if found.value is not None:
         value = _amount(metric, found.value)
     elif reading.status == "not_recorded":
@@ -101,26 +81,6 @@ def compare_to_baseline(
     if is_daily:
         lead, window = "Usual", "one value a day" + {None: "", 0: ", for today", 1: ", for yesterday"}[reading.days_ago]
     return Result(found, "\n".join([f"{metric}, {window}: {value}.", *_verdict(found, lead, norms, by_day)]))
-
-
-def _compare(metric: str, value: float, by_day: Floats) -> Comparison:
-    earlier = by_day[1:][~np.isnan(by_day[1:])]
-    n = len(earlier)
-    found = Comparison(metric=metric, status="compared", value=None if math.isnan(value) else value, n_days=n)
-    if n >= MIN_EARLIER_DAYS:
-        found.mean, found.sd = float(earlier.mean()), float(earlier.std(ddof=1))
-    if found.value is None:
-        found.status = "not_recorded"
-    elif np.isnan(by_day[0]):
-        found.status = "incomplete"
-    elif found.mean is None or found.sd is None:
-        found.status = "short_history"
-    elif found.sd <= NO_SPREAD:
-        found.status, found.sd = "no_spread", 0.0
-    else:
-        found.z = (found.value - found.mean) / found.sd
-        found.by_chance = float(2 * stdtr(n - 1, -abs(found.z) / math.sqrt(1 + 1 / n)))  # Student's t, for a new day
-    return found
 
 
 def _amount(metric: str, value: float) -> str:
@@ -145,7 +105,7 @@ def _verdict(found: Comparison, lead: str, norms: Norms, by_day: Floats) -> list
         lines = [f"{usual} z = {z:.1f}: {'about usual' if abs(z) < 1 else side}."]
         if found.n_days < SURE_FROM_DAYS and abs(z) >= 1:
             lines.append(f"That is uncertain, from only {found.n_days} days: {_by_chance(found)}.")
-    alike = _compare(found.metric, math.nan, by_day[norms.is_same_kind_of_day])
+    alike = compare(found.metric, math.nan, by_day[norms.is_same_kind_of_day])
     if alike.mean is not None and alike.sd is not None and alike.n_days < found.n_days:
         days = counted(alike.n_days, f"earlier {_kind_of_day(norms.past)}")
         lines.append(f"On their {days} alone: {_amount(found.metric, alike.mean)} (SD {number(alike.sd)}).")
@@ -165,7 +125,7 @@ def _overview(norms: Norms, window: str) -> Result[Comparison]:
         by_day |= {name: values for name, values in own.items() if not name.endswith(REPEATING)}
     has_enough = max((~np.isnan(values[is_alike][1:])).sum() for values in by_day.values()) >= SAME_KIND_FROM_DAYS
     days = is_alike if has_enough else np.ones_like(is_alike)
-    parts = [_compare(name, values[0], values[days]) for name, values in by_day.items()]
+    parts = [compare(name, values[0], values[days]) for name, values in by_day.items()]
     found = Comparison(metric=ALL, status="compared", parts=parts)
     scored = sorted((part for part in parts if part.z is not None), key=lambda part: part.by_chance or 0)
     if not scored:

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
+from pulse_utils.measures.clock import weekday_and_time
 from pulse_utils.measures.fingerprints import CLOCK_FEATURES, survey_fingerprints
 from pulse_utils.measures.history import focus_items
 from pulse_utils.measures.past import Access, Past
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.tools.peers import HOURS_APART, PeerPool
 from pulse_utils.tools.tool import Arguments, Evidence, Probe, Result, Scope, Streams, Tool, ToolError
-from pulse_utils.tools.wording import DIARY_SHOWN, answer_text, counted, quote, weekday_and_time
+from pulse_utils.tools.wording import DIARY_SHOWN, answer_text, counted, quote
 
 SearchMode = Literal["text", "sensing"]
 STANDS_OUT_Z, STANDS_OUT_SHOWN = 1, 4

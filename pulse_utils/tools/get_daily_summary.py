@@ -3,13 +3,12 @@
 from datetime import timedelta
 from typing import Annotated
 
-import numpy as np
 from pydantic import BaseModel, Field
 
 from pulse_utils.measures.clock import HOUR
 from pulse_utils.measures.meter import Meter, StreamFinding, finding
 from pulse_utils.measures.nights import Night, can_tell_nights, night_before
-from pulse_utils.measures.norms import MIN_EARLIER_DAYS
+from pulse_utils.measures.norms import compare
 from pulse_utils.measures.past import Past
 from pulse_utils.measures.windows import Windows
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Tool
@@ -88,9 +87,9 @@ def _usual(scope: Scope, stream: str) -> str:
     """Of a daily stream, whose values mean little by themselves."""
     told = []
     for metric, by_day in scope.norms().meter.read(stream).metrics.items():
-        earlier = by_day[1:][~np.isnan(by_day[1:])]
-        if len(earlier) >= MIN_EARLIER_DAYS:
-            told.append(f"{measurement(earlier.mean())} {metric.removeprefix(f'{stream}_')}")
+        usual = compare(metric, by_day[0], by_day).mean
+        if usual is not None:
+            told.append(f"{measurement(usual)} {metric.removeprefix(f'{stream}_')}")
     return f" (usually {', '.join(told)})" if told else ""
 
 

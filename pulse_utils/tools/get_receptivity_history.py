@@ -7,20 +7,20 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, Field
 
-from pulse_utils.measures.clock import DAY, HOUR, PARTS_OF_DAY
+from pulse_utils.measures.clock import HOUR, PARTS_OF_DAY
 from pulse_utils.measures.history import (
+    Earlier,
     ItemHistory,
     Lean,
     Tally,
     counts_of,
+    earlier_surveys,
     focus_items,
     item_history,
     leans,
-    likeness,
     relevance,
     ways_of_opening,
 )
-from pulse_utils.measures.past import Past
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.items import RESPONSIVE, Item
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Tool
@@ -33,21 +33,7 @@ from pulse_utils.tools.wording import (
     mean_text,
     quote,
     survey_noun,
-    weekday_and_time,
 )
-
-LATEST_SHOWN, LATEST_OF_EACH_ITEM, ALIKE_SHOWN = 6, 3, 3
-
-
-class Earlier(BaseModel):
-    """One earlier survey, with its focus and context answers. `likeness` is that of its diary to the present one."""
-
-    hours_ago: float
-    when: str
-    answers: dict[str, float]
-    diary: str
-    likeness: float
-    minutes_to_open: float | None = None  # of a prompt, if it has been opened
 
 
 class Opening(BaseModel):
@@ -84,7 +70,7 @@ def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge
     if config.responsive_within and RESPONSIVE in items:
         for way, values in ways_of_opening(past).items():
             history.opening[way] = Opening(mean=np.nanmean(values), leans=leans(values, (0, 1), weights))
-    history.latest, history.alike = _chosen(past, focus, scope.diary, lookback_days)
+    history.latest, history.alike = earlier_surveys(past, focus, scope.diary, lookback_days)
 
     lines = [f"{counted(len(past.answers.time), f'earlier {survey_noun(config)}')}. It is now {history.part_of_day}."]
     lines += [_item_text(item, items[item], config.variables[item], lookback_days) for item in focus]
@@ -99,36 +85,6 @@ def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge
     for heading, surveys in lists.items():
         lines += [f"{heading}:", *(_survey_text(config, survey) for survey in surveys)] if surveys else []
     return Result(history, "\n".join(lines))
-
-
-def _chosen(past: Past, focus: list[str], diary: str, lookback_days: int) -> tuple[list[Earlier], list[Earlier]]:
-    """The latest surveys, with the last few of an item that is seldom asked, and then those with the likest diaries."""
-    answers = past.answers
-    answered = [np.flatnonzero(~np.isnan(answers.values[item])).tolist() for item in focus]
-    rows = sorted(set().union(*answered))
-    recent = {*rows[-LATEST_SHOWN:], *(row for own in answered for row in own[-LATEST_OF_EACH_ITEM:])}
-    latest = {row for row in recent if answers.time[row] >= past.now - lookback_days * DAY}
-    latest |= {own[-1] for own in answered}
-    alike = likeness(diary, answers.diary) if diary else np.zeros(len(answers.time))
-    likest = sorted((row for row in rows if alike[row] > 0 and row not in latest), key=lambda row: (-alike[row], -row))
-    # Beside the focus go its context, and the other categories of an item that has one in focus.
-    sources = {item: past.config.categories.get(item, [item])[0] for item in answers.values}
-    in_focus = {sources[item] for item in focus}
-    shown = [item for item in sources if sources[item] in in_focus or past.config.variables[item].context]
-
-    def earlier(row: int) -> Earlier:
-        given = {item: answers.values[item][row] for item in shown if not math.isnan(answers.values[item][row])}
-        minutes = answers.minutes_to_open[row]
-        return Earlier(
-            hours_ago=(past.now - answers.time[row]) / HOUR,
-            when=weekday_and_time(past.clock.local(answers.time[row])),
-            answers=given,
-            diary=answers.diary[row],
-            likeness=alike[row],
-            minutes_to_open=minutes if past.config.responsive_within and not math.isnan(minutes) else None,
-        )
-
-    return [earlier(row) for row in sorted(latest, reverse=True)], [earlier(row) for row in likest[:ALIKE_SHOWN]]
 
 
 def _survey_text(config: StudyConfig, survey: Earlier) -> str:

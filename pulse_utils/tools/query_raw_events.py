@@ -3,15 +3,13 @@
 import math
 from typing import Annotated
 
-import numpy as np
 from pydantic import BaseModel, Field
 
-from pulse_utils.measures.clock import MICROSECOND, MINUTE, Ints
-from pulse_utils.measures.geo import haversine_km
-from pulse_utils.measures.index import SAMPLE_STANDS, Events
-from pulse_utils.measures.location import HOME_RADIUS_KM, km_from_home
+from pulse_utils.measures.clock import MINUTE
+from pulse_utils.measures.events import Event, event_at, stays_in
+from pulse_utils.measures.index import SAMPLE_STANDS
 from pulse_utils.measures.meter import Meter, Status, finding, noun
-from pulse_utils.measures.past import Access, Past
+from pulse_utils.measures.past import Access
 from pulse_utils.measures.windows import Windows
 from pulse_utils.study.streams import KINDS
 from pulse_utils.tools.query_sensing import (
@@ -36,18 +34,6 @@ from pulse_utils.tools.wording import (
     title,
     why_doubted,
 )
-
-
-class Event(BaseModel):
-    """An episode, a sample, or GPS fixes in one place. `minutes` of an ongoing episode are those so far."""
-
-    start: str
-    minutes_ago: float
-    minutes: float | None = None
-    ongoing: bool = False
-    kind: str | None = None
-    name: str | None = None
-    values: dict[str, float] = {}
 
 
 class RawEvents(BaseModel):
@@ -79,10 +65,10 @@ def query_raw_events(
     events, rows = meter.clipped(modality)[0], meter.inside(modality).row
     is_episodes = past.streams[modality].shape == "episodes"
     if modality == "gps":
-        everything = _stays(past, events, rows)
+        everything = stays_in(past, events, rows)
         listed, n_events = everything[-max_events:], len(everything)
     else:
-        listed, n_events = [_event(past, modality, events, row) for row in rows[-max_events:]], len(rows)
+        listed, n_events = [event_at(past, modality, events, row) for row in rows[-max_events:]], len(rows)
     left_out = n_events - len(listed)
     count = counted(n_events, "event") + (f"; the earliest {left_out} left out" if left_out else "")
     lines, day = [f"{heading}: {count}."], past.clock.local(start).date()
@@ -96,42 +82,6 @@ def query_raw_events(
     if not is_episodes and unseen > SAMPLE_STANDS:
         lines.append(f"Not recorded for the last {duration(unseen)} of the window.")
     return Result(RawEvents(modality=modality, status="recorded", events=listed, left_out=left_out), "\n".join(lines))
-
-
-def _event(past: Past, stream: str, events: Events, row: int) -> Event:
-    spec = past.streams[stream]
-    start = events.known_from[row] - spec.covers // MICROSECOND if spec.covers else events.start[row]
-    return Event(
-        start=past.clock.label(start),
-        minutes_ago=(past.now - start) / MINUTE,
-        minutes=(events.end[row] - start) / MINUTE if spec.shape == "episodes" else None,
-        ongoing=bool(events.ongoing[row]),
-        kind=events.kinds[events.kind[row]] if spec.label else None,
-        name=None if events.names is None else events.names[row],
-        values={column: values[row] for column, values in events.values.items() if not math.isnan(values[row])},
-    )
-
-
-def _stays(past: Past, fixes: Events, rows: Ints) -> list[Event]:
-    """Runs of fixes in one place, told by their distance from home and never by their coordinates."""
-    latitude, longitude = fixes.values["latitude"][rows], fixes.values["longitude"][rows]
-    after_gap = np.diff(fixes.start[rows], prepend=0) > SAMPLE_STANDS
-    away_km = km_from_home(past, fixes)
-    moved: dict[str, float] = {}
-    stays, first = [], 0
-    while first < len(rows):
-        # Measured from the stay's first fix, since between frequent fixes even a walk moves little.
-        km = haversine_km(latitude[first + 1 :], longitude[first + 1 :], latitude[first], longitude[first])
-        n_more = int(np.append((km > HOME_RADIUS_KM) | after_gap[first + 1 :], True).argmax())
-        run, values, kind = rows[first : first + 1 + n_more], moved, "home not yet known"
-        first, moved = first + 1 + n_more, {"km_from_previous": km[n_more]} if n_more < len(km) else {}
-        if away_km is not None:
-            values["km_from_home"] = np.median(away_km[run])
-            kind = "at home" if values["km_from_home"] <= HOME_RADIUS_KM else "away from home"
-        start, last = fixes.start[run[0]], fixes.start[run[-1]]
-        timing = {"minutes_ago": (past.now - start) / MINUTE, "minutes": (last - start) / MINUTE}
-        stays.append(Event(start=past.clock.label(start), kind=kind, values=values, **timing))
-    return stays
 
 
 def _event_text(stream: str, event: Event) -> str:

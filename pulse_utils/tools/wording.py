@@ -3,9 +3,9 @@
 import json
 import math
 import re
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 
-from pulse_utils.measures.clock import DAY, HOUR, MICROSECOND, MINUTE, WEEKDAYS
+from pulse_utils.measures.clock import DAY, HOUR, MICROSECOND, MINUTE
 from pulse_utils.measures.doubts import Doubt
 from pulse_utils.measures.index import SAMPLE_STANDS
 from pulse_utils.measures.meter import Meter, StreamFinding, finding, metric_names, noun
@@ -263,7 +263,3 @@ def mean_text(mean: float) -> str:
     """To two decimals, or to four where that would hide which side of a scale's point it lies on."""
     is_near_a_point = 5e-5 < abs(mean - round(mean)) <= 0.005
     return f"{mean:.4f}" if is_near_a_point else f"{round(mean, 2) + 0:.2f}"
-
-
-def weekday_and_time(local: datetime) -> str:
-    return f"{WEEKDAYS[local.weekday()][:3]} {local:%H:%M}"

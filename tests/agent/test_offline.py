@@ -7,7 +7,7 @@ from pulse_utils.agent import CONDITIONS, load_condition
 from pulse_utils.agent.agent import Agent, Moment
 from pulse_utils.agent.memory import Memory
 from pulse_utils.agent.prompts import Prompts
-from pulse_utils.ethics.check import with_another_future
+from pulse_utils.ethics.futures import with_another_future
 from pulse_utils.models.backend import Training
 from pulse_utils.models.offline import model, training
 from pulse_utils.runs import Experiment

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.ethics.check import WAYS, with_another_future
+from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.runs import Experiment, predict
 from pulse_utils.tools import Past
 from tests.support.studies import changed, march, study_of, tools_at

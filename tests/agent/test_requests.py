@@ -9,7 +9,7 @@ import pytest
 from pulse_utils import PulseError
 from pulse_utils.agent import CONDITIONS, load_condition
 from pulse_utils.agent.conditions import control_files
-from pulse_utils.ethics.check import WAYS, with_another_future
+from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.runs import Experiment
 from tests.support.studies import changed
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pulse_utils.ethics.check import WAYS, with_another_future
+from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.features import day_so_far, history_features, hourly_features
 from pulse_utils.tools import Past
 from tests.support.studies import every, march, tiny_study

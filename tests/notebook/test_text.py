@@ -69,6 +69,7 @@ def test_a_shareable_table_keeps_only_groups_of_five_people(cohort):
         ((0.05, -0.01, 0.09), "the difference is unclear (+0.050, 95% interval -0.010 to +0.090)"),
         ((0.05, 0, 0.09), "the difference is unclear (+0.050, 95% interval +0.000 to +0.090)"),
         ((0.05, None, None), "the difference is unclear (+0.050, no interval)"),
+        ((0, 0, 0), "there is no difference"),
         ((None, None, None), "the difference cannot be computed"),
     ],
 )

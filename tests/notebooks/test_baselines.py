@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from pulse_utils.ethics.check import with_another_future
+from pulse_utils.ethics.futures import with_another_future
 from pulse_utils.runs import Experiment
 from tests.support.notebooks import execute
 

@@ -182,4 +182,4 @@ def test_the_methods_invent_no_wording_for_an_item_and_few_people_get_a_caution(
     methods = draft(paid[0], "methods.md")
     assert "INT_avail was yes or no" in methods and "support exercise" not in methods
     assert "support exercise" not in draft(paid[0], "tables.tex")
-    assert "With fewer than 30 participants" in draft(paid[0], "tables.tex")
+    assert "With fewer than 30 people" in draft(paid[0], "tables.tex")

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.trial.log import Log
+from pulse_utils.runs.live.log import Log
 from tests.support.notebooks import execute
 
 UNLIMITED = {"daily_cap": 99, "min_gap": "0h", "quiet_hours": "none", "stale_after": "999h"}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.ethics.check import with_another_future
+from pulse_utils.ethics.futures import with_another_future
 from pulse_utils.runs import Experiment, predict
 from tests.support.messages_server import reply, submit
 from tests.support.studies import changed
@@ -88,3 +88,9 @@ def test_it_does_not_advise_to_act_on_data_that_is_long_past_or_not_there_yet(co
     assert predict(cohort, "P001", "2026-01-01T12:00", **server.settings).advice == "wait"
     with pytest.raises(PulseError, match="nothing of P001 was recorded before"):
         predict(cohort, "P001", "2020-01-01T12:00", **server.settings)
+
+
+def test_a_diary_that_the_offline_model_cannot_read_gets_a_warning(cohort, tmp_path, fourth):
+    study = changed(cohort, surveys=cohort.surveys.assign(diary=""), sensing={})
+    with pytest.warns(UserWarning, match="diary: the offline model learns to read diaries from the peers"):
+        predict(study, "P001", fourth["time"], "A lovely day.", output_dir=tmp_path)

@@ -5,7 +5,7 @@ import pytest
 from pulse_utils import PulseError
 from pulse_utils.agent import prompts
 from pulse_utils.runs import Experiment, inputs, predict
-from pulse_utils.runs.moment import toolbox_to_serve
+from pulse_utils.runs.live.moment import toolbox_to_serve
 from pulse_utils.study import save_study
 from tests.support.studies import changed
 

@@ -4,10 +4,13 @@ import re
 
 import nbformat
 import numpy as np
+import pytest
 from matplotlib.figure import Figure
 from nbformat import v4
 from PIL import Image
 
+from pulse_utils.notebook import show
+from pulse_utils.runs import Experiment
 from pulse_utils.supplement.pages import write_pages
 
 
@@ -67,14 +70,24 @@ def test_findings_stand_under_the_model_that_made_them_and_are_never_mixed(tmp_p
     assert re.findall(r"Model: \w+|Ours|Theirs", index) == ["Model: first", "Ours"]
 
 
-def test_a_figure_on_a_page_is_smaller_and_looks_the_same(tmp_path):
-    figure, png = Figure(), io.BytesIO()
+def test_a_figure_on_a_page_is_smaller_and_looks_the_same(cohort, tmp_path, monkeypatch):
+    def display(image, metadata):
+        png, size = image._repr_png_()
+        outputs.append(
+            nbformat.v4.new_output("display_data", {"image/png": png}, metadata=metadata | {"image/png": size})
+        )
+
+    outputs, figure, png = [], Figure(dpi=75), io.BytesIO()
+    monkeypatch.setattr("pulse_utils.notebook.results.display", display)
     figure.subplots().plot(np.sin(np.arange(99)), "o-")
-    figure.savefig(png)
-    shown = result("figures/wave.png")
-    shown.data["image/png"] = base64.b64encode(png.getvalue()).decode()
-    index_of(tmp_path, a=[shown])
-    kept = base64.b64decode(re.search('base64,([^"]+)', (tmp_path / "notebooks/a.html").read_text("utf-8"))[1])
+    show(Experiment(cohort, output_dir=tmp_path), "wave", figure)
+    figure.savefig(png, dpi=150, bbox_inches="tight")
+    index_of(tmp_path, a=outputs)
+    kept, width = re.search(
+        r'base64,([^"]+).* width="(\d+)"', (tmp_path / "notebooks/a.html").read_text("utf-8")
+    ).groups()
+    kept = base64.b64decode(kept)
     assert len(kept) < len(png.getvalue()) / 2
     before, after = (np.array(Image.open(io.BytesIO(one)).convert("RGB"), float) for one in (png.getvalue(), kept))
     assert np.abs(before - after).mean() < 2
+    assert int(width) == pytest.approx(before.shape[1] / 2, abs=1)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pulse_utils.ethics.check import WAYS, with_another_future
+from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.measures.meter import LAST_NIGHT, metric_names
 from pulse_utils.study.streams import KINDS
 from pulse_utils.study.tables import build_study

@@ -12,9 +12,9 @@ from pulse_utils.agent.agent import Moment, Record, instructions
 from pulse_utils.agent.conditions import SWITCHES, condition_files
 from pulse_utils.agent.loop import Status
 from pulse_utils.agent.memory import Memory
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import PulseError, warn
 from pulse_utils.measures.clock import HOUR
-from pulse_utils.models.backend import ModelSettings
+from pulse_utils.models.backend import OFFLINE, ModelSettings
 from pulse_utils.models.connection import connect
 from pulse_utils.models.language import LanguageModel
 from pulse_utils.runs.batch import memory_at
@@ -108,6 +108,8 @@ def predict(
     if not peers and not inputs.backend.is_remote:
         raise PulseError(f"{inputs.study.config.name}: {NO_PEERS}")
     agent, model = inputs.prepare(condition, peers, progress)
+    if diary and inputs.backend.name == OFFLINE and not agent.peers.has_diaries:
+        warn("diary: the offline model learns to read diaries from the peers, who wrote none. It cannot use it.")
 
     async def ask_a_server() -> Record:
         async with connect(settings, Budget(settings, inputs.output_dir)) as connection:

@@ -13,14 +13,13 @@ from pulse_utils.agent.agent import Moment, Record
 from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.runs.batch import Backlog, Batch, Group, memory_at
-from pulse_utils.runs.budget import Budget
 from pulse_utils.runs.folder import DECISIONS, RunWriter
 from pulse_utils.runs.inputs import Inputs, folder_name
+from pulse_utils.runs.live.log import TIME, Log
+from pulse_utils.runs.live.moment import NO_OPPORTUNITY, NO_PEERS, USED_TO_PREDICT, advice_on, condition_at_any_moment
+from pulse_utils.runs.live.protocol import FAILURE, NOT_TREATED, Protocol
 from pulse_utils.runs.manifest import digest_of
-from pulse_utils.runs.moment import NO_OPPORTUNITY, NO_PEERS, USED_TO_PREDICT, advice_on, condition_at_any_moment
 from pulse_utils.runs.settings import ProtocolSettings, check_file_is_obeyed, say_unused
-from pulse_utils.runs.trial.log import TIME, Log
-from pulse_utils.runs.trial.protocol import FAILURE, NOT_TREATED, Protocol
 from pulse_utils.study import Study
 from pulse_utils.study.reading.times import ISO_TIME, OFFSET
 from pulse_utils.tools import Past
@@ -139,7 +138,7 @@ class Trial:
         """A prediction that an interrupted command kept is used again."""
         inputs, run, errors = self.inputs, self.run, dict[str, PulseError]()
 
-        def keep(*records: Record) -> None:
+        def keep(records: list[Record]) -> None:
             for record in records:
                 if record.time == at:
                     run.append(record, DECISIONS)
@@ -161,11 +160,8 @@ class Trial:
                 except PulseError as error:
                     errors[person] = error
             if groups:
-                budget = Budget(inputs.settings, inputs.output_dir, run) if inputs.backend.is_remote else None
-                batch = Batch(
-                    inputs, self.condition, run, [Group(*group) for group in groups.items()], keep, errors=errors
-                )
-                batch.run_all(budget, progress)
+                by_peers = [Group(*group) for group in groups.items()]
+                Batch(inputs, self.condition, run, by_peers, progress, errors=errors).predict_all(keep)
         return found | errors
 
     def _begin(self) -> None:

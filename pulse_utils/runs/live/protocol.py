@@ -8,9 +8,9 @@ import pandas as pd
 
 from pulse_utils.provenance import text_digest
 from pulse_utils.runs.inputs import Inputs
-from pulse_utils.runs.moment import hours_since_data, silence
+from pulse_utils.runs.live.log import TIME
+from pulse_utils.runs.live.moment import hours_since_data, silence
 from pulse_utils.runs.settings import ProtocolSettings, Settings
-from pulse_utils.runs.trial.log import TIME
 from pulse_utils.study.streams import duration
 from pulse_utils.tools import Past
 

@@ -1,1 +1,0 @@
-"""A micro-randomised trial: its protocol, its log, and the decisions that go into it."""
