@@ -12,8 +12,8 @@ demo: .venv/ready  ## run every notebook on the synthetic cohort, into outputs/d
 lab: .venv/ready  ## open the notebooks
 	"$(BIN)/jupyter" lab notebooks/00_start_here.ipynb
 
-test: lint
-	$(MAKE) -j2 unit nbval
+test: .venv/ready
+	$(MAKE) -j3 lint unit nbval
 
 lint: .venv/ready
 	"$(BIN)/ruff" check .

@@ -1,8 +1,11 @@
+import gc
+
 import pytest
 
 from pulse_utils.study import simulate
 from tests.support.environment import clear_providers_variables
 from tests.support.messages_server import MessagesServer
+from tests.support.studies import with_only
 
 clear_providers_variables()  # At import, so that no process that a test starts has them either.
 
@@ -31,6 +34,12 @@ def cohort():
     return simulate(n_people=8, n_days=6, seed=1).study
 
 
+@pytest.fixture(scope="session")
+def lean(cohort):
+    """With a quarter of its items, for tests that fit the offline model again and again."""
+    return with_only(cohort, ["pa", "na", "er_desire", "available"])
+
+
 @pytest.fixture
 def server():
     with MessagesServer() as running:
@@ -49,3 +58,7 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: group_of(item) not in slowest)
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group_of(item)))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk through every library that the tests import.

@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 
@@ -25,6 +24,7 @@ from pulse_utils.supplement import execute
 from tests.support import notebooks
 from tests.support.messages_server import investigate, reply, submit
 from tests.support.notebooks import NOTEBOOKS
+from tests.support.processes import running
 from tests.support.studies import changed
 
 
@@ -246,17 +246,18 @@ def test_a_command_that_cannot_go_on_says_what_was_kept(tmp_path, monkeypatch, f
         ("import os, time; os.kill(os.getppid(), 2); time.sleep(60)", "Stopped, as you asked"),
     ],
 )
-def test_a_notebook_that_cannot_go_on_ends_in_a_sentence(command, tmp_path, code, said):
+def test_a_notebook_that_cannot_go_on_ends_in_a_sentence(cohort, tmp_path, code, said):
+    save_study(cohort, tmp_path / "study")
     notebook = nbformat.read(NOTEBOOKS[0], 4)
     notebook.cells = [notebook.cells[1], nbformat.v4.new_code_cell(code)]
     (tmp_path / "notebooks").mkdir()
     nbformat.write(notebook, tmp_path / "notebooks" / NOTEBOOKS[0].name)
-    ignoring = signal.signal(signal.SIGINT, signal.default_int_handler)  # A test runner's children may ignore Ctrl-C.
-    done = command("pulse run -p study study")
-    signal.signal(signal.SIGINT, ignoring)
-    assert done.returncode == 1
-    assert re.search(f"{said}.* Finished surveys are kept, and running again resumes.$", done.stderr)
-    assert "Traceback" not in done.stderr
+    with running("from pulse_utils.cli import main; main(['run', '-p', 'study', 'study'])", tmp_path) as process:
+        process.join(120)
+    errors = (tmp_path / "stderr.txt").read_text("utf-8")
+    assert process.exitcode == 1
+    assert re.search(f"{said}.* Finished surveys are kept, and running again resumes.$", errors)
+    assert "Traceback" not in errors
 
 
 def test_pages_only_leaves_no_executed_copy_and_no_dead_link(quickly, tmp_path, monkeypatch):

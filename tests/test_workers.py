@@ -17,7 +17,7 @@ from pulse_utils.study import load_study
 from pulse_utils.workers import Workers
 from tests.support.notebooks import execute
 from tests.support.runs import contents
-from tests.support.studies import changed
+from tests.support.studies import with_only
 
 
 @pytest.fixture(scope="module")
@@ -27,16 +27,16 @@ def cluster():
 
 
 @pytest.fixture(scope="module")
-def alone(cohort, tmp_path_factory):
-    return Experiment(cohort, n_evaluated=5, output_dir=tmp_path_factory.mktemp("alone")).run(progress=False)
+def alone(lean, tmp_path_factory):
+    return Experiment(lean, n_evaluated=5, output_dir=tmp_path_factory.mktemp("alone")).run(progress=False)
 
 
-def test_an_offline_run_over_processes_is_identical(cohort, alone, tmp_path):
-    spread = Experiment(cohort, n_evaluated=5, output_dir=tmp_path, workers=2).run(progress=False)
+def test_an_offline_run_over_processes_is_identical(lean, alone, tmp_path):
+    spread = Experiment(lean, n_evaluated=5, output_dir=tmp_path, workers=2).run(progress=False)
     assert contents(spread) == contents(alone)
 
 
-def test_an_offline_run_on_a_cluster_is_identical_with_a_worker_killed_on_the_way(cohort, alone, cluster, tmp_path):
+def test_an_offline_run_on_a_cluster_is_identical_with_a_worker_killed_on_the_way(lean, alone, cluster, tmp_path):
     killed, nannies = [], {nanny.worker_address: nanny for nanny in cluster.workers.values()}
 
     def kill_a_busy_worker():
@@ -49,7 +49,7 @@ def test_an_offline_run_on_a_cluster_is_identical_with_a_worker_killed_on_the_wa
             time.sleep(0.005)
 
     (killer := threading.Thread(target=kill_a_busy_worker)).start()
-    spread = Experiment(cohort, n_evaluated=5, output_dir=tmp_path, scheduler=cluster.scheduler_address).run(
+    spread = Experiment(lean, n_evaluated=5, output_dir=tmp_path, scheduler=cluster.scheduler_address).run(
         progress=False
     )
     killer.join()
@@ -58,8 +58,7 @@ def test_an_offline_run_on_a_cluster_is_identical_with_a_worker_killed_on_the_wa
 
 
 def test_baselines_on_a_cluster_are_identical(cohort, cluster, tmp_path):
-    items, surveys = {"pa": {"range": [0, 30]}}, cohort.surveys[["participant_id", "time", "diary", "pa"]]
-    study = changed(cohort, {"items": items}, surveys=surveys, sensing={"screen": cohort.sensing["screen"]})
+    study = with_only(cohort, ["pa"], ["screen"])
     tables = [
         execute("02", study=study, scheduler=address, output_dir=tmp_path / str(bool(address))).variables["predictions"]
         for address in (None, cluster.scheduler_address)

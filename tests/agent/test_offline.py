@@ -61,10 +61,10 @@ def test_an_ablation_finds_the_planted_cause(planted, tmp_path):
     assert accuracy("no_light", "screen") == pytest.approx(both, abs=0.02)
 
 
-def test_handed_everything_it_answers_as_an_agent_that_never_stops_would(cohort, tmp_path, monkeypatch):
+def test_handed_everything_it_answers_as_an_agent_that_never_stops_would(lean, tmp_path, monkeypatch):
     monkeypatch.setattr(model, "SETTLED_BELOW", 0)
     handed, fetched = (
-        run(cohort, name, tmp_path, participants="P001", max_turns=99).predictions()["probability"].dropna()
+        run(lean, name, tmp_path, participants="P001", max_turns=99).predictions()["probability"].dropna()
         for name in ("everything", "auto_multi")
     )
     assert handed.tolist() == pytest.approx(fetched.tolist(), abs=2e-4)
@@ -74,11 +74,9 @@ def test_handed_everything_it_answers_as_an_agent_that_never_stops_would(cohort,
     ("condition", "others"),
     [("no_history", ["auto_sense"]), ("auto_multi", ["struct_sense", "auto_sense"]), ("auto_sense", ["auto_multi"])],
 )
-def test_findings_kept_by_other_conditions_or_damaged_change_no_answer(
-    cohort, tmp_path, monkeypatch, condition, others
-):
+def test_findings_kept_by_other_conditions_or_damaged_change_no_answer(lean, tmp_path, monkeypatch, condition, others):
     def answers(folder, condition):
-        done = run(cohort, condition, tmp_path / folder, participants="P001", max_surveys=9)
+        done = run(lean, condition, tmp_path / folder, participants="P001", max_surveys=9)
         return [record.answer for record in done.records()]
 
     monkeypatch.setattr(training, "MAX_TRAINING_SURVEYS", 40)
@@ -126,16 +124,16 @@ def test_it_answers_within_the_turn_cap(planted, tmp_path):
 
 
 @pytest.mark.parametrize("condition", ["auto_multi", "struct_multi"])
-def test_its_predictions_do_not_depend_on_the_future(cohort, tmp_path, condition, monkeypatch):
+def test_its_predictions_do_not_depend_on_the_future(lean, tmp_path, condition, monkeypatch):
     monkeypatch.setattr(training, "MAX_TRAINING_SURVEYS", 40)  # so that the sample is a real draw
-    at = cohort.surveys_of("P001")["time"].iloc[7]
-    altered = with_another_future(cohort, "P001", at, "rewrite", np.random.default_rng(0), keep_current_survey=True)
+    at = lean.surveys_of("P001")["time"].iloc[7]
+    altered = with_another_future(lean, "P001", at, "rewrite", np.random.default_rng(0), keep_current_survey=True)
     before, after = (
         [
             record.answer
             for record in run(study, condition, tmp_path / name, participants="P001", max_surveys=8).records()
         ]
-        for name, study in {"before": cohort, "after": altered}.items()
+        for name, study in {"before": lean, "after": altered}.items()
     )
     assert before == after
 

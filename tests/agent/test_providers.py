@@ -1,8 +1,6 @@
 """The contract that every provider keeps, through its maker's SDK and a scripted server on loopback."""
 
 import json
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -12,6 +10,7 @@ from pulse_utils.models.backend import PROVIDERS
 from pulse_utils.runs import Experiment
 from pulse_utils.study import save_study
 from tests.support.messages_server import MODEL, SUBMIT, call, error, investigate, reply, submit, text, thinking
+from tests.support.processes import running
 from tests.support.provider_servers import REGION, SERVERS, Bedrock, ChatCompletions, Vertex
 from tests.support.runs import contents
 
@@ -150,9 +149,8 @@ def test_a_killed_run_resumes_and_repeats_only_the_request_in_flight(cohort, ser
 
     server.policy, parameters["output_dir"] = hanging, str(tmp_path)
     code = f"from pulse_utils.runs import Experiment; Experiment(**{parameters!r}).run()"
-    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as process:
+    with running(code, tmp_path):
         has_reached = reached.wait(120)
-        process.kill()
     killed.set()
     assert has_reached
     assert contents(Experiment(**parameters).run(progress=False)) == contents(unbroken)

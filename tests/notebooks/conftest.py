@@ -1,7 +1,7 @@
 import pytest
 
 from pulse_utils.study import simulate
-from tests.support.studies import changed
+from tests.support.studies import changed, with_only
 
 FOCUS = ["pa", "na", "er_desire", "available"]
 
@@ -9,13 +9,7 @@ FOCUS = ["pa", "na", "er_desire", "available"]
 @pytest.fixture(scope="session")
 def small():
     """Twelve people with the focus items and two streams, which is quick to analyse."""
-    study = simulate(n_people=12, n_days=6, seed=2).study
-    return changed(
-        study,
-        {"items": {item: study.config.items[item].model_dump(exclude_defaults=True) for item in FOCUS}},
-        surveys=study.surveys[["participant_id", "time", "diary", *FOCUS]],
-        sensing={name: study.sensing[name] for name in ("screen", "motion")},
-    )
+    return with_only(simulate(n_people=12, n_days=6, seed=2).study, FOCUS, ["screen", "motion"])
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from pulse_utils.runs import Experiment
 from pulse_utils.study import save_study, simulate
 from tests.support.messages_server import reply
 from tests.support.notebooks import NOTEBOOKS, execute
-from tests.support.studies import changed
+from tests.support.studies import changed, with_only
 
 ANALYSES = [path.name[:2] for path in NOTEBOOKS if path.name[:2] >= "04"]
 OF_ONE_MODEL = ["04", "05", "06", "07", "08", "12", "13"]
@@ -36,7 +36,7 @@ def test_a_diary_study_with_one_item_of_its_own(small, tmp_path):
 
 
 def test_one_survey_of_one_person_with_no_diary_and_an_item_that_nobody_answered(small, tmp_path):
-    study = changed(small, surveys=small.surveys.assign(diary="", na=None))
+    study = with_only(changed(small, surveys=small.surveys.assign(diary="", na=None)), ["pa", "na"])
     said = read_all(study=study, participants="P003", max_surveys=1, output_dir=tmp_path)
     assert "no text or combined baselines" in said["02"]
     assert "fewer than 30" in said["04"]
@@ -59,12 +59,14 @@ def test_a_language_models_missing_runs_are_named_and_never_started(small, serve
 
 
 def test_a_study_with_borrowed_peers(small, tmp_path):
-    save_study(changed(simulate(n_people=4, n_days=6, seed=5).study, {"name": "pilot"}), tmp_path / "pilot")
-    said = read_all(study=small, peer_study=tmp_path / "pilot", max_surveys=3, output_dir=tmp_path / "out")
+    pilot = with_only(simulate(n_people=4, n_days=6, seed=5).study, ["pa", "na", "available"], ["screen", "light"])
+    save_study(changed(pilot, {"name": "pilot"}), tmp_path / "pilot")
+    study = with_only(small.of(small.participants["participant_id"][:5]), ["pa", "available"])
+    said = read_all(study=study, peer_study=tmp_path / "pilot", max_surveys=3, output_dir=tmp_path / "out")
     assert "Peers: another study, pilot (synthetic)" in said["04"]
     assert "The peers and training data came from another study, pilot" in (
         tmp_path / "out/manuscript/methods.md"
     ).read_text("utf-8")
     tables = docx.Document(tmp_path / "out/manuscript/tables.docx").tables
     # One of the pilot's four people has too few surveys to be a peer.
-    assert [cell.text for cell in tables[0].rows[1].cells] == ["Participants", str(len(small.participants)), "3"]
+    assert [cell.text for cell in tables[0].rows[1].cells] == ["Participants", str(len(study.participants)), "3"]

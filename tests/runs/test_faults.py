@@ -2,10 +2,10 @@
 
 import errno
 import json
+import os
 import signal
-import subprocess
-import sys
 import threading
+from contextlib import ExitStack
 from email.utils import formatdate
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from pulse_utils import PulseError
 from pulse_utils.models import connection
 from pulse_utils.study import save_study
 from tests.support.messages_server import broken, error, investigate, reply, thinking
+from tests.support.processes import running
 from tests.support.runs import contents
 
 
@@ -138,14 +139,15 @@ def test_a_stopped_process_resumes_and_repeats_only_the_requests_in_flight(exper
     save_study(cohort, tmp_path / "study")
     parameters = server.settings | {"output_dir": str(tmp_path), "min_surveys": 1, "max_surveys": 3}
     code = f"from pulse_utils.runs import Experiment; Experiment({str(tmp_path / 'study')!r}, **{parameters!r}).run()"
-    if way == "kernel interrupt":
-        process, client = start_new_kernel(startup_timeout=120)
-        client.execute(code)
-    else:
-        # A test runner's worker may ignore Ctrl-C, and its children would too.
-        code = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {code}"
-        process = subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL)
-    try:
+    with ExitStack() as ending:
+        if way == "kernel interrupt":
+            process, client = start_new_kernel(startup_timeout=120)
+            ending.callback(process.shutdown_kernel, now=True)
+            ending.callback(client.stop_channels)
+            client.execute(code)
+        else:
+            process = ending.enter_context(running(code, tmp_path))
+        ending.callback(stopped.set)
         assert reached.wait(120)
         with pytest.raises(PulseError, match="another process is running this"):
             experiment(condition="auto_multi").run()
@@ -156,17 +158,11 @@ def test_a_stopped_process_resumes_and_repeats_only_the_requests_in_flight(exper
                 pass
             assert message["content"]["ename"] == "KeyboardInterrupt"
         else:
-            process.send_signal(signal.SIGKILL if way == "kill -9" else signal.SIGINT)
-            assert process.wait(30) != 0
+            os.kill(process.pid, signal.SIGKILL if way == "kill -9" else signal.SIGINT)
+            process.join(30)
+            assert process.exitcode not in (None, 0)
         stopped.set()
         resumed = experiment(condition="auto_multi").run()  # The kernel is still alive, and must have let go.
-    finally:
-        stopped.set()
-        if way == "kernel interrupt":
-            client.stop_channels()
-            process.shutdown_kernel(now=True)
-        else:
-            process.kill()
     assert contents(resumed) == contents(unbroken)
     assert resumed.predictions().equals(unbroken.predictions())
     assert len(server.requests) <= 2 * n_requests + 2  # one for each of the two participants

@@ -25,9 +25,9 @@ def test_at_a_surveys_moment_it_sends_what_the_run_sent(cohort, server, tmp_path
     assert (found.surveys_remembered, found.time) == (3, fourth["time"])
 
 
-def test_offline_it_answers_as_the_run_did(cohort, tmp_path, fourth):
-    run = Experiment(cohort, participants="P001", max_surveys=4, output_dir=tmp_path).run()
-    found = predict(cohort, "P001", fourth["time"], fourth["diary"], run=run, output_dir=tmp_path)
+def test_offline_it_answers_as_the_run_did(lean, tmp_path, fourth):
+    run = Experiment(lean, participants="P001", max_surveys=4, output_dir=tmp_path).run()
+    found = predict(lean, "P001", fourth["time"], fourth["diary"], run=run, output_dir=tmp_path)
     assert found.probabilities == list(run.records())[-1].answer.probabilities
 
 

@@ -68,3 +68,13 @@ def changed(study, settings=None, **tables):
     """A study with some settings, or some of `participants`, `surveys` and `sensing`, replaced."""
     tables = {"participants": study.participants, "surveys": study.surveys, "sensing": study.sensing} | tables
     return build_study(study.config.model_dump(exclude_defaults=True) | (settings or {}), *tables.values())
+
+
+def with_only(study, items, streams=None):
+    """A study with fewer items, and perhaps fewer streams, which is quicker to fit and to analyse."""
+    return changed(
+        study,
+        {"items": {item: study.config.items[item].model_dump(exclude_defaults=True) for item in items}},
+        surveys=study.surveys[["participant_id", "time", "diary", *items]],
+        sensing={name: study.sensing[name] for name in streams or study.sensing},
+    )

@@ -1,0 +1,26 @@
+"""A real process that can be killed. It is forked from a server that has done the imports, which saves seconds."""
+
+import multiprocessing
+from contextlib import contextmanager
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["pulse_utils.supplement", "anthropic", "openai"])
+# A test runner's worker may ignore Ctrl-C, and its children would too.
+SET_UP = """
+import os, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+os.chdir(folder)
+os.dup2(os.open("stderr.txt", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+"""
+
+
+@contextmanager
+def running(code, folder):
+    """Run Python code in a folder, where `stderr.txt` gets its errors."""
+    process = FORKS.Process(target=exec, args=(SET_UP + code, {"folder": str(folder)}))
+    process.start()
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.join()
