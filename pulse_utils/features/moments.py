@@ -47,8 +47,8 @@ def _latest_daily_values(past: Past) -> dict[str, float]:
     for stream in daily:
         for name, by_day in meter.read(stream).metrics.items():
             found[f"h0_{name}"], usual = by_day[0], compare(name, by_day[0], by_day)
-            if usual.sd:
-                found[f"h0_{name}_z"] = np.nan if usual.z is None else usual.z
+            if usual.z is not None:
+                found[f"h0_{name}_z"] = usual.z
     return found
 
 

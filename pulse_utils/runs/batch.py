@@ -50,7 +50,7 @@ class Backlog:
         old_memory, record = self.reusable.get(moment.at, (None, None))
         return record if old_memory == self.memory else None
 
-    def remember(self, record: Record) -> None:
+    def advance(self, record: Record) -> None:
         self.memory = self.memory.after(record.reflection)
 
 
@@ -75,7 +75,7 @@ class Batch:
     run: RunWriter
     groups: list[Group]
     progress: bool
-    before_a_reply: Callable[[str], None] = lambda participant: None
+    before_keeping_a_reply: Callable[[str], None] = lambda participant: None
     errors: dict[str, PulseError] | None = None
 
     def __post_init__(self) -> None:
@@ -90,7 +90,7 @@ class Batch:
             for listener in listeners:
                 listener(records)
 
-        if self.budget:
+        if self.budget:  # Only a remote model has one.
             run_async(self._on_a_server, self.budget, keep)
         else:
             self._on_workers(keep)
@@ -138,7 +138,7 @@ class Batch:
                             budget.expect(budget.surveys, record.usage)
                         record.usage += survey.journal.unused
                     keep([record])
-                    backlog.remember(record)
+                    backlog.advance(record)
             except PulseError as error:
                 if self.errors is None:
                     budget.stopped_by = budget.stopped_by or error
@@ -155,7 +155,7 @@ async def _one_person(
     try:
         for moment in backlog.moments:
             records.append(backlog.reused(moment) or await agent.predict(model, moment, backlog.memory))
-            backlog.remember(records[-1])
+            backlog.advance(records[-1])
     except PulseError as error:
         return records, error
     return records, None
@@ -186,7 +186,7 @@ class PaidSurvey:
                     step = await self.connection.send(request, self.journal.note_lost)
                 except RejectedError as error:
                     step = await self._after_rejection(error, request)
-                self.batch.before_a_reply(self.moment.participant)
+                self.batch.before_keeping_a_reply(self.moment.participant)
                 self.journal.keep(request, step)
         return step
 

@@ -60,7 +60,10 @@ class Experiment(Inputs):
             try:
                 if has_work:
                     check_before_running(arm)
-                    batch = Batch(arm.experiment, arm.condition, arm.run, arm.groups(followed), progress, arm.set_aside)
+                    groups = arm.groups(followed)
+                    batch = Batch(
+                        arm.experiment, arm.condition, arm.run, groups, progress, before_keeping_a_reply=arm.set_aside
+                    )
                     with Progress(arm, batch) as so_far:
                         batch.predict_all(arm.keep, so_far.count)
             finally:
