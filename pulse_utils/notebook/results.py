@@ -82,7 +82,7 @@ def save(
     """
     data, about = data or experiment.study.config.source, models_of(experiment, model)
     if isinstance(result, Figure):
-        names = ", ".join(f"{name} (not a language model)" if about[name] else name for name in about)
+        names = "; ".join(f"{name} (not a language model)" if about[name] else name for name in about)
         source = drawable(f"Data: {data}. Model: {names}.")
         result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
         _write(experiment, f"figures/{name}.png", png_of(result))
