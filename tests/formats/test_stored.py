@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.runs import Experiment, Run
+from pulse_utils.runs import Experiment, Run, read_log
 from pulse_utils.study import load_study
 from pulse_utils.study.streams import BUILT_IN
+from tests.support.messages_server import reply, submit, text
 
 FORMAT_1 = Path(__file__).parent / "1"
 RUN = Run(FORMAT_1 / "output/runs/auto_multi-offline")
@@ -48,3 +49,41 @@ def test_a_run_that_was_retried_and_then_stopped_opens_and_its_spending_still_co
     assert not server.requests
     with pytest.warns(UserWarning, match="cannot count callm-scripted, which used 6,960 tokens with no prices"):
         Experiment(tmp_path / "study", **settings, **budget, run_name="again").run("callm")
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """A copy of what release 2587889 wrote, as the working directory."""
+    shutil.copytree(FORMAT_1.with_name("2587889"), tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("folder", sorted(FORMAT_1.parent.glob("2587889/*/output/runs/*")), ids=lambda path: path.name)
+def test_the_studies_and_runs_of_2587889_open_whole(folder):
+    run = Run(folder)
+    assert load_study(folder.parents[2] / "study").digest == run.manifest.hashes["data"]
+    for name, records in {"records": run.records(), "decisions": run.decisions()}.items():
+        lines = [line for path in sorted(folder.glob(f"{name}/*.jsonl")) for line in path.read_bytes().splitlines()]
+        assert [record.model_dump(mode="json", exclude_unset=True) for record in records] == list(
+            map(json.loads, lines)
+        )
+
+
+def test_a_trials_log_of_2587889_opens_whole(released):
+    log = read_log("trial/log.csv")
+    assert log[["id", "decision_point", "treatment"]].values.tolist() == [
+        ["007", 1, 0],
+        ["b", 1, 1],
+        ["007", 2, 0],
+        ["b", 2, 0],
+    ]
+    assert set(log["protocol"]) == set(json.loads(Path("trial/log.csv.protocols.json").read_bytes()))
+
+
+def test_an_interrupted_run_of_2587889_keeps_its_split_and_pays_for_no_reply_twice(released, server):
+    """It evaluates one person in four. Of their two surveys' six requests, four were answered."""
+    settings = {"model": "scripted", "base_url": server.url, "min_surveys": 1, "output_dir": "interrupted/output"}
+    server.policy = lambda request: reply(submit()) if "tools" in request else reply(text("A note."))
+    run = Experiment("interrupted/study", **settings).run("auto_sense", progress=False)
+    assert [(record.participant_id, record.status) for record in run.records()] == [("d", "ok")] * 2
+    assert len(server.requests) == 2

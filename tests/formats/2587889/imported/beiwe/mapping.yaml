@@ -1,0 +1,3 @@
+timezone: UTC
+items:
+  pa: {column: q1, range: [1, 5]}

@@ -1,0 +1,11 @@
+format: 1
+name: pilot
+synthetic: true
+timezone: UTC
+items:
+  er_desire:
+    range:
+    - 0.0
+    - 10.0
+  available:
+    binary: true
