@@ -4,10 +4,10 @@
 participant: connectionId
 time: timeStampStart
 time_means: opened
+ends_if_there: timeStampStop
 offset_s: timeZoneOffset
 json_text: true
 decimal_mark: "."  # between its semicolons too, where 1,3 is two choices
 with_responsive_within:
   sent: timeStampSent
   reminder_of: originalTimeStampSent
-  answered_at: timeStampStop

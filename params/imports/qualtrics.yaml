@@ -3,6 +3,7 @@
 #   times_are_in: the account's zone, if the header does not name it
 time: StartDate
 time_means: opened
+ends_if_there: [EndDate, RecordedDate]
 times_are_in: ask
 missing: [-99]
 drop_if_there:

@@ -8,7 +8,6 @@ participant_from: folder
 tables:
   - files: daily_questions.csv
     preset: mpath
-    answered_at: timeStampStop
     items:
       stress: {range: [0, 100], score: true, description: how stressed they feel}
       anxiety: {range: [0, 100], score: true, description: how anxious they feel}

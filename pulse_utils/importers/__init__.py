@@ -29,6 +29,7 @@ from pulse_utils.study.saving import (
     with_checksums,
     with_versions,
 )
+from pulse_utils.study.summaries import refuse_undeclared_summaries
 from pulse_utils.workers import Workers
 
 __all__ = ["import_study"]
@@ -83,6 +84,7 @@ def _add(kind: str, source: Path, folder: Path, given: Mapping, scratch: Path, w
     if not job.sensing and not any(map(len, job.surveys)):
         raise PulseError(f"{source}: no row could be used, so nothing was imported.\n{job.report.text()}")
     study = combined(job, settings, before)
+    refuse_undeclared_summaries(study)
     if before and _has_changed(before, study):
         job.texts |= with_versions(folder, before.config.name, {before.digest})
     if not before and (folder / VERSIONS).exists():  # Its tables were removed, so this is a new study.

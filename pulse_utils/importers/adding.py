@@ -8,13 +8,15 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.job import Job
+from pulse_utils.importers.matching import matched
 from pulse_utils.importers.merging import merged_stream
 from pulse_utils.study import Study
 from pulse_utils.study.config import FORMAT, StudyConfig, parse_config
 from pulse_utils.study.folder import load_tables, read_config, table_files
 from pulse_utils.study.sensing import Sensing
 from pulse_utils.study.study import SURVEY
-from pulse_utils.study.tables import build_study, merge_twins
+from pulse_utils.study.tables import build_study
+from pulse_utils.study.twins import merge_twins
 
 
 def open_folder(folder: Path) -> tuple[dict[str, Any], Study | None]:
@@ -62,7 +64,7 @@ def _refuse_other_rows(job: Job, config: StudyConfig, before: Study | None) -> N
 def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
     """What an import says of items and the zone must agree with the study, since stored rows depend on those."""
     new = job.settings | job.mapping.model_dump(
-        include={"name", "population", "timezone", "state_rule"}, exclude_none=True
+        include={"name", "population", "timezone", "state_rule", "clocks_checked"}, exclude_none=True
     )
     if old.get("timezone") not in (None, new.get("timezone", old.get("timezone"))):
         raise PulseError(
@@ -97,13 +99,18 @@ def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _surveys(job: Job, before: Study | None, config: StudyConfig) -> pd.DataFrame:
-    items = list(config.items)
-    tables = [table for table in [*([before.surveys] if before else []), *job.surveys] if len(table)]
-    surveys = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=[*SURVEY, "opened_at"])
-    surveys = surveys.reindex(columns=list(dict.fromkeys([*surveys.columns, "diary", *items])))
-    if len(tables) > 1:
-        within = min(one.twins_within for one in job.mapping.tables or [job.mapping])
-        surveys = merge_twins(surveys, ["diary", *items], pd.Timedelta(within))
+    answers = ["diary", *config.items]
+    within = pd.Timedelta(min(one.twins_within for one in job.mapping.tables or [job.mapping]))
+
+    def as_one(tables: list[pd.DataFrame]) -> pd.DataFrame:
+        rows = pd.concat(tables, ignore_index=True)
+        return merge_twins(rows, list(rows.filter(answers)), within) if len(tables) > 1 else rows
+
+    tables = [table for table in job.surveys if len(table)]
+    if before and len(before.surveys):
+        tables = matched(before.surveys, as_one(tables), answers, within) if tables else [before.surveys]
+    surveys = as_one(tables) if tables else pd.DataFrame(columns=[*SURVEY, "opened_at"])
+    surveys = surveys.reindex(columns=surveys.columns.union(answers, sort=False))
     if (clash := surveys.duplicated(SURVEY)).any():
         person, time = surveys.loc[clash, SURVEY].iloc[0]
         raise PulseError(

@@ -10,7 +10,7 @@ from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import ItemMapping, Mapping
 from pulse_utils.study.reading import Columns, as_codes
 from pulse_utils.study.reading.columns import YES_NO
-from pulse_utils.study.tables import merge_twins
+from pulse_utils.study.twins import merge_twins
 
 
 def wanted_columns(mapping: Mapping) -> list[str]:

@@ -23,13 +23,13 @@ Platform = Annotated[Literal["android", "ios"], BeforeValidator(lambda name: str
 WHOSE = {"participant", "participant_from"}
 FOR_SURVEYS = (
     *("items", "diary", "time_means", "takes", "same_survey_within", "dictionary"),
-    *("sent", "reminder_of", "answered_at", "responsive_within"),
+    *("sent", "reminder_of", "answered_at", "ends_if_there", "responsive_within"),
 )
 FOR_A_STREAM = ("shape", "description", "total", "covers", "known_at", "known_after", "silent_after", "rest")
 FOR_SENSING = ("values", "label", "start", "end", "date", *FOR_A_STREAM)
 FOR_THE_STUDY = (
     *("name", "population", "timezone", "profile", "groups", "focus", "feedback", "state_rule"),
-    *("first_day", "last_day", "participants", "ids", "tables"),
+    *("clocks_checked", "first_day", "last_day", "participants", "ids", "tables"),
 )
 SHAPES = [
     (["time"], "samples"),
@@ -100,6 +100,7 @@ class Mapping(Spelling):
     focus: Texts | None = None
     feedback: Texts | None = None
     state_rule: StateRule | None = None
+    clocks_checked: bool | None = None
     first_day: datetime.date | None = None
     last_day: datetime.date | None = None
 
@@ -118,7 +119,7 @@ class Mapping(Spelling):
     sheet: str | None = None
     time: ColumnList = ()
     time_means: Literal["opened", "submitted"] | None = None
-    takes: Duration = timedelta(0)
+    takes: Duration | None = None
     duration: Column | None = None
     times_are_in: str = "participant"
     offset_s: Column | None = None
@@ -126,6 +127,7 @@ class Mapping(Spelling):
     sent: ColumnList = ()
     reminder_of: Column | None = None
     answered_at: ColumnList = ()
+    ends_if_there: ColumnList = ()  # for presets: the platform's columns of ends, which an export may lack
     responsive_within: Duration | None = None
     long: Long | None = None
     keep: dict[Column, Texts] = Field(default_factory=dict)
@@ -169,8 +171,8 @@ class Mapping(Spelling):
             raise ValueError("offset_s already reads the times as the wall clock's. Remove `wall_clock`.")
         if bool(self.sent) != (self.responsive_within is not None) or (self.reminder_of and not self.sent):
             raise ValueError("prompts need both `sent` and `responsive_within`. Add what is missing.")
-        if self.sent and self.time_means == "submitted" and not self.takes and not self.duration:
-            raise ValueError("with `sent`, time must be the opening. Name that column, or give its `duration`.")
+        if self.time_means == "opened" and set(self.time) & set(self.ends_if_there):
+            raise ValueError(f"{self.time[0]} is when a survey ended. Remove `time`, or add `time_means: submitted`.")
         for name in FOR_SURVEYS if self.stream else FOR_SENSING:
             if name in self.model_fields_set:
                 fix = "Remove it, or list each kind of table under `tables`." if self.stream else "Name its `stream`."
@@ -278,6 +280,6 @@ def _over_preset(given: dict[str, Any], place: str) -> dict[str, Any]:
     for_prompts = base.pop("with_responsive_within", {})
     base |= for_prompts if "responsive_within" in given else {}
     if "stream" in given:
-        base.pop("time_means", None)
+        base = {name: value for name, value in base.items() if name not in FOR_SURVEYS}
     missing = [[own] if isinstance(own := one.get("missing", []), str) else list(own) for one in (base, given)]
     return base | given | {"missing": missing[0] + missing[1]}

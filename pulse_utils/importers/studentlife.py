@@ -86,9 +86,11 @@ def read_surveys(root: Path, report: Report) -> pd.DataFrame:
         is_same_person = surveys and surveys[-1]["participant_id"] == person
         if not is_same_person or seconds - surveys[-1]["time"] > ONE_SURVEY_WITHIN_S:
             surveys.append({"participant_id": person, "time": seconds})
-        surveys[-1].setdefault(column, value)
-    table = pd.DataFrame(surveys, columns=["participant_id", "time", "diary", "pa", "na"])
-    table["time"] = pd.to_datetime(table["time"], unit="s", utc=True)
+        if column not in surveys[-1]:
+            surveys[-1] |= {column: value, "answered_at": seconds}
+    table = pd.DataFrame(surveys, columns=["participant_id", "time", "answered_at", "diary", "pa", "na"])
+    for column in ("time", "answered_at"):
+        table[column] = pd.to_datetime(table[column], unit="s", utc=True)
     report.notes.append(
         f"{len(answers):,} answers make {len(table):,} rows of surveys. Times were moved back four hours."
     )

@@ -11,8 +11,8 @@ from pulse_utils.study.items import RESPONSIVE
 from pulse_utils.study.reading import UTC, Columns, column_name
 from pulse_utils.study.streams import BUILT_IN, KINDS, Stream
 from pulse_utils.study.study import Study
+from pulse_utils.study.twins import SAVED_TWICE_WITHIN, merge_twins
 
-TWINS_WITHIN = pd.Timedelta(minutes=1)  # as far as saving a file can move a time
 RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "lux": (0, np.inf), "characters": (0, np.inf)}
 
 
@@ -34,7 +34,9 @@ def check_study(config: StudyConfig, participants: Columns, surveys: Columns, se
                 f"{table.place}: {len(table.left_out):,} rows are left out, since a clock change skips their local "
                 f"time. The first is row {min(table.left_out)}. The device's clock may have been late to change."
             )
-    return Study(config, people, _surveys(surveys, config, zones), events, notes=tuple(notes))
+    rows = _surveys(surveys, config, zones)
+    worked_out = () if "answered_at" in surveys else ("answered_at",)
+    return Study(config, people, rows, events, notes=tuple(notes), worked_out=worked_out)
 
 
 def build_study(
@@ -129,7 +131,7 @@ def _surveys(table: Columns, config: StudyConfig, zones: pd.Series) -> pd.DataFr
         surveys["time_source"] = table.text("time_source")
     if len(surveys) and not config.variables:
         raise PulseError(f"{table.place}: study.yaml has no items. Name its columns of answers under `items`.")
-    surveys = merge_twins(surveys, ["diary", *config.items], TWINS_WITHIN)
+    surveys = merge_twins(surveys, ["diary", *config.items], SAVED_TWICE_WITHIN)
     table.refuse(
         surveys.duplicated(["participant_id", "time"]),
         lambda row: (
@@ -207,36 +209,3 @@ def _episodes(table: Columns, name: str, stream: Stream, events: pd.DataFrame, z
     events = events.sort_values([*identity, "_until", *stream.values])
     events = events.drop_duplicates(identity, keep="last", ignore_index=True)
     return events[["participant_id", "start", "end", *labels, *stream.values, "retracted_at", *late]]
-
-
-def merge_twins(surveys: pd.DataFrame, answers: list[str], within: pd.Timedelta) -> pd.DataFrame:
-    """Sorted by person and time. A row joins one `within` so long before it, unless they answer something differently.
-
-    Left as two, the second would be predicted with its own answers as history. A survey keeps its first row's time,
-    its earliest `opened_at` and its latest `answered_at`.
-    """
-    # The rows of one moment go together first, or one of them might join the survey before.
-    surveys = merge_twins(surveys, answers, pd.Timedelta(0)) if within else surveys
-    surveys = surveys.sort_values(["participant_id", "time"], kind="stable")
-    is_close = surveys.groupby("participant_id")["time"].diff() <= within
-    if not is_close.any():
-        return surveys
-    given = surveys[answers].to_numpy(object, copy=True)
-    is_empty = pd.isna(given) | (given == "")
-    times, joins = surveys["time"].tolist(), np.arange(len(surveys))
-    earlier: list[int] = []
-    for row in np.flatnonzero(is_close).tolist():
-        earlier = [one for one in earlier if times[row] - times[one] <= within] if is_close.iloc[row - 1] else [row - 1]
-        for first in reversed(earlier):
-            if (is_empty[first] | is_empty[row] | (given[first] == given[row])).all():
-                given[first] = np.where(is_empty[first], given[row], given[first])
-                is_empty[first] &= is_empty[row]
-                joins[row] = first
-                break
-        else:
-            earlier.append(row)
-    merged = pd.DataFrame(given, surveys.index, answers).astype(surveys[answers].dtypes)
-    for name, which in {"opened_at": "min", "answered_at": "max"}.items():
-        if name in surveys and name not in answers:
-            merged[name] = surveys[name].groupby(joins).transform(which)
-    return surveys.assign(**merged)[joins == np.arange(len(surveys))]

@@ -120,7 +120,8 @@ def test_answers_come_from_their_own_file_and_the_time_from_timings_where_it_can
     files["p/survey_timings/s1/2022-06-06 12_00_00.csv"] = log("question id,survey id,answer", *timings)
     imported = bring("beiwe", files, items=MOOD | {"na": {"column": "worry", "range": [0, 9]}}, diary="Your day")
     surveys = imported.study.surveys.fillna({"na": -1})
-    assert imported.times == ["2022-06-06 12:00:00", "2022-06-06 18:00:00"]
+    assert imported.times == ["2022-06-06 12:00:00", "2022-06-06 17:55:00"]
+    assert surveys["answered_at"].dt.strftime("%H:%M").tolist() == ["12:05", "18:00"]
     assert surveys[["pa", "na", "diary"]].to_numpy().tolist() == [[3, 4, '"Fine" I said'], [1, -1, ""]]
     assert surveys["time_source"].str[:15].tolist() == ["survey_timings", "the file's name"]
 

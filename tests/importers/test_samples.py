@@ -68,11 +68,11 @@ def test_beiwes_surveys_are_timed_by_their_opening(bring, exports):
 
 def test_redcaps_identifiers_are_refused_and_its_unfinished_forms_skipped(bring, exports):
     mapping = {"preset": "redcap", "time": "prescreening_survey_timestamp", "times_are_in": "America/Chicago"}
-    mapping |= {"dictionary": str((exports / "redcap/survey/dictionary.csv").resolve())}
+    mapping |= {"dictionary": str((exports / "redcap/survey/dictionary.csv").resolve()), "takes": "2min"}
     mapping |= {"items": {"available": {"column": "has_diabetes", "binary": True}}}
     assert bring("table", exports / "redcap/survey/data.csv", **mapping).times == [
-        "2018-03-06 21:52:43",
-        "2018-03-06 21:53:15",
+        "2018-03-06 21:50:43",
+        "2018-03-06 21:51:15",
     ]
     with pytest.raises(ValueError, match="first_name is marked as an identifier"):
         bring("table", exports / "redcap/survey/data.csv", **mapping, diary="first_name")

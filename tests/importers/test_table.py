@@ -83,7 +83,7 @@ def test_long_tables_workbooks_and_other_spellings_give_the_same_study(bring):
 
 
 def test_a_survey_stored_twice_is_one_and_its_twin_is_never_history(bring):
-    rows = "who,when,pa\np,2024-03-14 09:00:07,4\np,2024-03-14 09:03:00,4\np,2024-03-14 09:05:00,2\n"
+    rows = "who,when,pa\np,2024-03-14 09:00:07,4\np,2024-03-14 09:00:50,4\np,2024-03-14 09:05:00,2\n"
     imported = bring("table", {"a.csv": rows}, **PLAIN, **MOOD)
     again = bring("table", {"a.csv": "who,when,pa\np,2024-03-14 09:00,4\n"}, imported.folder, **PLAIN, **MOOD)
     assert (imported.times, again.times) == (
@@ -301,7 +301,7 @@ def test_an_answered_survey_needs_its_duration_and_a_missed_one_does_not(bring):
     assert imported.times == ["2024-03-14 12:59:00"]
     with pytest.raises(PulseError, match="row 3: took is empty"):
         bring("table", {"a.csv": export + "2"}, **mapping)
-    submitted = bring("table", {"a.csv": export}, **PLAIN | {"time_means": "submitted"}, **MOOD)
+    submitted = bring("table", {"a.csv": export}, **PLAIN | {"time_means": "submitted"}, takes="1min", **MOOD)
     with pytest.raises(PulseError, match="it was imported with another `duration`"):
         bring("table", {"a.csv": export}, into=submitted.folder, **mapping, time_means="submitted")
 

@@ -21,6 +21,7 @@ SOURCE = "survey_answers"
 NAMES = ("question_id", "question_text")
 NO_ANSWER = ("NO_ANSWER_SELECTED", "NOT_PRESENTED")
 STAMP = r"(\d{4}-\d\d-\d\d)[ _T](\d\d)[_:](\d\d)[_:](\d\d)"
+TAKES = pd.Timedelta(minutes=5)  # for a survey with no timings, unless the mapping says
 SECOND = pd.Timedelta(seconds=1)  # A file's name keeps whole seconds.
 
 
@@ -39,7 +40,7 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
     """`files` are the download's, by stream and patient."""
     mapping, wanted, asked = job.mapping, wanted_columns(job.mapping), set()
     choices = dict(_choices_in(_survey_json(job)))
-    rows, parts = [], []
+    rows, parts, takes = [], [], TAKES if mapping.takes is None else mapping.takes
     for patient, paths in files[SOURCE].items():
         job.report.read(SOURCE, len(paths))
         people = job.roster.participants(pd.Series(patient, range(len(paths)), "str"), job.report, SOURCE)
@@ -59,8 +60,8 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
                 }
             )
             opened = opening_of(one.timings, one.table.text("question_id")[one.answers != ""])
-            source = "survey_timings" if opened else "the file's name, which is later than the opening"
-            rows.append((people.iloc[0], opened or one.saved_at, source, one.table.place))
+            source = "survey_timings" if opened else "the file's name, less the time that a survey takes"
+            rows.append((people.iloc[0], opened or one.saved_at - takes, one.saved_at, source, one.table.place))
 
     if not mapping.items:
         job.report.count(SOURCE, "since the mapping has no `items`", len(rows))
@@ -70,7 +71,7 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
             raise PulseError(
                 f"{job.source}: no question has the id or text {listed(never)}. There are {listed(asked)}."
             )
-        surveys = pd.DataFrame(rows, columns=["participant_id", "time", "time_source", "place"])
+        surveys = pd.DataFrame(rows, columns=["participant_id", "time", "answered_at", "time_source", "place"])
         outside = job.roster.outside_the_study(surveys["participant_id"], surveys["time"])
         sources = Counter(surveys.loc[~outside, "time_source"])
         told = ", ".join(f"{name} ({n:,})" for name, n in sources.items())

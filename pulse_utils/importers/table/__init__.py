@@ -54,9 +54,14 @@ def import_table(job: Job) -> None:
         if not mapping.stream:
             needed |= {"time": mapping.time, "time_means": mapping.time_means or mapping.duration or mapping.sent}
             needed["items"] = mapping.items or mapping.sent
+        which = f"Table {number} of the mapping" if job.mapping.tables else "The mapping"
         if lacking := [name for name, value in needed.items() if not value]:
-            which = f"Table {number} of the mapping" if job.mapping.tables else "The mapping"
             raise PulseError(f"{which} lacks {', '.join(lacking)}. Add them; with no --mapping, a draft is written.")
+        if mapping.time_means == "submitted" and mapping.takes is None and not mapping.duration:
+            raise PulseError(
+                f"{which} has the times of submitting, so a model would see the minutes in which a survey was "
+                "answered. Add how long one takes at most, as in `takes: 5min`, or a column of seconds as `duration`."
+            )
         refuse_identifiers(mapping)
     if len({mapping.responsive_within for mapping in mappings if mapping.sent}) > 1:
         raise PulseError(
@@ -84,10 +89,6 @@ def _import_files(job: Job, paths: list[File], is_one_of_several: bool) -> None:
         job.report.read(source, len(table))
         job.report.notes += table.encoding_note()
         _import_rows(job, source, table, _ids(path, table, mapping), zone)
-    if mapping.time_means == "submitted" and not mapping.takes and not mapping.duration:
-        job.report.notes.append(
-            "Times are of submitting, so sensing from while they answered counts as past. Set `takes`."
-        )
 
 
 def _ids(path: File, table: Columns, mapping: Mapping) -> pd.Series:
@@ -145,8 +146,8 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
         return
     if mapping.sent:
         rows["opened_at"] = timing.opening(table)
-    if mapping.answered_at:
-        rows["answered_at"] = timing.read(table, mapping.answered_at)
+    if ends := timing.ends(table, rows["opened_at" if mapping.sent else "time"]):
+        rows["answered_at"] = pd.concat(ends, axis="columns").max(axis="columns")
     rows["place"] = [f"{table.place}, row {row}" for row in table.frame.index]
     add_surveys(job, source, rows, parts_of(table, mapping))
 

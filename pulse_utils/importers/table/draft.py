@@ -20,6 +20,7 @@ from pulse_utils.study.streams import BUILT_IN
 PRESETS = {"redcap": r"^redcap_|_complete$", "qualtrics": r"^responseid$", "mpath": r"^timestampstart$"}
 ID = r"^(participant|subject|record|user|study|person|p)?_?(id|code)$|^(participant|subject|externalreference|pid$)"
 TIME = r"time|date|clock|opened|start|submitted"
+END = r"(?:^|_)end|end(?:ed)?$|stop|finish|complet|submit"
 A_TIME = r"^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|^1\d{9}(?:\d{3})?$"
 SENSOR = (
     r"steps|step_?count|heart_?rate|(?:^|_)(?:hrv?|bpm|rmssd|spo2|lux|rem|kcal)(?:$|_)|calories|readiness|^latitude"
@@ -111,9 +112,7 @@ def _sensing_lines(table: Columns, ids: list[str], file_name: str) -> list[str]:
         lines += [f"start: {_quoted(starts[0])}", f"end: {_quoted(ends[0])}", "# label: COLUMN  # the kind of episode"]
     else:
         lines.append(f"time: {_quoted(times[0]) if len(times) == 1 else TODO}  # one of: {', '.join(times or filled)}")
-        lines.append(
-            f"covers: {TODO}  # the span that a row stands for from that time, such as 1h; 0min for an instant"
-        )
+        lines.append(f"covers: {TODO}  # the span that a row stands for from that time, such as 1h; 0s for an instant")
         lines.append(f"total: {TODO}  # true if the values add up, as steps do; false to average them")
     lines.append("# long: {item: COLUMN, answer: COLUMN}  # if each row holds one value; then name its items below")
     lines.append("values:  # Delete those that you do not need. A name is best ended by its unit.")
@@ -134,17 +133,22 @@ def _survey_lines(table: Columns, zone: str | None, ids: list[str]) -> list[str]
         lines.append(f"time: {choice}  # one, or [date, clock], of: {', '.join(times or names)}")
     if not known.time_means:
         lines.append(f"time_means: {TODO}  # opened or submitted")
+    if known.time_means != "opened":
+        lead = "" if known.time_means else "# "
+        lines.append(f"{lead}takes: {TODO}  # with times of submitting: how long a survey takes at most, such as 5min")
     if known.times_are_in == "ask" and not zone:
         lines.append(f"times_are_in: {TODO}  # the server's or account's zone, such as America/Denver")
     lines += ["# date_order: dmy  # or mdy, for dates such as 03/04/2024", "# missing: [-99]  # codes for no answer"]
     lines += [f"# keep: {{{name}: [main]}}  # only the daily surveys" for name in names if name == "questionlistname"]
+    ends = [name for name in names if re.search(END, name) and table.text(name).str.contains(A_TIME).any()]
+    finished = f"answered_at: {_quoted(ends[0])}" if len(ends) == 1 and times != ends else "# answered_at: COLUMN"
     lines += [
         "# long: {item: COLUMN, answer: COLUMN}  # if each row holds one answer",
-        "# answered_at: COLUMN  # when it was finished",
+        *([] if preset else [f"{finished}  # when it was finished"]),
         "# responsive_within: 10min  # to keep missed prompts, and predict whether one is opened in that time",
         *([] if preset == "mpath" else ["# sent: COLUMN  # with that: when the prompt was first sent"]),
     ]
-    taken = {*ids[:1], *times, names[0] if known.participant == FIRST_COLUMN else known.participant}
+    taken = {*ids[:1], *times, *ends, names[0] if known.participant == FIRST_COLUMN else known.participant}
     described = [
         _describe(table, name, known) for name in names if name not in taken and not re.search(BOOKKEEPING, name)
     ]

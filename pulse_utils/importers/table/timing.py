@@ -86,6 +86,15 @@ class Timing:
             return times - _durations(self.job, table.where(times.notna()), mapping.duration).reindex(times.index)
         return times - mapping.takes if mapping.time_means == "submitted" else times
 
+    def ends(self, table: Columns, opened: pd.Series) -> list[pd.Series]:
+        """Each time at which the file or the mapping says that its surveys were finished."""
+        mapping = self.job.mapping
+        stated = mapping.answered_at or tuple(name for name in mapping.ends_if_there if name in table)[:1]
+        ends = [self.read(table, stated)] if stated else []
+        if mapping.duration:
+            return [*ends, opened + _durations(self.job, table.where(opened.notna()), mapping.duration)]
+        return [*ends, opened + mapping.takes] if mapping.takes else ends
+
     def sending(self, table: Columns, days: Days | None) -> pd.Series:
         """When each prompt was first sent. That there will be a reminder is not known then, so its time is not used."""
         mapping = self.job.mapping
@@ -155,6 +164,8 @@ def with_these_files(folder: Path, tables: list[tuple[Mapping, list[File]]]) -> 
                 changed = [
                     one for one in timing if then[one] != (timing[one] or None) and (then[one] or one not in SETTLING)
                 ]
+                if {then["takes"], timing["takes"]} & {None, "0min"}:  # A survey timed by its end is still known by it.
+                    changed = [one for one in changed if one != "takes"]
                 if changed and (name == key or (earlier["sha256"] == content and earlier.get("part") == part)):
                     raise PulseError(
                         f"{path}: it was imported with another `{changed[0]}`, so its "
