@@ -162,7 +162,7 @@ def serve(study: str, participant: str, at: str, parameters: dict) -> None:
 )
 @with_parameters
 def check(study: str, surveys: int, parameters: dict) -> None:
-    """Validate STUDY, check its clocks, and test that no model can see its future."""
+    """Validate STUDY, check its clocks, and test that the tools show nothing that it dates later."""
     from pulse_utils.ethics import check_study
 
     parameters |= {"study": study}

@@ -60,7 +60,9 @@ def test_an_offline_run_on_a_cluster_is_identical_with_a_worker_killed_on_the_wa
 def test_baselines_on_a_cluster_are_identical(cohort, cluster, tmp_path):
     study = with_only(cohort, ["pa"], ["screen"])
     tables = [
-        execute("02", study=study, scheduler=address, output_dir=tmp_path / str(bool(address))).variables["predictions"]
+        execute(
+            "02", study=study, n_evaluated=2, scheduler=address, output_dir=tmp_path / str(bool(address))
+        ).variables["predictions"]
         for address in (None, cluster.scheduler_address)
     ]
     pd.testing.assert_frame_equal(*tables, check_exact=True)

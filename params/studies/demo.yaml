@@ -2,4 +2,3 @@
 study: demo
 search: quick
 embeddings: null
-controls: [everything, no_history, no_peers]

@@ -190,7 +190,7 @@ def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
 @asynccontextmanager
 async def _client_of(toolbox: Toolbox) -> AsyncIterator[Client]:
     """An MCP client, in memory. Its server is our own, so it is not asked for its version, nor checked again."""
-    server = make_server(toolbox)
+    server = make_server(toolbox, findings=True)
     try:
         async with Client(
             server, mode=LATEST_PROTOCOL_VERSION, raise_exceptions=True, validate_tool_results=False

@@ -19,7 +19,7 @@ DEFINING = ("sensing", "diary", "agentic")
 # These make another kind of condition, so that one with a file has them only if its file says so.
 CONTROLLING = ("evidence", "votes", "moments")
 ITS_OWN = (*DEFINING, *CONTROLLING, "opening")  # No other condition takes these over.
-FEW_CONTROLS = ("everything", "no_history", "no_peers")
+FEW_CONTROLS = ("everything", "no_history", "no_sensing")
 
 
 def _as_names(value: Any) -> Any:

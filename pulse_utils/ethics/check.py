@@ -1,4 +1,4 @@
-"""`pulse check`: is the study valid, do its clocks agree, and is its future out of a model's reach?"""
+"""`pulse check`: is the study valid, do its clocks agree, and do its later rows stay out of the tools' results?"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +10,13 @@ import pandas as pd
 from pulse_utils.agent.agent import brief
 from pulse_utils.errors import PulseError
 from pulse_utils.ethics.futures import WAYS, with_another_future
-from pulse_utils.features import clock_verdict, phone_in_use
-from pulse_utils.features.audit import SHIFTS_H
+from pulse_utils.measures.trust import CLOCKS_FIX, SHIFTS_H, clock_verdict, phone_in_use
 from pulse_utils.runs.inputs import Inputs
 from pulse_utils.runs.settings import say_unused
 from pulse_utils.study import Study
 from pulse_utils.study.coverage import coverage
-from pulse_utils.study.tables import TWINS_WITHIN
+from pulse_utils.study.summaries import refuse_undeclared_summaries
+from pulse_utils.study.twins import SAVED_TWICE_WITHIN
 from pulse_utils.tools import Past, PeerPool, Toolbox, ToolError
 from pulse_utils.tools.extra import extra_tool
 from pulse_utils.tools.tool import Tool
@@ -39,28 +39,43 @@ def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0, *
     inputs = Inputs(study, **parameters)
     say_unused("pulse check", inputs.settings, ("study", "signal", "state_rule", "extra_tools"))
     study, extra = inputs.study, [extra_tool(code) for code in inputs.tool_files]
-    clocks_agree, clocks = clock_verdict(phone_in_use(study, SHIFTS_H))
     gaps = study.surveys.groupby("participant_id")["time"].diff()
-    sample = study.moments[~(gaps <= TWINS_WITHIN)].sample(frac=1, random_state=seed).head(n_surveys)
-    leaks = []
+    sample = study.moments[~(gaps <= SAVED_TWICE_WITHIN)].sample(frac=1, random_state=seed).head(n_surveys)
+    faults = []
+    try:
+        refuse_undeclared_summaries(study)
+    except PulseError as error:
+        faults.append(f"FAILED: {error}")
+    clocks_agree, clocks = clock_verdict(phone_in_use(study, SHIFTS_H))
+    if study.config.clocks_checked:
+        clocks += " study.yaml says that you have checked them, so this stops nothing."
+    elif clocks_agree is False:
+        faults.append(f"FAILED: nothing is predicted while the clocks disagree. {CLOCKS_FIX}")
     for number, survey in enumerate(sample.itertuples()):
-        leaks += _leaks(study, survey, [seed, number], extra)
-    future = (
-        f"The future is out of reach: deleting, rewriting and adding to it at {len(sample)} surveys changed nothing "
-        f"that a model receives{''.join(f', nor {tool.name}' for tool in extra)}."
-        if len(sample)
-        else "The future was not tested, since there are no surveys yet."
-    )
+        faults += _leaks(study, survey, [seed, number], extra)
     lines = [
-        f"The study is valid. {study!r}",
+        f"The study's files are valid. {study!r}",
         *coverage(study),
         f"Of the participants table, a model sees: {', '.join(study.config.profile) or 'nothing'}.",
         clocks,
-        *(leaks or [future]),
+        *(faults or _what_was_tested(study, len(sample), extra)),
     ]
     if n_close := (gaps < CLOSE).sum():
-        lines.append(f"Note: {n_close:,} surveys follow another within ten minutes, and have its answers as history.")
-    return Checked(clocks_agree is not False and not leaks, "\n".join(lines))
+        lines.append(f"Note: {n_close:,} surveys follow another within ten minutes, and may have it as history.")
+    return Checked(not faults, "\n".join(lines))
+
+
+def _what_was_tested(study: Study, n_surveys: int, extra: list[Tool]) -> list[str]:
+    if not n_surveys:
+        return ["The future was not tested, since there are no surveys yet."]
+    lines = [
+        f"At {n_surveys} surveys, deleting, rewriting and adding later rows changed nothing in the first prompt or the "
+        f"tools' results{''.join(f', nor {tool.name}' for tool in extra)}.",
+        "That test takes the study's times as given. It cannot tell whether a value was really known by its time.",
+    ]
+    if "answered_at" not in study.surveys:
+        lines.append("The surveys have no answered_at, so their answers count as known from their opening.")
+    return lines
 
 
 def _leaks(study: Study, survey: tuple, seed: list[int], extra: list[Tool]) -> list[str]:

@@ -26,8 +26,8 @@ def with_another_future(
             invented = _other_days(others, stream, participant, at, zone, rng)
         else:
             times = events.filter([stream.first_column, "revealed_at"]).select_dtypes("datetimetz")
-            future = own & (times >= at - stream.covers).any(axis="columns")
-            invented = _moved_to(others, participant, at - stream.covers, rng)
+            future = own & (times >= at - stream.span).any(axis="columns")
+            invented = _moved_to(others, participant, at - stream.span, rng)
         kept = events[~future]
         if stream.shape == "episodes":
             kept = _end_otherwise(kept, own[~future], at, stream.values, rng)

@@ -10,6 +10,7 @@ from pulse_utils.measures.clock import HOUR
 from pulse_utils.measures.location import HOME_RADIUS_KM, km_from_home
 from pulse_utils.measures.meter import Meter
 from pulse_utils.measures.norms import Norms, compare
+from pulse_utils.measures.trust import refuse_doubtful_times
 from pulse_utils.measures.windows import Windows
 from pulse_utils.study import Study
 from pulse_utils.study.labels import states_of
@@ -25,6 +26,7 @@ def hourly_features(
     What was not recorded is NaN. A daily stream has only its latest values, under `h0_`, and their z-scores against
     the person's earlier days, which end in `_z`.
     """
+    refuse_doubtful_times(study)
 
     def measure(past: Past) -> dict[str, float]:
         ends = past.now - HOUR * np.arange(hours)

@@ -96,7 +96,7 @@ class StreamIndex:
         else:
             used = _is_usable(values, rows["accuracy_m"]) if name == "gps" else _has_a_value(values)
             self.known_after = 1 if spec.covers else 0
-            self.start = instants(rows["time"])[used] + spec.covers // MICROSECOND - self.known_after
+            self.start = instants(rows["time"])[used] + spec.span // MICROSECOND - self.known_after
             self.end, self.retracted_at = self.start + SAMPLE_STANDS, np.full(len(self.start), NEVER)
         self.known_from, self.position = self.start + self.known_after, order[used]
         if self.is_episodes and "revealed_at" in rows and "revealed_at" not in (spec.label, *spec.values):

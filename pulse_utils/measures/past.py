@@ -126,7 +126,7 @@ class Past:
         if rows is None:
             return pd.DataFrame(columns=list(types)).astype(types)
         if spec.shape == "samples":
-            return rows.loc[rows["time"] + spec.covers < self.at, list(types)].astype(types)
+            return rows.loc[rows["time"] + spec.span < self.at, list(types)].astype(types)
         rows = rows.iloc[np.sort(self._index.streams[stream].positions(self.now))]
         if spec.shape == "daily":
             return rows

@@ -116,7 +116,7 @@ class Arm:
             yield from (record for record in in_order if record.time <= last)
 
     def table(self, records: Iterable[Record]) -> pd.DataFrame:
-        return predictions_table(self.condition.name, records, self._labels)
+        return self.experiment.with_chance(predictions_table(self.condition.name, records, self._labels))
 
     def write_table(self) -> None:
         """A peer who was once run by name keeps their records, but is no part of the split's own results."""

@@ -1,6 +1,7 @@
 """A study, a split and a model: what every notebook starts from."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from copy import copy
 from dataclasses import asdict
 from functools import cached_property
@@ -14,6 +15,7 @@ from pulse_utils.agent import CONDITIONS, Condition, load_condition
 from pulse_utils.agent.agent import Record
 from pulse_utils.agent.conditions import SWITCHES, choose_controls, control_files
 from pulse_utils.errors import PulseError, suggest
+from pulse_utils.files import keep_out_of_git
 from pulse_utils.runs.arm import Arm, Progress
 from pulse_utils.runs.batch import Batch
 from pulse_utils.runs.dry_run import check_before_running, write_dry_run
@@ -23,6 +25,7 @@ from pulse_utils.runs.manifest import OWN, Manifest, Sources, digest_of
 from pulse_utils.runs.predictions import predictions_table, read_baselines, write_baselines
 from pulse_utils.runs.settings import DECIDING, check_file_is_obeyed, parameters_in_file
 from pulse_utils.study import Fold, Study, split_participants
+from pulse_utils.study.labels import running_chance
 from pulse_utils.study.splits import eligible_participants, restrict
 from pulse_utils.study.study import SURVEY
 
@@ -36,8 +39,12 @@ class Experiment(Inputs):
 
     def __init__(self, study: str | Path | Study = "demo", **parameters: Any) -> None:
         super().__init__(study, **parameters)
+        is_the_demo = not isinstance(study, Study) and self.settings.study == "demo"
+        self.split = self._split(is_the_demo)
+        if not self.settings.peer_study:  # Whoever passes the settings on then gets the same split.
+            size = {"folds": len(self.split)} if len(self.split) > 1 else {"n_evaluated": len(self.split[0].evaluated)}
+            self.settings = self.settings.model_copy(update=size)
         settings = self.settings
-        self.split = self._split()
         named = [self._participant(given, "participants") for given in settings.participants or ()]
         self.folds = restrict(self.split, list(dict.fromkeys(named))) if named else self.split
         self.smallest_group = SMALLEST_SHARED_GROUP if settings.shareable else 1
@@ -52,8 +59,11 @@ class Experiment(Inputs):
         if self.only_reads and not self.backend.runs_unasked:
             raise PulseError(f"model: {self.backend.name} was only read from parameters.yaml. To run it, name it.")
         arm = self._arm(condition)
+        keep_out_of_git(self.output_dir)
         with arm.run.locked():
             has_work = arm.plan_retry() or not arm.is_finished()
+            if has_work:
+                self.refuse_doubtful_times()
             follows = has_work and arm.condition.follows_the_agent
             followed = self._agent_for(arm.condition, progress) if follows else None
             arm.begin(has_work)
@@ -74,6 +84,8 @@ class Experiment(Inputs):
         """Write what a few surveys would send into `OUTPUT_DIR/dry_run`, and estimate the tokens and cost."""
         arm = self._arm(condition)
         check_file_is_obeyed(arm.condition.name, arm.settings)
+        self.refuse_doubtful_times()
+        keep_out_of_git(self.output_dir)
         arm.plan_retry()
         return write_dry_run(arm)
 
@@ -119,7 +131,8 @@ class Experiment(Inputs):
 
     def save_baselines(self, predictions: pd.DataFrame) -> None:
         """Keep the baselines' predictions table, for `baselines` to find."""
-        write_baselines(self.output_dir / "baselines", predictions, self.made_from)
+        keep_out_of_git(self.output_dir)
+        write_baselines(self.output_dir / "baselines", self.with_chance(predictions), self.made_from)
 
     def baselines(self) -> pd.DataFrame:
         """The baselines' predictions for these surveys. Empty unless they were made for them all, under this split."""
@@ -127,7 +140,20 @@ class Experiment(Inputs):
         labels = self.study.labels.loc[self.surveys.index].dropna(subset=list(self.study.config.targets), how="all")
         if stored is None or len(stored[SURVEY].drop_duplicates().merge(labels[SURVEY])) < len(labels):
             return predictions_table("", [], self.study.labels)
-        return stored.merge(labels[SURVEY])
+        return self.with_chance(stored.merge(labels[SURVEY]))
+
+    def with_chance(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """Under `running_mean`, with the column `chance` that scoring then needs. A target may be `opportunity`."""
+        config, chances = self.study.config, self.study.surveys[SURVEY].copy()
+        if config.state_rule != "running_mean" or "truth" not in predictions:
+            return predictions
+        parts = {"opportunity": self.opportunity} | {target: (target,) for target in config.targets}
+        for target in parts.keys() & set(predictions["target"]):
+            if any(config.variables[config.targets[part]].is_personal for part in parts[target]):
+                chances[target] = running_chance(self.study.surveys, config, parts[target])
+        chances = chances.melt(SURVEY, var_name="target", value_name="_chance").astype({"target": "str"})
+        chance = predictions[[*SURVEY, "target"]].merge(chances, how="left")["_chance"].set_axis(predictions.index)
+        return predictions.assign(chance=chance.astype(float).where(chance.notna(), predictions.get("chance")))
 
     @property
     def conditions(self) -> list[str]:
@@ -168,19 +194,30 @@ class Experiment(Inputs):
     def _has_this_data(self, manifest: Manifest) -> bool:
         return manifest.sources == self.sources or self.made_from.items() <= manifest.hashes.items()
 
-    def _split(self) -> list[Fold]:
-        settings = self.settings
+    def _split(self, is_the_demo: bool) -> list[Fold]:
+        settings, people = self.settings, eligible_participants(self.study, self.settings.min_surveys)
         if not settings.peer_study:
-            return split_participants(
-                self.study, **settings.model_dump(include={"min_surveys", "n_evaluated", "folds", "seed"})
-            )
-        people = eligible_participants(self.study, settings.min_surveys)
+            size = settings.model_dump(include={"n_evaluated", "folds"}, exclude_none=True) or self._size_so_far()
+            if is_the_demo and not size:  # It is meant to be quick.
+                size = {"n_evaluated": max(1, len(people) // 4)}
+            return split_participants(self.study, min_surveys=settings.min_surveys, seed=settings.seed, **size)
         if not people:
             raise PulseError(
                 f"{self.study.config.name}: nobody has min_surveys={settings.min_surveys} surveys yet. "
                 "Lower min_surveys."
             )
         return [Fold(tuple(people), self.possible_peers)]
+
+    def _size_so_far(self) -> dict[str, Any]:
+        """The `folds` or `n_evaluated` of this study's runs in `output_dir`. This very run's, or this model's, lead."""
+        own = self.run_folder(self.settings.condition, self.settings.run_name)
+        runs = [*own.parent.glob(f"*-{folder_name(self.backend.short_name)}"), *sorted(own.parent.glob("*"))]
+        for run in filter(RunWriter.has_records, map(RunWriter, [own, *runs])):
+            with suppress(PulseError):  # Whoever reads that run is told of its damaged manifest.
+                size = {name: run.manifest.settings.get(name) for name in ("n_evaluated", "folds")}
+                if run.manifest.study == self.study.config.name and any(size.values()) and not run.manifest.log:
+                    return size
+        return {}
 
     def _is_begun(self, condition: str) -> bool:
         return RunWriter(self.run_folder(condition)).has_records()

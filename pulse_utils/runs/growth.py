@@ -14,6 +14,7 @@ from pulse_utils.errors import PulseError, warn
 from pulse_utils.measures.clock import EPOCH, MICROSECOND, Ints, instant, instants
 from pulse_utils.runs.folder import RunWriter
 from pulse_utils.study import Study
+from pulse_utils.study.twins import ends_of
 from pulse_utils.tools import Access
 
 
@@ -82,7 +83,7 @@ class Growth:
         diary = ["diary"] if access.diary else []
         begun = instants(surveys["time"]) - 1  # A survey's own prediction has seen it begin.
         parts.append(_hashed("surveys", study.moments.loc[surveys.index, ["time", *diary]], begun))
-        over = surveys.filter(["time", "opened_at", "answered_at"]).select_dtypes("datetimetz").max(axis="columns")
+        over = ends_of(surveys)
         if config.responsive_within:
             over = over.mask(surveys["opened_at"].isna(), surveys["time"] + config.responsive_within)
         answers = surveys[["time", *diary, *access.visible_items(config)]]
@@ -96,7 +97,7 @@ class Growth:
             if stream.shape == "daily":
                 parts.append(_hashed(name, whole, instants(stream.daily_known_from(rows, about["timezone"]))))
             elif stream.shape == "samples":
-                parts.append(_hashed(name, whole, instants(rows["time"]) + stream.covers // MICROSECOND))
+                parts.append(_hashed(name, whole, instants(rows["time"]) + stream.span // MICROSECOND))
             else:
                 parts.append(_hashed(name, whole.drop(columns=["end", *stream.values]), instants(rows["start"])))
                 ended = instants(rows["retracted_at"].fillna(rows["end"]))

@@ -15,7 +15,8 @@ from pulse_utils.agent.conditions import SWITCHES
 from pulse_utils.agent.conversation import Model
 from pulse_utils.agent.prompts import Prompts, templates_digest
 from pulse_utils.errors import PulseError, suggest, warn
-from pulse_utils.files import read_pickle, write_pickle
+from pulse_utils.files import keep_out_of_git, read_pickle, write_pickle
+from pulse_utils.measures.trust import refuse_doubtful_times
 from pulse_utils.models import backend_for
 from pulse_utils.models.backend import RequestSettings, Training
 from pulse_utils.models.masking import Masker
@@ -81,6 +82,11 @@ class Inputs:
             return load_study(place, seed=self.settings.seed, signal=self.settings.signal)
         except PulseError as error:
             raise PulseError(f"peer_study: {error}") from None
+
+    def refuse_doubtful_times(self, tests_clocks: bool = True) -> None:
+        """Of the study, and of any that lends its peers."""
+        for study in [self.study, *([self.lender] if self.settings.peer_study else [])]:
+            refuse_doubtful_times(study, tests_clocks)
 
     @cached_property
     def possible_peers(self) -> tuple[str, ...]:
@@ -149,6 +155,7 @@ class Inputs:
 
     def fit(self, condition: Condition, peers: PeerPool, progress: bool) -> Model:
         seed = self.settings.seed
+        keep_out_of_git(self.output_dir)
         return self.backend.fit(
             Training(self._peers_shown, condition, peers, seed, self._cache, self.workers, progress)
         )
@@ -170,6 +177,7 @@ class Inputs:
         model = None if self.backend.is_remote else self.fit(condition, peers, progress)
         peers.prepared(self.workers)  # Built on first use, the index would hold up every request.
         if path:
+            keep_out_of_git(self.output_dir)
             write_pickle(path, (peers, model))
         return self.agent(condition, peers), model
 

@@ -47,7 +47,7 @@ def write_predictions(folder: Path, table: pd.DataFrame) -> None:
 
 
 def read_predictions(folder: Path) -> pd.DataFrame:
-    empty = dict.fromkeys(NUMBERS, "")
+    empty = dict.fromkeys([*NUMBERS, "chance"], "")
     table = pd.read_csv(folder / "predictions.csv", dtype=CSV_TYPES, keep_default_na=False, na_values=empty)
     table = table.assign(**{name: _each(table[name], as_written) for name in USERS_TEXT})
     return table.assign(time=pd.to_datetime(table["time"], format="ISO8601", utc=True).astype(UTC))
@@ -59,7 +59,7 @@ def _each(column: pd.Series, change: Callable[[str], object]) -> pd.Series:
 
 def write_baselines(folder: Path, predictions: pd.DataFrame, made_from: dict[str, str]) -> None:
     (folder / "manifest.json").unlink(missing_ok=True)  # so that it never vouches for another table
-    write_predictions(folder, predictions.reindex(columns=COLUMNS))
+    write_predictions(folder, predictions.reindex(columns=[*COLUMNS, *predictions.filter(["chance"])]))
     replace_file(folder / "manifest.json", json.dumps({"format": FORMAT, "hashes": made_from}, indent=2))
 
 

@@ -51,7 +51,8 @@ def borrow(study: Study, lender: Study) -> tuple[Study, Study]:
     # A stream is read by the rules of the study that recorded it.
     streams = own.streams | {name: theirs.all_streams[name] for name in own.streams if name in theirs.all_streams}
     streams |= {name: stream for name, stream in theirs.streams.items() if name in BUILT_IN}
-    config = _changed(own, {"name": f"{own.name}'s peers", "streams": streams, "groups": ()})
+    theirs_alone = {"name": f"{own.name}'s peers", "groups": (), "clocks_checked": theirs.clocks_checked}
+    config = _changed(own, theirs_alone | {"streams": streams})
     people = lender.participants.assign(participant_id=PEER + lender.participants["participant_id"])
     people = people.assign(**{name: "" for name in study.participants if name not in people})
     surveys = _as_surveys_of(own, lender.surveys, theirs)

@@ -58,6 +58,7 @@ class StudyConfig(Spelling):
     feedback: tuple[str, ...] | None = None
     state_rule: StateRule = "mean"
     streams: dict[str, Stream] = Field(default_factory=dict)
+    clocks_checked: bool = False
     # These two are set by `borrowing`, and are no part of study.yaml.
     _lender: "StudyConfig | None" = PrivateAttr(None)
     _unpredicted: frozenset[str] = PrivateAttr(frozenset())

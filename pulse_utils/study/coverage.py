@@ -7,13 +7,11 @@ import pandas as pd
 
 from pulse_utils.errors import listed
 from pulse_utils.study.items import RESPONSIVE
-from pulse_utils.study.reading import on_the_wall
 from pulse_utils.study.sensing import Sensing
 from pulse_utils.study.streams import BUILT_IN
 from pulse_utils.study.study import Study
 
 ALONE_FOR = pd.Timedelta(days=300)
-NEARLY_ALL, ROWS_FOR_A_PATTERN = 0.95, 3
 # From the last record under a stream's old name to the first under its new one.
 HANDOVER = (pd.Timedelta(days=-1), pd.Timedelta(days=7))
 
@@ -34,19 +32,18 @@ def coverage(study: Study) -> list[str]:
     if study.config.responsive_within and len(study.surveys):
         opened, in_time = study.surveys["opened_at"].count(), study.surveys[RESPONSIVE].sum()
         lines.append(f"  Those surveys are prompts sent. {opened:,} were opened, and {in_time:,.0f} of them in time.")
-    lines += [*_unmatched(study), *_slips(study), *_renamed(sensing, streams), *_undeclared_summaries(study, streams)]
+    lines += [*_unmatched(study), *_slips(study), *_renamed(sensing, streams)]
     return [*lines, *study.notes]
 
 
 def _extents(tables: Sensing, name: str, column: str) -> pd.DataFrame:
-    """For each person: their `rows`, their `days`, the `min` and `max` of their times, and how many are `round`."""
+    """For each person: their `rows`, their `days`, and the `min` and `max` of their times."""
     found = {}
     for person, span in tables.spans(name).items():
         times = tables.rows(name, span)[column].to_numpy("datetime64[us]")
         n_days = len(np.unique(times.astype("datetime64[D]")))
-        n_round = (times == times.astype("datetime64[15m]")).sum()
-        found[person] = len(times), n_days, times.min(), times.max(), n_round
-    return pd.DataFrame(found.values(), pd.Index(found, name="participant_id"), ["rows", "days", "min", "max", "round"])
+        found[person] = len(times), n_days, times.min(), times.max()
+    return pd.DataFrame(found.values(), pd.Index(found, name="participant_id"), ["rows", "days", "min", "max"])
 
 
 def _unmatched(study: Study) -> list[str]:
@@ -67,33 +64,6 @@ def _slips(study: Study) -> list[str]:
         f"Ids with a survey over {ALONE_FOR.days} days from their others, whose year may be mistyped": strays,
     }
     return [f"{slip}: {listed(set(own))}." for slip, own in suspects.items() if len(own)]
-
-
-def _undeclared_summaries(study: Study, extents: dict[str, pd.DataFrame]) -> list[str]:
-    """A summary that is stamped with the start of its day or hour shows a model the rest of it."""
-    lines, zones = [], study.participants.set_index("participant_id")["timezone"]
-    for name, each in extents.items():
-        stream, n_rows = study.config.all_streams[name], each["rows"].sum()
-        could_be_summaries = stream.shape == "samples" or (stream.shape == "episodes" and stream.values)
-        # In every zone, an hour begins on a quarter of an hour of UTC.
-        if not could_be_summaries or n_rows < ROWS_FOR_A_PATTERN or each["round"].sum() / n_rows < NEARLY_ALL:
-            continue
-        n_regular, lengths = {"D": np.zeros(2), "h": np.zeros(2)}, []
-        for rows in Sensing(study.sensing).pieces(name):
-            times = rows[stream.first_column]
-            local = on_the_wall(times, rows["participant_id"].map(zones))
-            for unit in n_regular:
-                n_regular[unit] += [(clock == clock.dt.floor(unit)).sum() for clock in (times, local)]
-            lengths += [rows["end"] - times] if stream.shape == "episodes" else []
-        covered = pd.concat(lengths).median() if lengths else stream.covers
-        for unit, when, fix in [("D", "at midnight", "shape: daily"), ("h", "on the hour", "covers: 1h")]:
-            if max(n_regular[unit]) / n_rows >= NEARLY_ALL and covered < 0.9 * pd.Timedelta(1, unit):
-                lines.append(
-                    f"WARNING: the rows of {name} are {when}, like {'daily' if unit == 'D' else 'hourly'} summaries. "
-                    f"If they are, a model sees the future. Declare `{fix}`, or give each row its whole span."
-                )
-                break
-    return lines
 
 
 def _renamed(sensing: Sensing, spans: dict[str, pd.DataFrame]) -> list[str]:

@@ -1,5 +1,7 @@
 """Binary targets from survey answers."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -28,6 +30,23 @@ def running_mean(answers: ArrayLike) -> NDArray[np.float64]:
     total = np.concatenate([[0], np.nancumsum(answers)])[:-1]
     count = np.concatenate([[0], np.cumsum(~np.isnan(answers))])[:-1]
     return total / np.where(count > 0, count, np.nan)
+
+
+def running_chance(surveys: pd.DataFrame, config: StudyConfig, targets: Collection[str]) -> pd.Series:
+    """Under `running_mean`: the chance that all the targets are true at each survey, if order meant nothing.
+
+    The line that an answer must pass is known beforehand, so a low one makes a yes likely, even in shuffled answers.
+    Any answer that the person has still to give could then come next, so this is the share of those that would pass.
+    """
+    names = [config.targets[target] for target in targets]
+    chance = pd.Series(np.nan, surveys.index)
+    for _, own in surveys.groupby("participant_id"):
+        is_to_come = np.triu(np.ones((len(own), len(own)), bool)) & own[names].notna().all(axis="columns").to_numpy()
+        passes = is_to_come.copy()
+        for name in names:
+            passes &= states_of(config.variables[name], own[name], running_mean(own[name])[:, None]) == 1
+        chance[own.index] = passes.sum(axis=1) / is_to_come.sum(axis=1).clip(min=1)
+    return chance
 
 
 def label_surveys(surveys: pd.DataFrame, config: StudyConfig, counted: pd.Series | None = None) -> pd.DataFrame:

@@ -17,6 +17,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from pulse_utils.errors import PulseError
+from pulse_utils.files import GITIGNORE, IGNORE_ALL
 from pulse_utils.study.folder import CHECKED, load_study, read_config, table_files
 from pulse_utils.study.reading import read_text
 from pulse_utils.study.sensing import ROWS_IN_A_GROUP, Sensing, StoredStream
@@ -32,7 +33,7 @@ def save_study(study: Study, folder: str | Path) -> None:
     """Write a study as Parquet. A folder that holds anything else is never overwritten."""
     folder = Path(folder).expanduser()
     with locked(folder):
-        if any(path.name != LOCK for path in folder.iterdir()):
+        if any(path.name not in (LOCK, GITIGNORE) for path in folder.iterdir()):
             if (folder / "study.yaml").is_file() and load_study(folder).digest == study.digest:
                 return
             raise PulseError(f"{folder}: this already holds something else. Name a new folder, or delete that one.")
@@ -121,6 +122,8 @@ def update_study(
     This returns the names of those.
     """
     files, settings_file = table_files(folder), folder / "study.yaml"
+    is_new = all(path.name in (LOCK, "study.yaml") or path.name.startswith(".draft") for path in folder.iterdir())
+    texts = ({GITIGNORE: IGNORE_ALL} if is_new else {}) | (texts or {})
     with changing(folder) as draft:
         replaced = []
         for name, table in tables_of(study).items():
@@ -137,7 +140,7 @@ def update_study(
             settings = {name: settings.pop(name) for name in ("format", "name")} | settings
             (draft / "study.yaml").write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), "utf-8")
             replaced += [settings_file] if settings_file.is_file() and b"#" in settings_file.read_bytes() else []
-        for name, text in (texts or {}).items():
+        for name, text in texts.items():
             if not (folder / name).is_file() or (folder / name).read_bytes() != text.encode():
                 (draft / name).write_bytes(text.encode())
         for path in replaced:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pulse_utils.errors import PulseError
 from pulse_utils.study.study import Study
 
-PAPER_N_EVALUATED = 50
+PAPER_N_EVALUATED, SAMPLED_FROM, FOLDS = 50, 200, 5
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,10 @@ def eligible_participants(study: Study, min_surveys: int) -> list[str]:
 def split_participants(
     study: Study, *, min_surveys: int = 10, n_evaluated: int | None = None, folds: int | None = None, seed: int = 0
 ) -> list[Fold]:
-    """One fold that evaluates a random sample, or `folds` that evaluate everyone eligible once."""
+    """One fold that evaluates a random sample, or `folds` that evaluate everyone eligible once.
+
+    With neither, under 200 eligible people are evaluated in five folds, and of more, a sample of 50.
+    """
     if n_evaluated is not None and folds is not None:
         raise PulseError("n_evaluated and folds are both set, and each defines the split. Set one of them to None.")
     if not study.config.variables:
@@ -39,12 +42,14 @@ def split_participants(
         raise PulseError(f"{study.config.name}: {count}, and a split needs two. Lower min_surveys.")
     # A hash, not a random generator, so that no library upgrade can change a stored run's split.
     shuffled = sorted(people, key=lambda person: hashlib.sha256(f"{seed}:{person}".encode()).digest())
+    if n_evaluated is None and folds is None and len(people) < SAMPLED_FROM:
+        folds = min(FOLDS, len(people))
     if folds is not None:
         if not 2 <= folds <= len(people):
             raise PulseError(f"folds is {folds}, but in {study.config.name} {count}. Choose 2 to {len(people)}.")
         groups = [set(shuffled[start::folds]) for start in range(folds)]
     else:
-        size = min(PAPER_N_EVALUATED, max(1, len(people) // 4)) if n_evaluated is None else n_evaluated
+        size = PAPER_N_EVALUATED if n_evaluated is None else n_evaluated
         if not 1 <= size < len(people):
             raise PulseError(
                 f"n_evaluated is {size}, but in {study.config.name} {count}, and some must be peers. "

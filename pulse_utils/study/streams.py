@@ -46,7 +46,7 @@ class Stream(BaseModel):
     rest: bool = False
     longest_gap: Duration | None = None
     total: bool = False
-    covers: Duration = timedelta(0)
+    covers: Duration | None = None  # None until the study has said
     known_at: str | None = None
 
     @field_validator("known_at", mode="before")
@@ -64,7 +64,7 @@ class Stream(BaseModel):
     def _fits_its_shape(self) -> Self:
         for shape, names in ONLY_FOR.items():
             for name in names:
-                if self.shape != shape and getattr(self, name) != Stream.model_fields[name].default:
+                if self.shape != shape and getattr(self, name):
                     raise ValueError(f"{name} applies to `shape: {shape}` only. Remove it, or change the shape.")
         if self.shape == "daily" and self.silent_after != Stream.model_fields["silent_after"].default:
             raise ValueError("silent_after does not apply to daily values. Remove it.")
@@ -74,6 +74,11 @@ class Stream(BaseModel):
     def first_column(self) -> str:
         """The one by which its rows are in order."""
         return {"episodes": "start", "samples": "time", "daily": "date"}[self.shape]
+
+    @property
+    def span(self) -> timedelta:
+        """How long after its time a sample is complete."""
+        return self.covers or timedelta(0)
 
     @property
     def known_column(self) -> str | None:

@@ -32,6 +32,7 @@ class Study:
     sensing: Mapping[str, pd.DataFrame] = field(repr=False)
     skipped: pd.DataFrame | None = field(default=None, repr=False)  # what a synthetic cohort would have answered
     notes: tuple[str, ...] = field(default=(), repr=False)  # what its owner should know of how its files were read
+    worked_out: tuple[str, ...] = field(default=(), repr=False)  # columns of `surveys` that its file does not have
 
     def __repr__(self) -> str:
         people = self.surveys["participant_id"].nunique()
@@ -80,14 +81,20 @@ class Study:
 
     @property
     def _settings(self) -> bytes:
-        return self.config.model_dump_json(exclude_defaults=True, exclude={*Spelling.model_fields, "groups"}).encode()
+        """Without those that change no prediction, so that adding one invalidates no run."""
+        unused: dict[str, Any] = dict.fromkeys([*Spelling.model_fields, "groups", "clocks_checked"], True)
+        unused["streams"] = {name: {"covers"} for name, stream in self.config.streams.items() if not stream.covers}
+        return self.config.model_dump_json(exclude_defaults=True, exclude=unused).encode()
 
     @cached_property
     def _digests(self) -> tuple[str, dict[str, dict[str, str]]]:
         """Of the whole, and of each person's rows in each table, from one reading."""
         digest, each = hashlib.sha256(self._settings), dict[str, dict[str, Any]]()
         people = self.participants.sort_index(axis="columns")
-        tables = {"participants": [people], "surveys": [self.surveys]}
+        tables = {
+            "participants": [people],
+            "surveys": [self.surveys.drop(columns=list(self.worked_out), errors="ignore")],
+        }
         for name, pieces in (tables | {name: self._events.pieces(name) for name in self.sensing}).items():
             digest.update(name.encode())
             for piece in pieces:

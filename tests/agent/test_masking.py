@@ -81,6 +81,7 @@ def test_a_missing_file_of_terms_is_an_error_and_not_a_term(ask):
 @pytest.mark.parametrize("condition", ["auto_multi", "struct_sense"])
 def test_a_dry_run_writes_the_exact_first_requests_and_sends_nothing(telling, server, tmp_path, condition):
     parameters = {"max_surveys": 4, "output_dir": tmp_path, "price_input": 2, "price_output": 10, **server.settings}
+    parameters["n_evaluated"] = 2
     dry = Experiment(telling, **parameters, dry_run=True)
     estimate = dry.dry_run(condition)
     with pytest.raises(PulseError, match="dry_run is set"):

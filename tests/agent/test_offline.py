@@ -32,10 +32,12 @@ def planted():
         "light": rows.assign(time=nine, lux=rng.uniform(0, 99, len(rows))),
     }
     settings = {"format": 1, "name": "planted", "timezone": "UTC", "items": {"pa": {"range": [0, 30]}}}
+    settings["clocks_checked"] = True  # The phone is used at nine, and never at a survey.
     return build_study(settings, rows[["participant_id"]], surveys, sensing)
 
 
 def run(study, condition, folder, **parameters):
+    parameters |= {} if "folds" in parameters else {"n_evaluated": max(1, len(study.participants) // 4)}
     return Experiment(study, output_dir=folder, min_surveys=1, **parameters).run(condition, progress=False)
 
 

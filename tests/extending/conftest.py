@@ -22,6 +22,7 @@ def write(tmp_path, monkeypatch):
 def experiment(cohort, tmp_path):
     def make(**parameters):
         defaults = {"output_dir": tmp_path / "out", "min_surveys": 1, "max_surveys": 3, "peers": False}
+        defaults |= {} if "folds" in parameters else {"n_evaluated": 2}
         return Experiment(parameters.pop("study", cohort), **defaults | parameters)
 
     return make

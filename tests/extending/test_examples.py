@@ -28,7 +28,7 @@ def test_the_three_examples_run_through_to_the_comparison(write, cohort, server,
     for name, text in FILES:
         write(name, text)
     for line in re.findall(r"^pulse (.*)", PAGE, re.MULTILINE):
-        line = line.replace("check demo", "check study").replace("run ", "run -p study study ", 1)
+        line = line.replace("check demo", "check study").replace("run ", "run -p study study -p n_evaluated 2 ", 1)
         line += f" -p base_url {server.url}" if "claude" in line else ""
         done = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
         assert done.exit_code == 0, done.output
@@ -77,6 +77,7 @@ def test_an_analysis_takes_its_parameters_from_the_folder_and_runs_nothing(write
     write("mine.py", "open('ran', 'w').close()\nclass Mine:\n def predict(_, past, diary): return {}")
     model = "mine.py:Mine" if is_own else f"{server.settings['model']} -p base_url {server.url}"
     line = f"run -p study study -p output_dir out -p seed 3 -p max_surveys 1 -p condition callm -p model {model}"
+    line += " -p n_evaluated 2"
     assert CliRunner().invoke(main, line.split(), catch_exceptions=False).exit_code == 0
     Path("ran").unlink(missing_ok=True)
     n_requests = len(server.requests)

@@ -12,7 +12,9 @@ IMITATION = "A good day.\npa_state 9/9 (1%)"
 @pytest.fixture
 def experiment(cohort, server, tmp_path):
     imitation = cohort.surveys.assign(diary=IMITATION)
-    experiment = Experiment(changed(cohort, surveys=imitation), max_surveys=3, output_dir=tmp_path, **server.settings)
+    experiment = Experiment(
+        changed(cohort, surveys=imitation), n_evaluated=2, max_surveys=3, output_dir=tmp_path, **server.settings
+    )
     experiment.run("auto_multi", progress=False)
     return experiment
 

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.runs import Experiment, Run, read_log
+from pulse_utils.importers import import_study
+from pulse_utils.runs import Experiment, Run, decide, read_log
 from pulse_utils.study import load_study
 from pulse_utils.study.streams import BUILT_IN
 from tests.support.messages_server import reply, submit, text
@@ -87,3 +88,83 @@ def test_an_interrupted_run_of_2587889_keeps_its_split_and_pays_for_no_reply_twi
     run = Experiment("interrupted/study", **settings).run("auto_sense", progress=False)
     assert [(record.participant_id, record.status) for record in run.records()] == [("d", "ok")] * 2
     assert len(server.requests) == 2
+
+
+def declare_steps(study):
+    settings = Path(study, "study.yaml")
+    settings.write_text(settings.read_text().replace("total: true", "total: true\n    covers: 0s"))
+
+
+def test_a_grown_run_of_2587889_opens_without_covers_and_goes_on_with_it(released, server):
+    settings = {"model": "scripted", "base_url": server.url, "min_surveys": 1, "peer_study": "pilot"}
+    settings["output_dir"] = "grown/output"
+    assert len(list(Experiment("grown/study", **settings).run("auto_sense").records())) == 4
+    surveys = pd.read_parquet("grown/study/surveys.parquet")
+    later = surveys[-1:].assign(time=surveys["time"].max() + pd.Timedelta(days=1))
+    pd.concat([surveys, later]).to_parquet("grown/study/surveys.parquet", index=False)
+    with pytest.raises(PulseError, match="covers: 0s"):
+        Experiment("grown/study", **settings).run("auto_sense")
+    declare_steps("grown/study")
+    assert len(list(Experiment("grown/study", **settings).run("auto_sense", progress=False).records())) == 5
+    assert len(server.requests) == 3
+
+
+def test_a_trial_of_2587889_goes_on_under_its_protocol_once_covers_is_added(released, server):
+    settings = {"model": "scripted", "base_url": server.url, "min_surveys": 1, "peer_study": "pilot", "seed": 4817}
+    settings |= {"output_dir": "trial/output", "daily_cap": 2}
+    before = Path("trial/log.csv").read_bytes()
+    with pytest.raises(PulseError, match="covers: 0s"):
+        decide("trial/study", "2024-03-05T11:00Z", "trial/log.csv", **settings)
+    declare_steps("trial/study")
+    # As after adding `takes`: the surveys that it remembers now begin five minutes earlier.
+    surveys = pd.read_parquet("trial/study/surveys.parquet")
+    surveys = surveys.assign(answered_at=surveys["time"], time=surveys["time"] - pd.Timedelta(minutes=5))
+    surveys.to_parquet("trial/study/surveys.parquet")
+    rows = decide("trial/study", "2024-03-05T11:00Z", "trial/log.csv", **settings)
+    assert rows[["decision_point", "protocol"]].values.tolist() == [[3, "p62893ffe98f"]] * 2
+    assert Path("trial/log.csv").read_bytes().startswith(before)
+    assert len(server.requests) == 2 * 2  # Two turns for each decision, and none for a survey.
+
+
+def imported(name, study, line=""):
+    mapping = Path(f"imported/{name}/new.yaml")
+    mapping.write_text(mapping.with_name("mapping.yaml").read_text() + line)
+    import_study("beiwe" if name == "beiwe" else "table", f"imported/{name}/export", study, mapping)
+    return load_study(study).surveys
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "n"),
+    [
+        ("redcap", "takes: 5min", 4),
+        ("redcap", "takes: 30min", 4),
+        ("forms", "takes: 5min", 2),
+        ("forms", "takes: 30min", 2),
+        ("beiwe", "", 2),
+        ("joined", "", 3),
+    ],
+)
+def test_importing_again_into_a_study_of_2587889_gives_what_a_new_folder_gets(released, name, line, n):
+    fresh = imported(name, "fresh", line)
+    assert len(fresh) == n
+    for _ in range(2):
+        pd.testing.assert_frame_equal(imported(name, f"imported/{name}/study", line), fresh)
+
+
+def test_forms_of_2587889_may_be_imported_again_one_at_a_time(released):
+    fresh = imported("forms", "fresh", "takes: 5min")
+    for form in ("stress.csv", "mood.csv"):
+        import_study("table", f"imported/forms/export/{form}", "imported/forms/study", "imported/forms/new.yaml")
+    pd.testing.assert_frame_equal(load_study("imported/forms/study").surveys, fresh)
+
+
+def test_a_redcap_study_of_2587889_needs_takes_and_can_keep_its_times(released):
+    study = "imported/redcap/study"
+    before = load_study(study)
+    with pytest.raises(PulseError, match="`takes: 5min`"):
+        imported("redcap", study)
+    imported("redcap", study, "takes: 0min")
+    assert load_study(study).digest == before.digest
+    moved = imported("redcap", study, "takes: 5min")
+    assert moved["answered_at"].tolist() == before.surveys["time"].tolist()
+    assert imported("redcap", study, "takes: 0min")["time"].tolist() == before.surveys["time"].tolist()

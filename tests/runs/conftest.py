@@ -14,6 +14,7 @@ def experiment(cohort, server, tmp_path):
 
     def make(study=cohort, **parameters):
         defaults = {"output_dir": tmp_path, "condition": "callm", "min_surveys": 1, "max_surveys": 3}
+        defaults |= {} if parameters.keys() & {"folds", "peer_study"} else {"n_evaluated": 2}
         return Experiment(study, **server.settings | defaults | parameters)
 
     return make

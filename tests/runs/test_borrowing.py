@@ -152,7 +152,7 @@ def test_forgetting_a_borrowed_peer_finds_the_runs_and_the_fit_that_borrowed_the
     borrower("trial", peer_study="finished").run("callm", progress=False)
     assert list(tmp_path.glob("out/cache/*/*.pickle"))
     assert "a run of trial that borrowed them as a peer" in forget("finished", "P001")
-    assert [path for path in tmp_path.glob("out/**/*") if path.is_file()] == []
+    assert [path.name for path in tmp_path.glob("out/**/*") if path.is_file()] == [".gitignore"]
     assert len(load_study("trial").surveys) == len(whole.surveys)
 
 

@@ -137,7 +137,7 @@ def test_a_stopped_process_resumes_and_repeats_only_the_requests_in_flight(exper
 
     server.policy = hanging
     save_study(cohort, tmp_path / "study")
-    parameters = server.settings | {"output_dir": str(tmp_path), "min_surveys": 1, "max_surveys": 3}
+    parameters = server.settings | {"output_dir": str(tmp_path), "min_surveys": 1, "n_evaluated": 2, "max_surveys": 3}
     code = f"from pulse_utils.runs import Experiment; Experiment({str(tmp_path / 'study')!r}, **{parameters!r}).run()"
     with ExitStack() as ending:
         if way == "kernel interrupt":

@@ -42,7 +42,7 @@ def test_a_broken_run_resumes_to_the_same_records_memory_included(experiment, se
         answer = investigate(request)
         return answer if "tools" in request else reply(text(answer["content"][0]["text"] * 30))
 
-    settings = {"study": simulate(n_people=4, n_days=9).study, "max_surveys": 16}
+    settings = {"study": simulate(n_people=4, n_days=9).study, "n_evaluated": 1, "max_surveys": 16}
     server.policy = wordy
     unbroken = experiment(**settings, output_dir=tmp_path / "unbroken").run()
     assert any(record.reflection.summary for record in list(unbroken.records())[:13])

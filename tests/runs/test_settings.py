@@ -100,3 +100,13 @@ def test_without_diaries_the_conditions_that_read_one_run_only_by_name(cohort, t
     assert set(experiment.predictions()["system"]) == {"struct_sense", "auto_sense"}
     experiment.run("callm")
     assert set(experiment.predictions()["system"]) == {"struct_sense", "auto_sense", "callm"}
+
+
+@pytest.mark.parametrize("named", [{"n_evaluated": 3}, {"folds": 2}])
+def test_a_folder_that_has_runs_keeps_its_split(cohort, server, named):
+    settings = server.settings | {"output_dir": "out", "max_surveys": 1}
+    by_default = Experiment(cohort, **settings).split
+    first = Experiment(cohort, **settings, **named)
+    first.run("callm", progress=False)
+    assert len(by_default) == 5
+    assert Experiment(cohort, **settings).split == Experiment(cohort, output_dir="out").split == first.split

@@ -31,7 +31,10 @@ def on_disk(study):
 
 
 def test_a_run_is_the_same_and_reads_no_stream_whole(cohort, folder, tmp_path):
-    stored, settings = load_study(folder), {"min_surveys": 1, "max_surveys": 4, "condition": "struct_sense"}
+    stored, settings = (
+        load_study(folder),
+        {"min_surveys": 1, "n_evaluated": 2, "max_surveys": 4, "condition": "struct_sense"},
+    )
     runs = [Experiment(one, **settings, output_dir=tmp_path / str(n)).run() for n, one in enumerate([cohort, stored])]
     assert contents(runs[0]) == contents(runs[1])
     assert (stored.digest, repr(stored)) == (cohort.digest, repr(cohort))

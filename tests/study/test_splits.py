@@ -22,10 +22,9 @@ def test_folds_evaluate_everyone_eligible_once_and_train_on_the_rest():
     assert sorted(len(fold.evaluated) for fold in split) == [3, 4, 4]
 
 
-@pytest.mark.parametrize(("n_people", "n_evaluated"), [(2, 1), (41, 10), (240, 50)])
-def test_by_default_fifty_people_or_a_quarter_are_evaluated(n_people, n_evaluated):
-    (fold,) = split_participants(study_with([1] * n_people), min_surveys=1)
-    assert (len(fold.evaluated), len(fold.training)) == (n_evaluated, n_people - n_evaluated)
+@pytest.mark.parametrize(("n_people", "sizes"), [(3, [1] * 3), (20, [4] * 5), (199, [40] * 4 + [39]), (200, [50])])
+def test_by_default_everyone_is_evaluated_or_fifty_of_a_large_study(n_people, sizes):
+    assert [len(fold.evaluated) for fold in split_participants(study_with([1] * n_people), min_surveys=1)] == sizes
 
 
 def test_the_seed_decides_the_split():
@@ -48,7 +47,7 @@ def test_an_impossible_split_is_refused(settings, message):
 
 
 def test_a_named_person_never_trains_their_own_model_and_changes_nobody_elses():
-    (fold,) = split = split_participants(study_with([10] * 8 + [1]))
+    (fold,) = split = split_participants(study_with([10] * 8 + [1]), n_evaluated=2)
     evaluated, trainee = fold.evaluated[0], fold.training[0]
     first, second = restrict(split, [trainee, evaluated])
     assert (first.evaluated, first.training) == ((evaluated,), fold.training)

@@ -12,6 +12,7 @@ import pandas as pd
 from pulse_utils.agent.agent import Moment, Record
 from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError, warn
+from pulse_utils.files import keep_out_of_git
 from pulse_utils.runs.batch import Backlog, Batch, Group, memory_at
 from pulse_utils.runs.folder import DECISIONS, RunWriter
 from pulse_utils.runs.inputs import Inputs, folder_name
@@ -22,6 +23,7 @@ from pulse_utils.runs.manifest import digest_of
 from pulse_utils.runs.settings import ProtocolSettings, check_file_is_obeyed, say_unused
 from pulse_utils.study import Study
 from pulse_utils.study.reading.times import ISO_TIME, OFFSET
+from pulse_utils.study.twins import ends_of
 from pulse_utils.tools import Past
 
 USED = (*USED_TO_PREDICT, *ProtocolSettings.model_fields, "log", "min_surveys", "concurrency")
@@ -43,6 +45,7 @@ def decide(
                 "A trial only goes forward. To try out an earlier time, name another log."
             )
         trial = Trial(Inputs(study, **parameters), book.path)
+        trial.inputs.refuse_doubtful_times(tests_clocks=earlier.empty)  # A trial under way must not stop by itself.
         decided = set(earlier.loc[earlier["time"] == moment, "id"])
         people = [person for person in trial.inputs.study.participants["participant_id"] if person not in decided]
         if people:
@@ -146,6 +149,7 @@ class Trial:
                 else:
                     run.append(record)
 
+        keep_out_of_git(inputs.output_dir)
         with run.locked():
             self._begin()
             kept = filter(None, map(run.last_decision, people))
@@ -182,6 +186,8 @@ class Trial:
         records, surveys = list(self.run.records(person)), study.surveys_of(person)
         # A prompt that may still be opened would be remembered as missed.
         is_over = surveys["time"] + (study.config.responsive_within or timedelta(0)) < at
-        is_new = is_over & study.is_answered[surveys.index] & ~surveys["time"].isin([one.time for one in records])
+        times = [record.time for record in records]  # A survey may have been timed by its end then.
+        is_remembered = surveys["time"].isin(times) | ends_of(surveys).isin(set(times) - set(surveys["time"]))
+        is_new = is_over & study.is_answered[surveys.index] & ~is_remembered
         moments = [Moment(person, time, "") for time in surveys.loc[is_new, "time"]]
         return Backlog(person, [*moments, now], memory_at(at, records, blank))

@@ -81,6 +81,7 @@ def predict(
     """
     inputs, diary = Inputs(study, **parameters), (diary or "").strip()
     past = Past(inputs.study, participant, at)
+    inputs.refuse_doubtful_times()
     if diary and not past.has_a_diary:
         raise PulseError("diary: this study predicts when a prompt is sent, and none is written by then. Leave it out.")
     quiet_h = hours_since_data(past)
@@ -135,6 +136,7 @@ def predict(
 def toolbox_to_serve(study: str, participant: str, at: str, parameters: dict[str, Any]) -> tuple[Toolbox, str]:
     """An agent's tools under the same parameters, and instructions. Nothing is labelled, so any switch may change."""
     inputs = Inputs(**parameters | {"study": study})
+    inputs.refuse_doubtful_times()
     inputs = inputs.under(inputs.settings.condition)
     settings, inputs.sends_text = inputs.settings, True  # The client may be a remote model.
     check_file_is_obeyed(settings.condition, settings)

@@ -1,0 +1,43 @@
+"""Streams whose rows may each sum up a span. Stamped with its start, such a row would show a model the rest of it."""
+
+import numpy as np
+import pandas as pd
+
+from pulse_utils.errors import PulseError
+from pulse_utils.study.sensing import Sensing
+from pulse_utils.study.streams import BUILT_IN
+from pulse_utils.study.study import Study
+
+SHORTEST_STEP_MIN = 15
+STEPS_IN_A_GRID = 10  # in a row
+
+
+def refuse_undeclared_summaries(study: Study) -> None:
+    """A study's own stream of samples must say what its rows cover, if they are totals or lie on a grid."""
+    sensing = Sensing(study.sensing)
+    for name, stream in study.config.streams.items():
+        if name in BUILT_IN or name not in sensing or stream.shape != "samples" or stream.covers is not None:
+            continue
+        step = next(filter(None, map(_step_of_grid, sensing.pieces(name))), None)
+        if step or stream.total:
+            span = "1min" if not step else f"{step}min" if step % 60 else f"{step // 60}h"
+            raise PulseError(
+                f"{study.config.name}: the rows of the stream {name} {f'come every {span}' if step else 'are totals'}, "
+                "so each may sum up a time that is still to come. Add one line to that stream in study.yaml, or to "
+                f"its table in the mapping. Write the span that a row stands for from its time on, such as "
+                f"`covers: {span}`, or `covers: 0s` if its value was complete at its time."
+            )
+
+
+def _step_of_grid(rows: pd.DataFrame) -> int | None:
+    """In minutes. A grid may begin at any time, lack rows, follow the local clock, and be some seconds off."""
+    gaps = (rows.groupby("participant_id")["time"].diff().dropna() / pd.Timedelta(minutes=1)).to_numpy()
+    gaps_of_a_step = gaps[gaps > SHORTEST_STEP_MIN - 1]
+    if len(gaps_of_a_step) < STEPS_IN_A_GRID:
+        return None
+    commonest = max(SHORTEST_STEP_MIN, int(np.bincount(gaps_of_a_step.round().astype(int)).argmax()))
+    for step in (commonest, SHORTEST_STEP_MIN):
+        fits = np.abs(gaps - step * (gaps / step).round().clip(min=1)) < 1
+        if (np.convolve(fits, np.ones(STEPS_IN_A_GRID), "valid") == STEPS_IN_A_GRID).any():
+            return int(np.bincount(gaps[fits].round().astype(int)).argmax())
+    return None
