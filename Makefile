@@ -35,6 +35,7 @@ supplements: .venv/ready  ## refresh outputs/supplement; the real studies must h
 	for name in studentlife semeval ghent parkinson ssaqs; do \
 		"$(BIN)/pulse" run -f params/studies/$$name.yaml -p output_dir outputs/supplement/$$name -p shareable true --pages-only || exit; \
 	done
+	rm -f outputs/supplement/*/.gitignore  # A new output folder ignores itself, and these are to be committed.
 
 figure: .venv/ready  ## redraw the README's figure from docs/results.md
 	"$(BIN)/python" docs/figures/draw_results.py

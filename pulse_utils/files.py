@@ -15,6 +15,7 @@ from pulse_utils.errors import RESUMES, PulseError
 
 # A spreadsheet would run text that starts like this. An apostrophe in front makes it show the text.
 FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
+GITIGNORE, IGNORE_ALL = ".gitignore", "# This folder holds personal data.\n*\n"
 
 
 def whole_lines(path: Path) -> list[bytes]:
@@ -43,6 +44,12 @@ def replace_file(path: Path, content: str | bytes) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def keep_out_of_git(folder: Path) -> None:
+    """Make a folder for personal data. One that holds anything already is the user's to set up."""
+    if not folder.is_dir() or not any(folder.iterdir()):
+        replace_file(folder / GITIGNORE, IGNORE_ALL)
 
 
 def read_cache(path: Path) -> pd.DataFrame | None:

@@ -27,6 +27,8 @@ from tests.support.notebooks import NOTEBOOKS
 from tests.support.processes import running
 from tests.support.studies import changed
 
+TWO = ("-p", "n_evaluated", 2)
+
 
 @pytest.fixture
 def command(tmp_path, cohort):
@@ -63,7 +65,7 @@ def shown(path):
 def test_pulse_run_scores_every_condition_in_an_empty_folder(quickly, cohort, tmp_path, monkeypatch):
     notebooks.with_few_kernels(monkeypatch, "03_agent_runs_auto_multi")  # nbval gives every notebook one.
     save_study(changed(cohort, sensing={"screen": cohort.sensing["screen"]}), tmp_path / "small")
-    done = quickly("pulse run -f params/models/offline.yaml -p study small -p output_dir out -p max_surveys 4")
+    done = quickly("pulse run -f params/models/offline.yaml -p study small -p output_dir out -p max_surveys 4", *TWO)
     assert done.exit_code == 0, done.stderr
     assert "auto_multi: 100%" in done.stderr
     board = pd.read_csv(tmp_path / "out/tables/scoreboard.csv")
@@ -71,7 +73,7 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(quickly, cohort, tm
     assert set(pd.read_csv(tmp_path / "out/tables/ablations.csv").iloc[:, 0]) == {
         "everything",
         "no_history",
-        "no_peers",
+        "no_sensing",
     }
     assert set(board.loc[board["model"] == "offline", "system"]) == set(CONDITIONS)
     assert {"sensing_xgboost", "text_tfidf", "last_answer"} < set(board.loc[board["model"] == "none", "system"])
@@ -89,7 +91,7 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(quickly, cohort, tm
 
     assert any(tmp_path.glob("out/cache/**/output.pkl"))
     assert quickly("pulse forget small --participant P001 --yes").exit_code == 0
-    assert [path for path in (tmp_path / "out").rglob("*") if path.is_file()] == []
+    assert [path.name for path in (tmp_path / "out").rglob("*") if path.is_file()] == [".gitignore"]
 
 
 def test_papermill_runs_a_condition_on_a_language_model_and_the_analysis_names_the_rest(command, server, tmp_path):
@@ -100,7 +102,7 @@ def test_papermill_runs_a_condition_on_a_language_model_and_the_analysis_names_t
     assert "Not run with this model: struct_sense, struct_multi, auto_sense, auto_multi" in before.text
 
     run = f"papermill notebooks/03_agent_runs.ipynb 03.ipynb -f params/conditions/auto_sense.yaml {common}"
-    done = command(run, "-p", "base_url", server.url)
+    done = command(run, "-p", "base_url", server.url, *TWO)
     assert done.returncode == 0, done.stderr
     assert command(analyse).returncode == 0
     assert len(server.turns) == 2 * 2 * 2
@@ -109,7 +111,9 @@ def test_papermill_runs_a_condition_on_a_language_model_and_the_analysis_names_t
 
 def test_a_dry_run_ends_in_one_plan_on_the_terminal_and_in_the_index(quickly, monkeypatch, tmp_path):
     notebooks.without_kernels(monkeypatch)
-    said = quickly("pulse run -p study study -p output_dir out -p dry_run true -f params/models/claude.yaml").stdout
+    said = quickly(
+        "pulse run -p study study -p output_dir out -p dry_run true -f params/models/claude.yaml", *TWO
+    ).stdout
     rows = re.findall(r"^ *(\w+) +[\d,]+ +[\d,]+ +[\d,]+ +\$([\d.]+) +\$[\d.]+ to \$", said, re.MULTILINE)
     assert [name for name, _ in rows] == [*CONDITIONS, "total"]
     assert sum(float(cost) for _, cost in rows[:-1]) == pytest.approx(float(rows[-1][1]), abs=0.03)
@@ -124,7 +128,7 @@ def test_the_comparison_sets_the_briefed_agents_cost_beside_the_papers(quickly, 
     )
     line = "pulse run -p study study -p output_dir out -p max_surveys 4 -f params/models/claude.yaml -p base_url"
     for condition in ("auto_multi", "auto_briefed"):
-        assert quickly(line, server.url, "-f", f"params/conditions/{condition}.yaml").exit_code == 0
+        assert quickly(line, server.url, "-f", f"params/conditions/{condition}.yaml", *TWO).exit_code == 0
     shown = notebooks.execute("09", output_dir="out")
     costs = shown.table("comparison").groupby("run")["cost_usd"].first()
     a_request = (100 * 2 + 1000 * 0.2 + 50 * 2.5 + 10 * 10) / 1e6
@@ -142,7 +146,7 @@ def test_a_controls_switch_is_for_its_own_run_only(quickly, monkeypatch, server,
     only_notebooks(monkeypatch, "03", "07")
     notebooks.with_few_kernels(monkeypatch, "07_controls")
     common = "-f params/models/claude.yaml -p study study -p max_surveys 1"
-    done = quickly(f"pulse run -f params/controls/no_memory.yaml {common} -p base_url", server.url)
+    done = quickly(f"pulse run -f params/controls/no_memory.yaml {common} -p base_url", server.url, *TWO)
     assert done.exit_code == 0, done.stderr
     (analysis,) = tmp_path.glob("outputs/*/notebooks/07_controls.ipynb")
     assert "The controls are: no_memory" in shown(analysis)
@@ -150,7 +154,9 @@ def test_a_controls_switch_is_for_its_own_run_only(quickly, monkeypatch, server,
 
 
 def test_another_study_of_the_same_name_is_refused_before_it_writes_over_a_supplement(quickly, cohort, tmp_path):
-    Experiment(changed(cohort, sensing={}), max_surveys=1, output_dir=tmp_path / "outputs/demo").run("callm")
+    Experiment(changed(cohort, sensing={}), n_evaluated=2, max_surveys=1, output_dir=tmp_path / "outputs/demo").run(
+        "callm"
+    )
     assert "the data changed" in quickly("pulse run -p study study").stderr
     assert not (tmp_path / "outputs/demo/notebooks").exists()
 
@@ -208,7 +214,7 @@ def test_a_shareable_run_with_no_diaries_in_an_odd_folder_names_no_path_and_can_
     ] == []
 
     assert quickly("pulse forget plain --participant P001 --yes").exit_code == 0
-    assert [path for path in out.rglob("*") if path.is_file()] == []
+    assert [path.name for path in out.rglob("*") if path.is_file()] == [".gitignore"]
 
 
 def test_printing_survives_a_console_that_is_not_utf_8(command, cohort, tmp_path):

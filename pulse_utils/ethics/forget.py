@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from pulse_utils.errors import PulseError, suggest
+from pulse_utils.files import GITIGNORE
 from pulse_utils.importers.table.timing import HISTORY
 from pulse_utils.study import Study
 from pulse_utils.study.config import StateRule, StudyConfig
@@ -97,7 +98,9 @@ def _copy_parquet(path: Path, unwanted: pd.Series, copy: Path) -> None:
 
 
 def _strays(folder: Path, searched: set[Path]) -> list[Path]:
-    known = searched | {folder / name for name in ("study.yaml", HISTORY, WITHDRAWN, VERSIONS, CHECKED, LOCK)}
+    known = searched | {
+        folder / name for name in ("study.yaml", HISTORY, WITHDRAWN, VERSIONS, CHECKED, LOCK, GITIGNORE)
+    }
     known |= set(folder.glob(f"{ORIGINALS}/study*.yaml"))
     here = [*folder.iterdir(), *folder.glob("sensing/*"), *folder.glob(f"{ORIGINALS}/*")]
     return sorted(set(here) - known - {folder / "sensing", folder / ORIGINALS})

@@ -23,7 +23,7 @@ from traitlets.config import Config
 from pulse_utils.agent import CONDITIONS
 from pulse_utils.agent.conditions import ITS_OWN, SWITCHES, choose_controls, control_files
 from pulse_utils.errors import RESUMES, PulseError, warn
-from pulse_utils.files import replace_file
+from pulse_utils.files import keep_out_of_git, replace_file
 from pulse_utils.notebook import banner
 from pulse_utils.project import project_files
 from pulse_utils.provenance import PARAMETERS, file_digest, note_written, written_in
@@ -62,7 +62,9 @@ def run_notebooks(parameters: dict[str, Any], pages_only: bool = False) -> Path:
     notebooks = dict(sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()))
     is_dry = parameters.get("dry_run")
     into = output_dir / "dry_run" if is_dry else output_dir  # It must not replace a real run's supplement.
-    if parameters.get("shareable") and not is_dry:
+    is_shareable = bool(parameters.get("shareable")) and not is_dry
+    keep_out_of_git(output_dir)
+    if is_shareable:
         _prepare_to_share(output_dir, list(notebooks.values()))
     (into / "notebooks").mkdir(parents=True, exist_ok=True)
     control = control_files().get(conditions[0])  # What makes it a control is not for the other conditions.
@@ -97,7 +99,7 @@ def run_notebooks(parameters: dict[str, Any], pages_only: bool = False) -> Path:
             note_written(output_dir, [copy] if copy.is_file() else [], digest)
     plan = plan_of(list(dry_runs.values()), parameters.get("total_cost_usd")) if is_dry else None
     unwanted = [copy for _, copy, _ in planned if pages_only]
-    index = write_pages(into, heading, plan, unwanted)
+    index = write_pages(into, heading, plan, unwanted, is_shareable)
     if plan:
         print(f"\n{plan}\n", flush=True)
     # The folder may hold notebooks of another study, or the user's own. A page is of whatever its notebook is of.
@@ -117,6 +119,7 @@ def _checked(parameters: dict[str, Any]) -> tuple[Path, str, str, dict[str, Path
     A mistake is found before any work.
     """
     experiment = Experiment(**parameters)
+    experiment.refuse_doubtful_times()
     conditions = [parameters["condition"]] if "condition" in parameters else experiment.conditions
     if "condition" not in parameters and (skipped := [name for name in CONDITIONS if name not in conditions]):
         print(

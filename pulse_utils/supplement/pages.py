@@ -44,16 +44,21 @@ class Page:
     findings: list[dict[str, Any]] = field(default_factory=list)
 
 
-def write_pages(output_dir: Path, banner: str, plan: Plan | None = None, unlinked: Collection[Path] = ()) -> Path:
+def write_pages(
+    output_dir: Path, banner: str, plan: Plan | None = None, unlinked: Collection[Path] = (), shareable: bool = False
+) -> Path:
     """Write a page beside each notebook in `OUTPUT_DIR/notebooks`, and return the index. `banner` is HTML.
 
-    The index links to each notebook's own file too, unless that is among the `unlinked`.
+    The index links to each notebook's own file too, unless that is among the `unlinked`. Unless the pages are
+    `shareable`, each says at its top that it holds personal data.
     """
     paths = sorted(output_dir.glob("notebooks/*.ipynb"))
     names, numbers = [path.stem for path in paths], Counter[str]()
     pages = [_read(path, names, numbers) for path in paths]
     for path, page in zip(paths, pages, strict=True):
-        _render("notebook", path.with_suffix(".html"), title=page.name, cells=page.cells, names=names)
+        _render(
+            "notebook", path.with_suffix(".html"), title=page.name, cells=page.cells, names=names, shareable=shareable
+        )
 
     # The last command may have run another model than the analyses are of, so findings bring their own banner.
     first = next((page for page in pages if page.findings), None)
@@ -67,6 +72,7 @@ def write_pages(output_dir: Path, banner: str, plan: Plan | None = None, unlinke
         output_dir / "index.html",
         title="Supplement",
         banner=banner,
+        shareable=shareable,
         plan=plan,
         pages=pages,
         unlinked=[path.stem for path in unlinked],

@@ -15,17 +15,18 @@ VERSION = version("pulse-utils")
 READ_ONLY = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
 
-def make_server(toolbox: Toolbox, *, findings: bool = True, instructions: str | None = None) -> Server[Any]:
-    """Each result carries the text and, as structured content, the `findings`. Only a `ToolError` is a result.
+def make_server(toolbox: Toolbox, *, findings: bool = False, instructions: str | None = None) -> Server[Any]:
+    """Each result carries the text, also as structured content, since some clients show a model only that.
 
-    Some clients show a model only the structured content, so that has the `text` too.
+    The `findings` are for programs on this machine: they hold whole diaries, and have no limit. Only a `ToolError` is
+    a result.
     """
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
         tools = []
         for spec in toolbox.specs():
             typed = toolbox.tools[spec.name].findings_type if findings else None
-            schema = create_model(spec.name, __base__=typed, text=(str, ...)).model_json_schema() if typed else None
+            schema = create_model(spec.name, __base__=typed, text=(str, ...)).model_json_schema()
             tools.append(types.Tool(**vars(spec), output_schema=schema, annotations=READ_ONLY))
         return types.ListToolsResult(tools=tools)
 
@@ -35,8 +36,8 @@ def make_server(toolbox: Toolbox, *, findings: bool = True, instructions: str | 
         except ToolError as error:
             return types.CallToolResult(content=[types.TextContent(type="text", text=str(error))], is_error=True)
         text = types.TextContent(type="text", text=result.text)
-        typed = {"text": result.text, **result.findings.model_dump()} if findings and result.findings else None
-        return types.CallToolResult(content=[text], structured_content=typed)
+        typed = result.findings.model_dump() if findings and result.findings else {}
+        return types.CallToolResult(content=[text], structured_content={"text": result.text, **typed})
 
     server = Server(
         "pulse", version=VERSION, instructions=instructions, on_list_tools=list_tools, on_call_tool=call_tool

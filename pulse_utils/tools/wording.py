@@ -70,8 +70,8 @@ def title(past: Past, stream: str, brief: bool = False) -> str:
     """The stream's name, with what a reader must know about a declared one."""
     spec = past.streams[stream]
     limit = f"only episodes over {duration(spec.known_after // MICROSECOND)}" if spec.known_after else ""
-    if spec.covers // MICROSECOND >= 10 * MINUTE:
-        limit = f"each record covers {duration(spec.covers // MICROSECOND)}, and counts where it ends"
+    if spec.span // MICROSECOND >= 10 * MINUTE:
+        limit = f"each record covers {duration(spec.span // MICROSECOND)}, and counts where it ends"
     notes = "; ".join(filter(None, [spec.description, "one record a day" if spec.shape == "daily" else limit]))
     return ("GPS" if stream == "gps" else capital(stream)) + (f" ({notes})" if notes and not brief else "")
 

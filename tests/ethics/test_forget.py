@@ -29,9 +29,9 @@ def forget(cohort, tmp_path, monkeypatch):
 
 
 def test_a_peers_rows_go_at_once_and_the_runs_that_used_them_on_confirmation(forget, cohort, tmp_path):
-    experiment = Experiment("study", max_surveys=1, output_dir="results/mine")
+    experiment = Experiment("study", n_evaluated=2, max_surveys=1, output_dir="results/mine")
     run, peer = experiment.run("callm", progress=False), experiment.split[0].training[0]
-    other = Experiment(changed(cohort, {"name": "another"}), max_surveys=1).run("callm", progress=False)
+    other = Experiment(changed(cohort, {"name": "another"}), n_evaluated=2, max_surveys=1).run("callm", progress=False)
 
     listed = forget(peer, answer="n\n").output
     assert f"{run.folder.resolve()}: a run that had them as a peer" in listed
@@ -44,7 +44,7 @@ def test_a_peers_rows_go_at_once_and_the_runs_that_used_them_on_confirmation(for
     assert len(study.surveys) == len(cohort.surveys) - len(cohort.surveys_of(peer))
 
     assert forget(peer, answer="y\n").exit_code == 0
-    assert [path for path in (tmp_path / "results").rglob("*") if path.is_file()] == []
+    assert files_in("results") == {"mine/.gitignore"}
     assert other.folder.exists()
 
 
@@ -79,7 +79,7 @@ def write(name, text="My own notes."):
 
 def results(study="study", output_dir="out", **parameters):
     """A run, a cache, a dry run, baselines, a table and a figure."""
-    experiment = Experiment(study, max_surveys=3, output_dir=output_dir, **parameters)
+    experiment = Experiment(study, n_evaluated=2, max_surveys=3, output_dir=output_dir, **parameters)
     experiment.save_baselines(experiment.run("callm", progress=False).predictions())
     experiment.dry_run("callm")
     save(experiment, "scoreboard", pd.DataFrame({"ba": [0.5]}))
@@ -101,7 +101,7 @@ def test_only_what_pulse_wrote_is_deleted_and_the_rest_is_named(forget, output_d
 
     said = forget("P001", "--yes").output
     kept = {Path(output_dir, name).as_posix() for name in own} | {"paper/tables/scoreboard.csv"}
-    assert files_in(".") == kept | study | {"paper/tables/notes.txt"}
+    assert files_in(".") - {f"{output_dir}/.gitignore"} == kept | study | {"paper/tables/notes.txt"}
     assert [name for name in kept if name not in said.partition("will not be deleted")[2]] == []
 
 
@@ -140,7 +140,7 @@ def test_results_from_before_the_study_changed_are_found(forget, has_versions):
     if not has_versions:  # as after a change by hand, or by the first release
         Path("study/versions.txt").unlink()
     forget("P001", "--yes")
-    assert files_in("out") | files_in("by_median") == set()
+    assert files_in("out") | files_in("by_median") == {".gitignore"}
 
 
 def test_a_run_of_the_first_release_is_found(tmp_path):

@@ -33,6 +33,16 @@ def test_pages_link_to_pages_load_nothing_and_show_printed_text_as_text(tmp_path
         assert re.findall(r"<script|<link|<b>|https?:|url\(|@import", path.read_text("utf-8")) == []
 
 
+@pytest.mark.parametrize("shareable", [False, True])
+def test_a_page_that_is_not_shareable_says_so_before_anything_else(tmp_path, shareable):
+    (tmp_path / "notebooks").mkdir()
+    nbformat.write(v4.new_notebook(cells=[v4.new_markdown_cell("# Title")]), tmp_path / "notebooks/01_audit.ipynb")
+    write_pages(tmp_path, "", shareable=shareable)
+    for name in ("index.html", "notebooks/01_audit.html"):
+        first = (tmp_path / name).read_text("utf-8").partition("<body>")[2].partition("</p>")[0]
+        assert ("holds personal data" in first) != shareable
+
+
 def result(file, caption=""):
     return v4.new_output("display_data", {"text/plain": file}, metadata={"result": {"file": file, "caption": caption}})
 

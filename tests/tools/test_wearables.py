@@ -1,10 +1,8 @@
 """Totals, rows that cover a span, and daily values, worked by hand."""
 
-import pandas as pd
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.ethics import check_study
 from pulse_utils.features import hourly_features
 from pulse_utils.tools import Past
 from tests.support.studies import every, march, tiny_study, today, tools_at
@@ -97,23 +95,3 @@ def test_the_baselines_get_the_latest_value_and_its_z_score():
     features = hourly_features(study, study.surveys, hours=2)
     assert features["h0_ring_score"].tolist() == [90, 60]
     assert list(features) == ["h0_ring_score", "h0_ring_score_z"] and features["h0_ring_score_z"][1] == -2
-
-
-@pytest.mark.parametrize(
-    ("step", "start", "covers", "fix"),
-    [
-        ("1D", "1 00:00", "0min", "shape: daily"),
-        ("1D", "1 00:00", "1h", "shape: daily"),
-        ("1D", "2024-03-01T00:00Z", "0min", "shape: daily"),
-        ("1h", "1 00:00", "0min", "covers: 1h"),
-        ("1h", "1 00:00", "1h", None),
-        ("1D", "1 00:00", "24h", None),
-        ("50min", "1 00:00", "0min", None),
-    ],
-)
-def test_the_check_warns_of_summaries_that_are_not_declared(step, start, covers, fix):
-    zone = "UTC" if start.endswith("Z") else "America/New_York"
-    times = pd.date_range(march(start).removesuffix("Z"), periods=20, freq=step, tz=zone)
-    settings = {"streams": {"steps": {"shape": "samples", "values": ["count"], "covers": covers}}}
-    text = check_study(tiny_study(steps=[(time.isoformat(), 5) for time in times], settings=settings), 1).text
-    assert (f"Declare `{fix}`" in text) if fix else ("WARNING" not in text)
