@@ -30,7 +30,7 @@ MAY_IMPORT = {
     "runs": {"study", "measures", "tools", "agent", "models"},
     "scoring": set(),
     "features": {"study", "measures", "tools", "agent", "runs"},
-    "ethics": {"study", "importers", "tools", "agent", "runs", "features"},
+    "ethics": {"study", "importers", "measures", "tools", "agent", "runs"},
     "notebook": {"study", "agent", "models", "runs", "scoring"},
     "supplement": {"study", "agent", "runs", "notebook"},
 }

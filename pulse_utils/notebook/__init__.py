@@ -1,9 +1,19 @@
 """What the notebooks share: their parameters, sentences, figures, and showing and saving results."""
 
-from pulse_utils.notebook.figures import DASHED, GREEN, PALETTE, draw_curve, draw_intervals, panels
+from pulse_utils.notebook.figures import DASHED, GREEN, PALETTE, draw_curve, draw_intervals, draw_ways, panels
 from pulse_utils.notebook.manuscript import as_latex, as_markdown, on_one_line, prompts_of, save_manuscript
 from pulse_utils.notebook.parameters import start
-from pulse_utils.notebook.results import accuracy_of, focus_of, metrics_for, of_enough, overall, save, show, too_few
+from pulse_utils.notebook.results import (
+    accuracy_of,
+    by_way,
+    focus_of,
+    metrics_for,
+    of_enough,
+    overall,
+    save,
+    show,
+    too_few,
+)
 from pulse_utils.notebook.text import (
     NO_MODEL,
     as_text,
@@ -30,9 +40,11 @@ __all__ = [
     "as_markdown",
     "as_text",
     "banner",
+    "by_way",
     "caution_for",
     "draw_curve",
     "draw_intervals",
+    "draw_ways",
     "finding",
     "focus_of",
     "given",

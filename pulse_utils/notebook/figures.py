@@ -1,6 +1,7 @@
 """The parts that most figures share."""
 
 import io
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from pulse_utils.agent import CONDITIONS
 PALETTE = dict(zip(CONDITIONS, ["#56B4E9", "#E69F00", "#0072B2", "#D55E00", "#777777"], strict=True))
 GREEN = "#009E73"  # for the baselines
 DASHED: dict[str, Any] = {"color": "0.2", "linestyle": "--", "linewidth": 1}  # for chance, or no difference
+SHUFFLED = "chance (shuffled)"
 SAVED_DPI = 150
 
 
@@ -50,14 +52,31 @@ def panels(n: int, width: float, height: float, **options: Any) -> tuple[Figure,
 
 
 def draw_intervals(ax: Axes, table: pd.DataFrame, value: str, color: Any, offset: float = 0, **style: Any) -> None:
-    """For each row, from the top, a point at `value` and a bar from `low` to `high`. The index labels the rows."""
+    """For each row, from the top, a point at `value` and a bar from `low` to `high`. The index labels the rows.
+
+    A cross marks its `shuffled` level, where the table has one that is not the usual 0.5 or 0.
+    """
     rows = np.arange(len(table))
     ax.hlines(rows + offset, table["low"], table["high"], colors=color)
     ax.scatter(table[value], rows + offset, **{"facecolors": color, "edgecolors": color, "s": 28, "zorder": 3} | style)
+    if "shuffled" in table and not table["shuffled"].dropna().round(9).isin([0, 0.5]).all():
+        label = None if SHUFFLED in ax.get_legend_handles_labels()[1] else SHUFFLED
+        size = 0.8 * style.get("s", 28)
+        ax.scatter(table["shuffled"], rows + offset, size, "0.2", marker="x", linewidths=0.9, zorder=4, label=label)
     ax.set(yticks=rows, yticklabels=table.index, ylim=(len(table) - 0.4, -0.6))
 
 
+def draw_ways(ax: Axes, ways: Mapping[str, pd.DataFrame], value: str, color: Any = "0.1", **style: Any) -> None:
+    """`draw_intervals` for the tables `per person` and `pooled`, as far as there are both, with a dashed line."""
+    for way, offset, fill in [("per person", -0.18, color), ("pooled", 0.18, "white")]:
+        if way in ways:
+            draw_intervals(ax, ways[way], value, color, offset, facecolors=fill, label=way, **style)
+    ax.axvline(0.5 if value == "ba" else 0, **DASHED)
+
+
 def draw_curve(ax: Axes, table: pd.DataFrame, x: str, y: str, color: str, label: str) -> None:
-    """A line through the rows, in a band from `low` to `high`."""
+    """A line through the rows, in a band from `low` to `high`, and a dashed one for any `shuffled` level."""
     ax.plot(table[x], table[y], "o-", color=color, markersize=4, label=label)
     ax.fill_between(table[x], table["low"], table["high"], color=color, alpha=0.1, linewidth=0)
+    if "shuffled" in table:
+        ax.plot(table[x], table["shuffled"], "--", color=color, linewidth=1)

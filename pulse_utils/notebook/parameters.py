@@ -11,6 +11,7 @@ from matplotlib import font_manager
 
 from pulse_utils.agent.conditions import SWITCHES
 from pulse_utils.errors import RESUMES, PulseError, show_warnings_plainly, why_stopped
+from pulse_utils.files import keep_out_of_git
 from pulse_utils.provenance import PARAMETERS
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.settings import DEFAULTS, Settings
@@ -49,6 +50,7 @@ def start(namespace: dict[str, Any]) -> Experiment:
     stored = {} if "study" in given or "condition" in own else _stored_parameters(given, own)
     experiment = Experiment(**stored | given)
     experiment.only_reads = "model" in stored.keys() - given.keys()
+    keep_out_of_git(experiment.output_dir)
     return experiment
 
 

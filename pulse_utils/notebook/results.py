@@ -9,7 +9,7 @@ import pandas as pd
 from IPython.display import Image, display
 from matplotlib.figure import Figure
 
-from pulse_utils.files import no_formula, replace_file
+from pulse_utils.files import keep_out_of_git, no_formula, replace_file
 from pulse_utils.notebook.figures import drawable, png_of, width_on_screen
 from pulse_utils.notebook.text import NO_MATHS, NO_MODEL, Models, given, models_of
 from pulse_utils.provenance import note_written
@@ -23,14 +23,23 @@ from pulse_utils.study.items import PAPER_NAMES
 def focus_of(experiment: Experiment, predictions: pd.DataFrame) -> pd.DataFrame:
     """The rows of the focus targets, under the paper's names for them."""
     is_focus = predictions["target"].isin(experiment.study.config.focus_targets)
-    return predictions[is_focus].replace({"target": PAPER_NAMES})
+    return experiment.with_chance(predictions[is_focus]).replace({"target": PAPER_NAMES})
 
 
 def accuracy_of(experiment: Experiment, predictions: pd.DataFrame) -> pd.DataFrame:
     """The `scoreboard`, without any mean over too few people to be shown."""
-    board = scoreboard(predictions)
-    board.loc[board["n_people"] < experiment.smallest_group, ["ba_per_person", "auc_per_person"]] = np.nan
+    board = scoreboard(experiment.with_chance(predictions))
+    board.loc[board["n_people"] < experiment.smallest_group, board.columns.str.contains("per_person")] = np.nan
     return board
+
+
+def by_way(board: pd.DataFrame, rows: str, columns: str, measure: str = "ba") -> pd.DataFrame:
+    """A scoreboard's `measure` as a wide table: per person, and then pooled, with their `shuffled` levels."""
+    order, tables = {"index": board[rows].unique(), "columns": board[columns].unique()}, {}
+    for name in sorted(board.filter(regex=f"^{measure}_p")):
+        way = name.removeprefix(f"{measure}_").replace("_shuffled", ", shuffled").replace("_", " ")
+        tables[way] = board.pivot(index=rows, columns=columns, values=name).reindex(**order)
+    return pd.concat(tables, axis="columns")
 
 
 def metrics_for(experiment: Experiment, predictions: pd.DataFrame) -> dict[str, Metric]:
@@ -41,9 +50,9 @@ def metrics_for(experiment: Experiment, predictions: pd.DataFrame) -> dict[str, 
 
 
 def overall(predictions: pd.DataFrame, metric: Metric, seed: int = 0) -> pd.DataFrame:
-    """Each system's `ba` over all the targets, with its interval from resampling people."""
+    """Each system's `ba` over all the targets, with its interval by person, and its `shuffled` level."""
     spans = intervals(predictions, by="person", metric=metric, seed=seed)
-    return spans.drop_duplicates("system", keep="last").set_index("system")[["ba", "low", "high"]]
+    return spans.drop_duplicates("system", keep="last").set_index("system")[["ba", "low", "high", "shuffled"]]
 
 
 def of_enough(
@@ -153,5 +162,6 @@ def _written(digits: int, value: object, is_p: bool) -> str:
 
 
 def _write(experiment: Experiment, name: str, content: str | bytes) -> None:
+    keep_out_of_git(experiment.output_dir)
     replace_file(experiment.output_dir / name, content)
     note_written(experiment.output_dir, [experiment.output_dir / name], experiment.study.digest)

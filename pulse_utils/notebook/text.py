@@ -46,28 +46,45 @@ def finding(experiment: Experiment, place: int, question: str, answer: str, evid
 
 
 def caution_for(rows: pd.DataFrame) -> str:
-    """A sentence if these rows are of too few people to resample, and otherwise none."""
-    if not 0 < rows["participant_id"].nunique() < 30:
-        return ""
-    return "With fewer than 30 people, intervals tend to be too narrow, so a difference that looks clear may be chance."
+    """A sentence if these rows are of too few people for an interval, and otherwise none."""
+    return "With one person there are no intervals." if rows["participant_id"].nunique() == 1 else ""
 
 
 def in_words(differences: pd.DataFrame) -> str:
-    """A sentence on each row's `difference`, from `low` to `high`. One whose interval holds zero is unclear."""
+    """A sentence on each row's `difference`, from `low` to `high`. One whose interval holds zero is unclear.
+
+    A row from `contrast` is stated against its `shuffled` level. Where `per person` is judged, `pooled` is only stated.
+    """
+    is_judged_per_person = pd.notna(differences["low"].get("per person"))
     parts = []
-    for label, (difference, low, high) in differences[["difference", "low", "high"]].iterrows():
-        digits = 4 if 0 < min(abs(low), abs(high)) < 0.0005 else 3  # A bound that clears zero should not show as zero.
-        interval = "no interval" if pd.isna(low) else f"95% interval {low:+.{digits}f} to {high:+.{digits}f}"
-        if pd.isna(difference):
+    for label, row in differences.iterrows():
+        if pd.isna(row["difference"]):
             parts.append(f"{label}, the difference cannot be computed")
-        elif difference == low == high == 0:
-            parts.append(f"{label}, there is no difference")
-        elif low > 0 or high < 0:
-            parts.append(f"{label}, it is {'higher' if low > 0 else 'lower'} by {abs(difference):.3f} ({interval})")
+        elif not row.get("shuffled", 0):
+            parts.append(f"{label}, {_verdict(row, 'difference', 'low', 'high')}")
         else:
-            parts.append(f"{label}, the difference is unclear ({difference:+.3f}, {interval})")
+            both = f"{_signed(row['difference'])}, against {_signed(row['shuffled'])} for shuffled answers"
+            if label != "pooled" or not is_judged_per_person:
+                both += f", and beyond that {_verdict(row, 'beyond', 'beyond_low', 'beyond_high')}"
+            parts.append(f"{label}, the difference is {both}")
     sentence = "; ".join(parts)
     return f"{sentence[:1].upper()}{sentence[1:]}."
+
+
+def _verdict(row: pd.Series, *columns: str) -> str:
+    difference, low, high = row[list(columns)]
+    digits = 4 if 0 < min(abs(low), abs(high)) < 0.0005 else 3  # A bound that clears zero should not show as zero.
+    interval = "no interval" if pd.isna(low) else f"95% interval {_signed(low, digits)} to {_signed(high, digits)}"
+    if difference == low == high == 0:
+        return "there is no difference"
+    if (low > 0 or high < 0) and row.get("is_clear", True):
+        return f"it is {'higher' if low > 0 else 'lower'} by {abs(difference):.3f} ({interval})"
+    why = ", since the higher one is not clearly above chance" if low > 0 or high < 0 else ""
+    return f"the difference is unclear ({_signed(difference)}, {interval}){why}"
+
+
+def _signed(number: float, digits: int = 3) -> str:
+    return f"{round(number, digits) + 0:+.{digits}f}"
 
 
 def given(condition: object, otherwise: str) -> bool:
@@ -127,5 +144,9 @@ def banner(experiment: Experiment, model: Models = None, data: str | None = None
     if experiment.settings.shareable:
         lines.append(
             f"<b>Shareable:</b> it shows groups of {experiment.smallest_group} or more, and nothing of one person."
+        )
+    else:  # A page says this at its very top instead.
+        lines[-1] += (
+            '<span class="personal"><br><b>Not shareable:</b> with a real study, it holds personal data.</span>'
         )
     return HTML(f'<p class="banner">{"<br>".join(lines)}</p>')

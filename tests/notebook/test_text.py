@@ -78,8 +78,31 @@ def test_a_difference_is_unclear_unless_its_interval_clears_zero(numbers, words)
     assert in_words(table) == f"Pooled, {words}."
 
 
-def test_the_index_gets_a_caution_if_few_people_are_evaluated(cohort, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("each", "words"),
+    [
+        (
+            (0.05, 0.01, 0.09, True),
+            "Per person, it is higher by 0.050 (95% interval +0.010 to +0.090); pooled, the difference is +0.200, "
+            "against +0.190 for shuffled answers.",
+        ),
+        ((0.05, 0.01, 0.09, False), "+0.090), since the higher one is not clearly above chance; pooled"),
+        (
+            (None, None, None, False),
+            "and beyond that the difference is unclear (+0.010, 95% interval -0.020 to +0.040).",
+        ),
+    ],
+)
+def test_a_pooled_difference_is_stated_against_its_shuffled_level(each, words):
+    table = pd.DataFrame(
+        [each, (0.2, 0.1, 0.3, False)], ["per person", "pooled"], ["difference", "low", "high", "is_clear"]
+    )
+    assert words in in_words(table.assign(shuffled=[0, 0.19], beyond=0.01, beyond_low=-0.02, beyond_high=0.04))
+
+
+@pytest.mark.parametrize("n_evaluated", [1, 2])
+def test_the_index_gets_a_caution_only_where_there_can_be_no_interval(cohort, tmp_path, monkeypatch, n_evaluated):
     shown = []
     monkeypatch.setattr("pulse_utils.notebook.text.display", lambda _, metadata: shown.append(metadata["finding"]))
-    finding(Experiment(cohort, output_dir=tmp_path), 1, "Does it help?", "It does.")
-    assert "fewer than 30 people" in shown[0]["banner"]
+    finding(Experiment(cohort, output_dir=tmp_path, n_evaluated=n_evaluated), 1, "Does it help?", "It does.")
+    assert ("Caution" in shown[0]["banner"]) == (n_evaluated == 1)

@@ -26,7 +26,7 @@ def test_a_diary_study_with_one_item_of_its_own(small, tmp_path):
         surveys=small.surveys.rename(columns={"pa": "calm"})[["participant_id", "time", "diary", "calm"]],
         sensing={},
     )
-    said = read_all(study=study, output_dir=tmp_path)
+    said = read_all(study=study, n_evaluated=3, output_dir=tmp_path)
     assert "This study has no sensing." in said["01"]
     assert "What does sensing add? This study has no sensing." in said["07"]
     assert "no sensing or combined baselines" in said["02"]
@@ -39,7 +39,7 @@ def test_one_survey_of_one_person_with_no_diary_and_an_item_that_nobody_answered
     study = with_only(changed(small, surveys=small.surveys.assign(diary="", na=None)), ["pa", "na"])
     said = read_all(study=study, participants="P003", max_surveys=1, output_dir=tmp_path)
     assert "no text or combined baselines" in said["02"]
-    assert "fewer than 30" in said["04"]
+    assert "This needs two systems, and surveys with both classes." in said["04"]
     assert "conditions that read one are skipped" in said["04"]
     assert "no_history - struct_sense" in said["07"]
     assert [number for number in ANALYSES if "Not run with this model" in said[number]] == []
@@ -48,7 +48,7 @@ def test_one_survey_of_one_person_with_no_diary_and_an_item_that_nobody_answered
 
 @pytest.mark.parametrize("has_failed_run", [False, True])
 def test_a_language_models_missing_runs_are_named_and_never_started(small, server, tmp_path, has_failed_run):
-    parameters = {"study": small, "max_surveys": 2, "output_dir": tmp_path, **server.settings}
+    parameters = {"study": small, "n_evaluated": 3, "max_surveys": 2, "output_dir": tmp_path, **server.settings}
     server.policy = lambda _: reply(stop="refusal")
     if has_failed_run:
         with pytest.warns(UserWarning, match="all failed"):

@@ -28,7 +28,7 @@ def test_the_shuffled_level_is_that_of_real_shuffles(offline):
 
 
 def test_a_language_models_memory_voting_and_repeats_are_compared(small, server, tmp_path):
-    parameters = {"study": small, "max_surveys": 4, "output_dir": tmp_path, **server.settings}
+    parameters = {"study": small, "n_evaluated": 3, "max_surveys": 4, "output_dir": tmp_path, **server.settings}
     for condition in ("auto_multi", "no_memory", "voting"):
         Experiment(**parameters).run(condition, progress=False)
     server.policy = lambda request: reply(submit(pa_state=False)) if "tools" in request else investigate(request)

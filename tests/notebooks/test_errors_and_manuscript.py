@@ -137,7 +137,9 @@ def test_word_has_the_analysis_own_numbers_and_the_users_own_text(paid):
     assert sample[1] == ["Participants", "5", str(len(analysis.variables["experiment"].split[0].training))]
     assert any(f"calm {AWKWARD}" in row[0] for row in sample)
     saved = analysis.table("intervals").query("way == 'pooled' and target == 'mean'").set_index("system")
-    assert board[2][:3] == ["auto_multi", "condition", "{ba:.3f} ({low:.3f} to {high:.3f})".format(**saved.iloc[1])]
+    assert board[0] == ["System", "Kind", "Per person", "Pooled", "Pooled, shuffled", "Failed"]
+    assert board[2][:2] == ["auto_multi", "condition"]
+    assert board[2][3:5] == "{ba:.3f} ({low:.3f} to {high:.3f})|{shuffled:.3f}".format(**saved.iloc[1]).split("|")
     assert contrasts[1][0] == "auto_multi minus struct_multi"
 
 
@@ -178,8 +180,7 @@ def test_a_shareable_manuscript_has_no_small_group_and_no_base_rate_of_the_peers
     assert "2024" not in draft(parameters, "methods.md")
 
 
-def test_the_methods_invent_no_wording_for_an_item_and_few_people_get_a_caution(paid):
+def test_the_methods_invent_no_wording_for_an_item(paid):
     methods = draft(paid[0], "methods.md")
     assert "INT_avail was yes or no" in methods and "support exercise" not in methods
     assert "support exercise" not in draft(paid[0], "tables.tex")
-    assert "With fewer than 30 people" in draft(paid[0], "tables.tex")

@@ -38,7 +38,7 @@ def test_identical_predictions_have_no_effect_and_a_p_of_one(done):
 
 
 def test_a_half_failed_opportunity_is_a_failure_and_a_baseline_has_no_model(small, tmp_path):
-    parameters = {"study": small, "max_surveys": 4, "output_dir": tmp_path}
+    parameters = {"study": small, "n_evaluated": 3, "max_surveys": 4, "output_dir": tmp_path}
     experiment = Experiment(**parameters)
     rows = experiment.predictions(["callm"], progress=False).assign(system="rule")
     has_failed = (rows["target"] == "na_state") & (rows["time"] == rows["time"].min())
@@ -55,16 +55,18 @@ def test_a_half_failed_opportunity_is_a_failure_and_a_baseline_has_no_model(smal
         .dropna()
     )
     assert found.loc["rule", ["n", "n failed"]].tolist() == [len(both) - 1, 1]
-    assert found.loc["callm", "base rate"] == pytest.approx(both.all(axis="columns").mean())
+    assert found.loc["callm", ["n", "n failed"]].tolist() == [len(both) - 1, 0]
+    answered = both.drop(rows["time"].min(), level="time")
+    assert found.loc["callm", "base rate"] == pytest.approx(answered.all(axis="columns").mean())
     for table in (found, done.table("table_5", index_col="system")):
         assert table.loc[["rule", "callm"], "model"].tolist() == ["none", "offline"]
 
 
 def test_the_findings_give_the_tables_numbers(done):
-    accuracy = done.table("table_5", index_col="system")["pooled mean"]
-    assert done.findings["What predicts best?"].startswith(f"Pooled, {accuracy.idxmax()} ")
+    accuracy = done.table("table_5", index_col="system")["per person mean"]
+    assert done.findings["What predicts best?"].startswith(f"Per person, {accuracy.idxmax()} ")
     assert f"{accuracy.max():.3f} (95% interval" in done.findings["What predicts best?"]
     gain = done.table("table_6", index_col="target").loc["mean"]
-    pooled, each = done.findings["What does the diary add?"].split("; per person")
-    assert f"{gain['pooled, by person low']:+.3f} to {gain['pooled, by person high']:+.3f}" in pooled
-    assert ("unclear" in each) == (gain["per person low"] <= 0 <= gain["per person high"])
+    each, pooled = done.findings["What does the diary add?"].split("; pooled")
+    assert f"{gain['per person low']:+.3f} to {gain['per person high']:+.3f}" in each
+    assert f"{gain['pooled difference']:+.3f}, against {gain['pooled shuffled']:+.3f} for shuffled" in pooled

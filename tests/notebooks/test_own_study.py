@@ -67,7 +67,8 @@ def test_a_signal_in_last_nights_daily_value_is_found_by_the_quick_baselines_and
     gains = supplement["10"].table("across_studies").query("question == 'sensing'")
     assert len(gains) == 2 and (gains["low"] > 0).all()  # So it is the ring, and not the earlier answers.
     said = supplement["07"].findings["What does sensing add?"]
-    assert all(f"it is higher by {gain:.3f}" in said for gain in gains["difference"])
+    assert "Per person, it is higher by {:.3f} ".format(gains["difference"].iloc[0]) in said
+    assert "pooled, the difference is {:+.3f}, against".format(gains["difference"].iloc[1]) in said
 
 
 def test_the_offline_model_learns_each_persons_own_hours_and_stays_calibrated(supplement):

@@ -1,9 +1,11 @@
+from itertools import permutations, product
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import balanced_accuracy_score, f1_score, recall_score, roc_auc_score
 
-from pulse_utils.scoring import scoreboard
+from pulse_utils.scoring import answered_by_all, scoreboard
 
 
 def table(people, truth, prediction):
@@ -34,6 +36,26 @@ def test_metrics_agree_with_scikit_learn(seed):
 def test_knowing_who_it_is_scores_pooled_and_not_per_person():
     board = scoreboard(table(["a"] * 10 + ["b"] * 10, [1] * 9 + [0] * 10 + [1], [1] * 10 + [0] * 10))
     assert board.loc[0, ["ba_pooled", "ba_per_person"]].tolist() == [0.9, 0.5]
+
+
+def test_the_shuffled_level_is_the_mean_over_every_shuffle_within_people():
+    truths, said = [(1, 1, 0), (0, 0, 0, 1)], [1, 1, 1, 0, 1, 0, 0]
+    rows = table([*"aaabbbb"], sum(truths, ()), said).assign(probability=[0.9, 0.7, 0.5, 0.2, 0.5, 0.1, 0.3])
+    shuffles = [first + second for first, second in product(*map(permutations, truths))]
+    found = scoreboard(rows).iloc[0]
+    assert found["ba_pooled_shuffled"] == pytest.approx(
+        np.mean([balanced_accuracy_score(one, said) for one in shuffles])
+    )
+    assert found["auc_pooled_shuffled"] == pytest.approx(
+        np.mean([roc_auc_score(one, rows["probability"]) for one in shuffles])
+    )
+
+
+def test_a_failure_costs_every_system_that_survey_unless_the_system_never_answered():
+    said = {"whole": [1, 0, 1], "failing": [np.nan, 0, 1], "broken": [np.nan] * 3}
+    rows = pd.concat(table("a", [1, 0, 1], own).assign(system=name, time=range(3)) for name, own in said.items())
+    board = scoreboard(answered_by_all(rows)).set_index("system").loc[list(said)]
+    assert board[["n", "n_failed"]].values.tolist() == [[2, 0], [2, 1], [0, 3]]
 
 
 def test_per_person_needs_ten_scored_surveys_and_both_classes():

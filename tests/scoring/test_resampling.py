@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score
 
-from pulse_utils.scoring import contrast, intervals, scoreboard
+from pulse_utils.scoring import contrast, intervals, mean_interval, scoreboard
 
 
 def simulated(rng, people=50, surveys=80, skill=(0.65, 0.65), spread=0.0, targets=("t",)):
@@ -37,26 +37,66 @@ def test_the_accuracies_are_scikit_learns_and_the_scoreboards():
     assert each["ba"].tolist() == pytest.approx(each["ba_per_person"].tolist())
 
 
-@pytest.mark.parametrize(("by", "metric"), [("entry", "pooled"), ("person", "pooled"), ("person", "per_person")])
-def test_interval_and_p_agree_with_scipys_bootstrap(by, metric):
+def two_systems(shape):
     rows = simulated(np.random.default_rng(1), people=20, surveys=20, skill=(0.68, 0.64), spread=0.1)
-    shape = (20, 20) if by == "person" else (400, 1)
     truth, a, b = (
         rows.loc[rows["system"] == system, column].to_numpy().reshape(shape)
         for system, column in [("a", "truth"), ("a", "prediction"), ("b", "prediction")]
     )
+    return rows, lambda units: accuracy(truth[units], a[units]) - accuracy(truth[units], b[units])
 
-    def gap(units):
-        return accuracy(truth[units], a[units]) - accuracy(truth[units], b[units])
 
-    own = np.array([gap(person) for person in range(20)]) if metric == "per_person" else None
-    statistic = gap if own is None else lambda units: own[units].mean()
-    theirs = stats.bootstrap([np.arange(len(truth))], statistic, method="percentile", vectorized=False, rng=0)
-    ours = contrast(rows, "a", "b", by=by, metric=metric).iloc[0]
-    assert ours["difference"] == pytest.approx(statistic(np.arange(len(truth))))
+def test_by_entry_agrees_with_scipys_bootstrap():
+    rows, gap = two_systems((400, 1))
+    theirs = stats.bootstrap([np.arange(400)], gap, method="percentile", vectorized=False, rng=0)
+    ours = contrast(rows, "a", "b", by="entry").iloc[0]
+    assert ours["difference"] == pytest.approx(gap(np.arange(400)))
     assert [ours["low"], ours["high"]] == pytest.approx(list(theirs.confidence_interval), abs=0.004)
     assert 0.02 < ours["p"] < 0.98
     assert ours["p"] == pytest.approx((theirs.bootstrap_distribution <= 0).mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("metric", ["per_person", "pooled"])
+def test_by_person_agrees_with_scipys_t_test(metric):
+    """Per person it is on each one's own gap, and pooled on Tukey's pseudo-values, centred on the whole gap."""
+    rows, gap = two_systems((20, 20))
+    everyone = np.arange(20)
+    values = np.array([gap(person) for person in everyone])
+    if metric == "pooled":
+        values = np.array([-19 * gap(everyone != person) for person in everyone])
+        values += gap(everyone) - values.mean()
+    ours = contrast(rows, "a", "b", by="person", metric=metric).iloc[0]
+    expected = [values.mean(), *stats.ttest_1samp(values, 0).confidence_interval()]
+    assert ours[["difference", "low", "high"]].tolist() == pytest.approx(expected, abs=1e-5)
+    assert ours["p"] == pytest.approx(stats.ttest_1samp(values, 0, alternative="greater").pvalue, abs=1e-4)
+    assert mean_interval(pd.Series(values)) == pytest.approx(expected[1:])
+
+
+@pytest.mark.parametrize("metric", ["per_person", "pooled"])
+@pytest.mark.parametrize("people", [5, 12, 35])
+def test_by_person_keeps_its_level_however_few_the_people(people, metric):
+    """Each target is a trial. People differ in their number of surveys, their rate and each system's skill."""
+    rng, n_trials = np.random.default_rng(people), 1000
+    owner = np.arange(people).repeat(rng.integers(12, 45, people))
+    keys = pd.DataFrame({"participant_id": np.tile(owner, n_trials), "time": np.tile(range(len(owner)), n_trials)})
+    keys = keys.assign(target=np.arange(n_trials).repeat(len(owner)), status="ok")
+    truth = rng.random((n_trials, len(owner))) < rng.beta(2, 3, (n_trials, people))[:, owner]
+    tables = []
+    for system in "ab":
+        is_right = rng.random(truth.shape) < rng.normal(0.65, 0.1, (n_trials, people))[:, owner]
+        tables.append(
+            keys.assign(system=system, truth=truth.ravel() * 1.0, prediction=(truth == is_right).ravel() * 1.0)
+        )
+    found = contrast(pd.concat(tables, ignore_index=True), "a", "b", by="person", metric=metric)[:n_trials]
+    for lead in ("", "beyond_"):
+        assert 0.025 <= ((found[f"{lead}low"] > 0) | (found[f"{lead}high"] < 0)).mean() <= 0.075
+        assert 0.025 <= (found[f"{lead}p"] <= 0.05).mean() <= 0.075
+
+
+def test_a_lead_over_a_system_that_is_worse_than_guessing_is_not_clear():
+    rng = np.random.default_rng(8)
+    found = [contrast(simulated(rng, skill=skill), "a", "b", by="person").iloc[0] for skill in [(0.5, 0.4), (0.6, 0.5)]]
+    assert [(one["low"] > 0, one["is_clear"]) for one in found] == [(True, False), (True, True)]
 
 
 def test_between_equal_systems_only_the_by_person_test_keeps_its_level():
