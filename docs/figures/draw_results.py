@@ -24,12 +24,12 @@ STYLES = {
 
 
 def table_under(heading: str, page: str) -> pd.DataFrame:
-    """The per-person accuracies in a section's table. Each is the second figure of its cell."""
+    """The per-person accuracies in a section's table. Each is the first figure of its cell."""
     section = page.split(f"\n## {heading}")[1].split("\n## ")[0]
     lines = [line.replace("`", "") for line in section.splitlines() if line.startswith("| ")]
     header, *rows = [line.strip("| ").split(" | ") for line in lines]
     table = pd.DataFrame(rows, columns=header).set_index(header[0])
-    return table.map(lambda cell: float(cell.split(" / ")[1]))
+    return table.map(lambda cell: float(cell.split(" / ")[0]))
 
 
 def accuracies() -> pd.DataFrame:
