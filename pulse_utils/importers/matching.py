@@ -13,14 +13,16 @@ def matched(stored: pd.DataFrame, new: pd.DataFrame, answers: list[str], within:
     unasked = [name for name in answers if name not in new]
     stored, new = (table.reindex(columns=stored.columns.union(new.columns, sort=False)) for table in (stored, new))
     old_rows, new_rows = _pairs(stored, new, answers, unasked, within)
+    had_answers = _given(stored[answers]).notna().any(axis="columns")
     for name in answers:
-        is_of_the_next = stored.loc[old_rows, name] == _given_soon_after(new, name, within)[new_rows].set_axis(old_rows)
-        stored.loc[old_rows[is_of_the_next], name] = None
+        stored.loc[_misplaced(stored, new, name, old_rows, new_rows, within), name] = None
+    is_emptied = had_answers & _given(stored[answers]).isna().all(axis="columns")
 
     old, own = _side_by_side(stored, old_rows), _side_by_side(new, new_rows)
     has_more = (_given(old[answers]).notna() & _given(own[answers]).isna()).any(axis="columns")
     times = own["time"].where((own["time"] < old["time"]) | ((own["_end"] == old["_end"]) & ~has_more), old["time"])
-    moves = (old["time"] - own["time"]).abs() > SAVED_TWICE_WITHIN
+    apart = (old["time"] - own["time"]).abs()
+    moves = (apart > SAVED_TWICE_WITHIN) | ((apart > pd.Timedelta(0)) & (own["_end"] == old["_end"]))
     if moves.any():
         ends = own["_end"].clip(lower=old["_end"])
         for table, rows in ((stored, old_rows), (new, new_rows)):
@@ -28,13 +30,13 @@ def matched(stored: pd.DataFrame, new: pd.DataFrame, answers: list[str], within:
         new["answered_at"] = (
             ends[moves].set_axis(new_rows[moves]).reindex(new.index).fillna(new.get("answered_at", pd.NaT))
         )
-    return [new, stored]
+    return [new, stored[~is_emptied]]
 
 
 def _pairs(
     stored: pd.DataFrame, new: pd.DataFrame, answers: list[str], unasked: list[str], within: pd.Timedelta
 ) -> tuple[pd.Index, pd.Index]:
-    """The rows of each table that are the same surveys. They share an answer, and differ in none."""
+    """The rows of each table that are the same surveys. They agree, or one is timed by the other's end."""
     nearest = pd.concat([_nearest(stored, new, *way, within) for way in [("time", "nearest"), ("_end", "backward")]])
     old, own = _side_by_side(stored, nearest), _side_by_side(new, nearest.index)
     in_both = _given(old[answers]).notna() & _given(own[answers]).notna()
@@ -44,10 +46,35 @@ def _pairs(
     was_timed_by_its_end = (old["time"] == old["_end"]) & old["time"].between(own["time"], own["_end"])
     is_sure = (apart <= SAVED_TWICE_WITHIN) | (old["_end"] == own["_end"]) | was_timed_by_its_end
     is_a_part = (apart <= within) & _given(old[unasked]).notna().any(axis="columns")
-    pairs = pd.DataFrame({"old": old["_row"], "new": own["_row"], "is_unsure": ~is_sure, "ends_apart": ends_apart})
-    pairs = pairs[agree & (is_sure | is_a_part)].sort_values(["is_unsure", "ends_apart"], kind="stable")
-    pairs = pairs.drop_duplicates("new").drop_duplicates("old")
+    doubts = pd.DataFrame({"differs": ~agree, "is_unsure": ~is_sure, "ends_apart": ends_apart})
+    pairs = doubts.assign(old=old["_row"], new=own["_row"])
+    pairs = pairs[(agree & (is_sure | is_a_part)) | (was_timed_by_its_end & (old["_end"] == own["_end"]))]
+    pairs = pairs.sort_values(list(doubts), kind="stable").drop_duplicates("new").drop_duplicates("old")
     return pd.Index(pairs["old"]), pd.Index(pairs["new"])
+
+
+def _misplaced(
+    stored: pd.DataFrame, new: pd.DataFrame, name: str, old_rows: pd.Index, new_rows: pd.Index, within: pd.Timedelta
+) -> pd.Series:
+    """The stored rows whose answer to `name` the export gives to another survey, since it joins rows in another way."""
+    in_both = _given(stored.loc[old_rows, name]).notna().to_numpy() & _given(new.loc[new_rows, name]).notna().to_numpy()
+    sides = []
+    for table, rows in ((stored, old_rows), (new, new_rows)):
+        alone = _side_by_side(table, _given(table[name]).dropna().index.difference(rows[in_both]))
+        answer, is_paired = alone[name].astype(object), alone["_row"].isin(rows)
+        sides.append(alone[["participant_id", "time", "_end", "_row"]].assign(answer=answer, is_paired=is_paired))
+    near = pd.merge_asof(
+        sides[0].sort_values("time"),
+        sides[1].sort_values("_end"),
+        left_on="time",
+        right_on="_end",
+        by=["participant_id", "answer"],
+        direction="forward",
+        suffixes=("", "_new"),
+    )
+    was_joined = near["is_paired"] & (near["time_new"] <= near["time"] + within)
+    is_a_part = near["is_paired_new"].eq(True) & (near["time_new"] <= near["time"]) & (near["time"] == near["_end"])
+    return near.loc[was_joined | is_a_part, "_row"]
 
 
 def _nearest(stored: pd.DataFrame, new: pd.DataFrame, column: str, direction: str, within: pd.Timedelta) -> pd.Series:
@@ -66,11 +93,3 @@ def _side_by_side(table: pd.DataFrame, rows: pd.Index | pd.Series) -> pd.DataFra
 
 def _given(answers: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.Series:
     return answers.mask(answers == "")
-
-
-def _given_soon_after(new: pd.DataFrame, name: str, within: pd.Timedelta) -> pd.Series:
-    """Where a survey lacks an answer, that of one soon after it. The study may have had the two as one survey."""
-    answer = _given(new[name])
-    following = pd.DataFrame({"answer": answer, "time": new["time"].where(answer.notna())})
-    following = following.groupby(new["participant_id"]).bfill()
-    return following["answer"].where(answer.isna() & (following["time"] - new["time"] <= within))

@@ -9,7 +9,7 @@ from pulse_utils.study.streams import BUILT_IN
 from pulse_utils.study.study import Study
 
 SHORTEST_STEP_MIN = 15
-STEPS_IN_A_GRID = 10  # in a row
+STEPS_IN_A_GRID, MOST = 10, 2 / 3  # The steps must be in a row, or be most of the gaps between rows.
 
 
 def refuse_undeclared_summaries(study: Study) -> None:
@@ -30,14 +30,16 @@ def refuse_undeclared_summaries(study: Study) -> None:
 
 
 def _step_of_grid(rows: pd.DataFrame) -> int | None:
-    """In minutes. A grid may begin at any time, lack rows, follow the local clock, and be some seconds off."""
+    """In minutes. A grid may begin at any time, lack rows, follow the local clock, and be a little off."""
     gaps = (rows.groupby("participant_id")["time"].diff().dropna() / pd.Timedelta(minutes=1)).to_numpy()
+    gaps = gaps[gaps >= 1]  # Rows that were saved together count once.
     gaps_of_a_step = gaps[gaps > SHORTEST_STEP_MIN - 1]
     if len(gaps_of_a_step) < STEPS_IN_A_GRID:
         return None
     commonest = max(SHORTEST_STEP_MIN, int(np.bincount(gaps_of_a_step.round().astype(int)).argmax()))
     for step in (commonest, SHORTEST_STEP_MIN):
-        fits = np.abs(gaps - step * (gaps / step).round().clip(min=1)) < 1
-        if (np.convolve(fits, np.ones(STEPS_IN_A_GRID), "valid") == STEPS_IN_A_GRID).any():
+        fits = np.abs(gaps - step * (gaps / step).round().clip(min=1)) < max(1, step / 240)  # 6 minutes in a day
+        has_a_run = (np.convolve(fits, np.ones(STEPS_IN_A_GRID), "valid") == STEPS_IN_A_GRID).any()
+        if has_a_run or fits.sum() >= max(STEPS_IN_A_GRID, MOST * len(fits)):
             return int(np.bincount(gaps[fits].round().astype(int)).argmax())
     return None

@@ -167,4 +167,5 @@ def test_a_redcap_study_of_2587889_needs_takes_and_can_keep_its_times(released):
     assert load_study(study).digest == before.digest
     moved = imported("redcap", study, "takes: 5min")
     assert moved["answered_at"].tolist() == before.surveys["time"].tolist()
-    assert imported("redcap", study, "takes: 0min")["time"].tolist() == before.surveys["time"].tolist()
+    with pytest.raises(PulseError, match="another `takes`"):
+        imported("redcap", study, "takes: 0min")

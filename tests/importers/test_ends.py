@@ -33,8 +33,9 @@ def table(*rows, header="id,time,pa,na,diary"):
         (f"id,time,pa\nA,{EIGHT_PM},3", {"preset": "redcap", "time": "time", "times_are_in": "UTC", "takes": "11h"}),
         (f"StartDate,EndDate,id,pa\n{NINE},{EIGHT_PM},A,3", QUALTRICS),
         (f"StartDate,RecordedDate,id,pa\n{NINE},{EIGHT_PM},A,3", QUALTRICS),
+        (f"StartDate,EndDate,RecordedDate,id,pa\n{NINE},,{EIGHT_PM},A,3", QUALTRICS),
         (
-            "connectionId;timeStampStart;timeStampStop;timeZoneOffset;pa\nA;1709542801;1709582400;0;3",
+            "connectionId;timeStampStart;timeStampStop;timeZoneOffset;pa\nA;1709542801;1709582400;0;3\nA;1709642801;0;0;3",
             {"preset": "mpath"},
         ),
         (
@@ -139,3 +140,61 @@ def test_parts_in_a_folder_written_by_hand_wait_too_and_its_runs_stay_valid(tmp_
         studies.append(load_study(tmp_path))
     assert Past(studies[0], "A", "2024-03-04T10:00:20").table("surveys").empty
     assert studies[0].digest == studies[1].digest
+
+
+SUBMITTED = BOTH | {"time_means": "submitted"}
+
+
+def by_their_ends(folder, *rows):
+    """A study whose surveys have only the times at which they were submitted."""
+    folder.mkdir()
+    (folder / "study.yaml").write_text(f"format: 1\nname: mine\ntimezone: UTC\nitems: {PA | NA}")
+    (folder / "participants.csv").write_text("participant_id\nA\n")
+    (folder / "surveys.csv").write_text(table(*rows, header="participant_id,time,pa,na,diary")["a.csv"])
+    return folder
+
+
+def two_forms(pa_at, pa_takes, na_at, na_takes):
+    files = {"pa.csv": f"id,time,pa\nA,2024-03-04 {pa_at},3", "na.csv": f"id,time,na\nA,2024-03-04 {na_at},2"}
+    forms = [("pa.csv", PA, pa_takes), ("na.csv", NA, na_takes)]
+    tables = [
+        WHO | {"files": name, "items": items, "time_means": "submitted", "takes": takes} for name, items, takes in forms
+    ]
+    return files, {"timezone": "UTC", "tables": tables}
+
+
+@pytest.mark.parametrize(
+    ("stored", "export", "mapping"),
+    [
+        (["18:00,3,,", "18:12,,2,"], *two_forms("18:00", "10min", "18:12", "20min")),
+        (["10:00,3,2,"], *two_forms("10:00", "15min", "10:03", "2min")),
+        (
+            ["10:00,3,,last", "10:07,4,,between"],
+            table("10:00,3,,", "10:07,4,,between", "10:10,3,,last"),
+            SUBMITTED | {"takes": "5min"},
+        ),
+    ],
+)
+def test_rows_that_are_now_joined_in_another_way_give_what_a_new_import_does(bring, tmp_path, stored, export, mapping):
+    folder, columns = by_their_ends(tmp_path / "old", *stored), ["time", "answered_at", "pa", "na", "diary"]
+    for _ in range(2):
+        again, fresh = (bring("table", export, into, **mapping).study.surveys[columns] for into in (folder, None))
+        pd.testing.assert_frame_equal(again, fresh)
+
+
+@pytest.mark.parametrize("takes", ["1min", "5min"])
+@pytest.mark.parametrize("row", ["10:00,4,,saw Bob", "10:00,3,,saw a friend"])
+def test_a_survey_that_was_edited_since_is_refused_and_not_doubled(bring, tmp_path, row, takes):
+    folder = by_their_ends(tmp_path / "old", "10:00,3,,saw Bob")
+    with pytest.raises(PulseError, match="with different answers"):
+        bring("table", table(row), folder, **SUBMITTED, takes=takes)
+
+
+def test_times_that_were_read_as_they_stand_can_gain_an_opening_but_not_lose_it(bring):
+    export = table("10:00,3,,,120", header="id,time,pa,na,diary,took")
+    folder = bring("table", export, **SUBMITTED, takes="0min").folder
+    for mapping in ({"duration": "took"}, {"duration": "took", "takes": "0min"}):
+        assert clocks(bring("table", export, folder, **SUBMITTED, **mapping).study) == ["09:58"]
+    folder = bring("table", export, **SUBMITTED, takes="5min").folder
+    with pytest.raises(PulseError, match="another `takes`"):
+        bring("table", export, folder, **SUBMITTED, takes="0min")

@@ -44,6 +44,9 @@ def with_steps(times, **stream):
         (grid("50min"), {}, "covers: 50min"),
         (grid("20min", n=60)[RNG.random(60) < 0.7], {}, "covers: 20min"),
         (grid("1h").append(at_random(20, 90, 3000) + pd.Timedelta(days=2)), {}, "covers: 1h"),
+        (grid("1D").append(grid("1D", "2024-03-01 00:00:01")), {}, "covers: 24h"),
+        (grid("1h", n=80).append(grid("8h", "2024-03-01 00:37", n=10)), {}, "covers: 1h"),
+        (grid("1D") + pd.to_timedelta(np.arange(20) % 4 // 3 * 5, unit="min"), {}, "covers: 24h"),
         (at_random(60, 9000, 3), {"total": True}, "covers: 1min"),
     ],
 )

@@ -19,6 +19,7 @@ from pulse_utils.study.reading import Columns, File, read_text
 from pulse_utils.study.reading.times import Days
 
 LONGEST_DURATION_S = 365 * 86_400
+NO_TIME = ["", "0", "-1"]  # as survey platforms write it
 
 
 @dataclass(frozen=True)
@@ -89,18 +90,26 @@ class Timing:
     def ends(self, table: Columns, opened: pd.Series) -> list[pd.Series]:
         """Each time at which the file or the mapping says that its surveys were finished."""
         mapping = self.job.mapping
-        stated = mapping.answered_at or tuple(name for name in mapping.ends_if_there if name in table)[:1]
-        ends = [self.read(table, stated)] if stated else []
+        ends = [self.read(table, mapping.answered_at)] if mapping.answered_at else self._platforms_ends(table)
         if mapping.duration:
             return [*ends, opened + _durations(self.job, table.where(opened.notna()), mapping.duration)]
         return [*ends, opened + mapping.takes] if mapping.takes else ends
+
+    def _platforms_ends(self, table: Columns) -> list[pd.Series]:
+        """For each row, from the first column of `ends_if_there` that has one."""
+        ends = []
+        for name in (name for name in self.job.mapping.ends_if_there if name in table):
+            times = self.read(table.where(~codes(table, name).isin(NO_TIME)), (name,)).reindex(table.frame.index)
+            ends.append(times)
+            table = table.where(times.isna())
+        return ends
 
     def sending(self, table: Columns, days: Days | None) -> pd.Series:
         """When each prompt was first sent. That there will be a reminder is not known then, so its time is not used."""
         mapping = self.job.mapping
         times = self.read(table, mapping.sent, days)
         if mapping.reminder_of:
-            is_a_reminder = ~codes(table, mapping.reminder_of).isin(["", "0", "-1"]) & times.notna()
+            is_a_reminder = ~codes(table, mapping.reminder_of).isin(NO_TIME) & times.notna()
             first = self.read(table.where(is_a_reminder), (mapping.reminder_of,), days)
             times = times.mask(is_a_reminder, first.reindex(times.index))
         return times
@@ -160,12 +169,11 @@ def with_these_files(folder: Path, tables: list[tuple[Mapping, list[File]]]) -> 
                 content = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
             key = f"{path.name}: {part}" if part else path.name
             for name, earlier in before.items():
-                then = {one: earlier["timing"].get(one) or None for one in timing}
-                changed = [
-                    one for one in timing if then[one] != (timing[one] or None) and (then[one] or one not in SETTLING)
-                ]
-                if {then["takes"], timing["takes"]} & {None, "0min"}:  # A survey timed by its end is still known by it.
-                    changed = [one for one in changed if one != "takes"]
+                then, now = ({one: _said(own.get(one)) for one in timing} for own in (earlier["timing"], timing))
+                changed = [one for one in timing if then[one] != now[one] and (then[one] or one not in SETTLING)]
+                if not (mapping.stream or then["takes"] or then["duration"]):
+                    # The surveys have the file's own times, so they are found again even if those are their ends.
+                    changed = [one for one in changed if one not in ("takes", "duration", "time_means")]
                 if changed and (name == key or (earlier["sha256"] == content and earlier.get("part") == part)):
                     raise PulseError(
                         f"{path}: it was imported with another `{changed[0]}`, so its "
@@ -174,3 +182,7 @@ def with_these_files(folder: Path, tables: list[tuple[Mapping, list[File]]]) -> 
                     )
             history[key] = {"sha256": content, "timing": timing} | ({"part": part} if part else {})
     return json.dumps(history, indent=2, sort_keys=True) + "\n"
+
+
+def _said(setting: object) -> object:
+    return None if not setting or setting == "0min" else setting
