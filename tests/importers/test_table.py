@@ -302,7 +302,7 @@ def test_an_answered_survey_needs_its_duration_and_a_missed_one_does_not(bring):
     with pytest.raises(PulseError, match="row 3: took is empty"):
         bring("table", {"a.csv": export + "2"}, **mapping)
     submitted = bring("table", {"a.csv": export}, **PLAIN | {"time_means": "submitted"}, takes="1min", **MOOD)
-    with pytest.raises(PulseError, match="it was imported with another `duration`"):
+    with pytest.raises(PulseError, match="it was imported with another `takes`"):
         bring("table", {"a.csv": export}, into=submitted.folder, **mapping, time_means="submitted")
 
 
