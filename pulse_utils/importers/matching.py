@@ -56,7 +56,11 @@ def _pairs(
 def _misplaced(
     stored: pd.DataFrame, new: pd.DataFrame, name: str, old_rows: pd.Index, new_rows: pd.Index, within: pd.Timedelta
 ) -> pd.Series:
-    """The stored rows whose answer to `name` the export gives to another survey, since it joins rows in another way."""
+    """The stored rows whose answer to `name` the export gives to another survey, since it joins rows in another way.
+
+    Only answers that a survey's counterpart lacks are compared. Such a stored row either was joined with a survey
+    soon after it, or is a part of a longer survey that the export has as one.
+    """
     in_both = _given(stored.loc[old_rows, name]).notna().to_numpy() & _given(new.loc[new_rows, name]).notna().to_numpy()
     sides = []
     for table, rows in ((stored, old_rows), (new, new_rows)):
