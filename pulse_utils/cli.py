@@ -97,16 +97,17 @@ def init(folder: Path) -> None:
 @click.argument("source", type=Path)
 @click.argument("study", type=Path)
 @click.option("--mapping", type=Path, metavar="FILE", help="Columns, ids and zones. Without it, table writes a draft.")
+@click.option("--encoding", metavar="NAME", help="For a draft: the files' encoding, such as cp949. The draft keeps it.")
 @click.option("--workers", default=1, metavar="N", help="Processes to read with.")
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask cluster to read with. It must see the same files.")
-def import_(kind: str, source: Path, study: Path, mapping: Path | None, workers: int, scheduler: str | None) -> None:
+def import_(kind: str, source: Path, study: Path, mapping: Path | None, **options: Any) -> None:
     """Add the export at SOURCE to the study folder STUDY.
 
     KIND is table, aware or beiwe, or a public study: studentlife, semeval, ghent, parkinson or ssaqs.
     """
     from pulse_utils.importers import import_study
 
-    click.echo(import_study(kind, source, study, mapping, workers=workers, scheduler=scheduler))
+    click.echo(import_study(kind, source, study, mapping, **options))
 
 
 @main.command()

@@ -49,6 +49,7 @@ def import_study(
     folder: str | Path,
     mapping: str | Path | None = None,
     *,
+    encoding: str | None = None,
     workers: int = 1,
     scheduler: str | None = None,
 ) -> str:
@@ -62,7 +63,10 @@ def import_study(
         raise PulseError(f"workers is {workers}. Make it at least 1.")
     if not source.exists():
         raise PulseError(f"{source}: there is no such file or folder. Check the path.")
-    given = load_mapping(Path(mapping) if mapping else None, **({} if kind in IMPORTERS else {"preset": kind}))
+    if encoding and (mapping or kind != "table"):
+        raise PulseError(f"--encoding is for the draft of a table. Write `encoding: {encoding}` in the mapping.")
+    preset = None if kind in IMPORTERS else kind
+    given = load_mapping(Path(mapping) if mapping else None, preset=preset, encoding=encoding)
     is_draft = kind == "table" and not mapping
     with locked(folder), scratch_in(folder.absolute()) as scratch:
         return _add(kind, source, folder, given, scratch, Workers(workers, scheduler), is_draft)

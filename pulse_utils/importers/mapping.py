@@ -226,11 +226,12 @@ def load_mapping(path: Path | None, **given: Any) -> Mapping:
     """A mapping over its preset. Paths in it start at its own folder."""
     if path is not None:
         path = shipped_or_own(path.expanduser())
-        given |= {name: value for name, value in read_yaml(path, as_text=True).items() if value is not None}
+    written = read_yaml(path, as_text=True) if path else {}
+    given = {name: value for name, value in [*given.items(), *written.items()] if value is not None}
     if todo := [name for name, value in given.items() if f"'{TODO}" in repr(value)]:
         say, them = ("says", "it") if len(todo) == 1 else ("say", "them")
         raise PulseError(f"{path}: {', '.join(todo)} still {say} {TODO}. Fill {them} in.")
-    return _checked(given, str(path), path.parent if path else Path())
+    return _checked(given, str(path or "The import"), path.parent if path else Path())
 
 
 def _checked(given: dict[str, Any], place: str, folder: Path) -> Mapping:

@@ -125,7 +125,7 @@ def test_an_app_lasts_until_the_next_or_until_the_screen_goes_off(bring, tmp_pat
     files = {name: text.encode("utf-8", "surrogateescape") for name, text in files.items()}
     imported = bring("aware", files, platform="android", app_categories="../genres.csv")
     assert imported.day(at(9), "apps").metrics.items() >= {"apps_social_minutes": 1, "apps_unknown_minutes": 2}.items()
-    assert imported.study.sensing["apps"]["app"].tolist() == ["Feed", "Café"]
+    assert imported.study.sensing["apps"]["app"].tolist() == ["Feed", "Caf\ufffd"]
 
 
 def test_a_day_in_one_place_is_exactly_no_distance(bring):

@@ -1,8 +1,8 @@
 """Seeded round trips: what is written in any accepted way reads back as it was."""
 
 import csv
+import gzip
 import io
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ import pytest
 
 from pulse_utils import PulseError
 from pulse_utils.study.reading import Columns, Spelling, read_table
-from pulse_utils.study.reading.text import encoding_of
 
 ZONE = "America/New_York"
 
@@ -87,7 +86,7 @@ def test_what_is_lost_is_refused(texts, cause):
 @pytest.mark.parametrize("seed", range(24))
 def test_any_text_reads_back_under_any_delimiter_encoding_and_line_end(tmp_path, seed):
     rng = np.random.default_rng(seed)
-    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
     pieces = [*',;\t|"\n\\', " ", "NA", "é", "x", *(["🙂", "\u2028"] if encoding != "cp1252" else [])]
     rows = [[f"0{row}", f"a{''.join(rng.choice(pieces, 8))}z"] for row in range(20)]
     writer = csv.writer(
@@ -124,7 +123,7 @@ def test_a_formula_that_was_never_worked_out_is_no_empty_answer(tmp_path):
     [
         *((text, "utf-8") for text in ("€5", "Åse " * 900, "😭😭😭")),
         *((text, "cp1252") for text in ("€5", "ÉÉ", "½ § µ", "„Spaß“ in der Küche gehabt")),
-        *(("€5 今天", name) for name in ("utf-16", "utf-16-le", "utf-16-be")),
+        ("€5 今天", "utf-16"),
     ],
 )
 def test_text_that_a_statistical_guess_gets_wrong_is_read_right(tmp_path, text, encoding):
@@ -133,17 +132,21 @@ def test_text_that_a_statistical_guess_gets_wrong_is_read_right(tmp_path, text, 
 
 
 @pytest.mark.parametrize(
-    "diary",
-    [
-        "今日は疲れた".encode("cp932"),
-        "café très bon, caf".encode() + b"\xc3",
-        "in the café. ".encode() * 4 + b"\xe2\x80",
-    ],
+    ("diary", "encoding"),
+    [("今日は疲れた", "cp932"), ("今日は疲れた", "iso-2022-jp"), ("café", "utf-16-le"), ("tea", "utf-16-be")],
 )
-def test_text_that_cannot_be_read_is_refused_with_the_setting_that_helps(tmp_path, diary):
-    (tmp_path / "a.csv").write_bytes(b"id;diary\n1;" + diary)
-    with pytest.raises(PulseError, match=r"a\.csv: this is not text in .* `encoding`"):
-        read_table(tmp_path / "a.csv", ["id"])
+def test_other_encodings_are_read_once_they_are_named(tmp_path, diary, encoding):
+    (path := tmp_path / "a.csv").write_bytes(f"id;diary\n1;{diary}".encode(encoding))
+    assert read_table(path, ["id"], encoding=encoding)["diary"].tolist() == [diary]
+    if encoding != "iso-2022-jp":  # That is valid ASCII.
+        with pytest.raises(PulseError, match=r"a\.csv: this is not text in .* `encoding` .* `--encoding"):
+            read_table(path, ["id"])
+
+
+def test_damaged_utf_8_is_taken_for_windows_1252_and_shown(tmp_path):
+    (tmp_path / "a.csv").write_bytes("id;diary\n1;café, caf".encode() + b"\xc3")
+    (note,) = Columns("a.csv", read_table(tmp_path / "a.csv", ["id"])).encoding_note()
+    assert "was read as Windows-1252, with text such as 'cafÃ©" in note
 
 
 @pytest.mark.parametrize(
@@ -154,10 +157,8 @@ def test_an_odd_title_is_neither_json_nor_part_of_the_header(tmp_path, title):
     assert list(read_table(tmp_path / "a.csv", ["id"])) == ["id", "time", "pa"]
 
 
-def test_telling_a_large_files_encoding_does_not_hold_it_in_memory(tmp_path):
-    (tmp_path / "big.csv").write_text("participant_id,note\n" + "a,€5\n" * 4_000_000, "utf-8")
-    tracemalloc.start()
-    encoding = encoding_of(tmp_path / "big.csv")
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert (encoding, peak < (tmp_path / "big.csv").stat().st_size / 2) == ("utf-8", True)
+def test_a_file_that_unpacks_to_too_much_text_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("pulse_utils.study.reading.text.LARGEST_TEXT_MB", 1)
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"id\n" + b"1\n" * 10**6))
+    with pytest.raises(PulseError, match="over 1 MB of text"):
+        read_table(tmp_path / "a.csv.gz", ["id"])

@@ -46,6 +46,7 @@ def write_draft(job: Job) -> Path:
     lines = [
         f"# A draft for {job.source.name}. Settle each {TODO}, check the rest, and pass it with --mapping.",
         f"timezone: {TODO}  # where the participants live, such as America/New_York",
+        *([f"encoding: {job.mapping.encoding}"] if job.mapping.encoding else []),
         "# population: office workers  # how the participants are described to a model",
         "# profile: [COLUMN]  # what a model may know of a person",
         "# groups: [COLUMN]  # to split the results by, such as the site; no model sees it",

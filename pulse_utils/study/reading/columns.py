@@ -86,14 +86,15 @@ class Columns:
     def encoding_note(self) -> list[str]:
         """Text in the wrong encoding is no error, and only a reader can tell."""
         encoding = self.frame.attrs.get("encoding", "utf-8")
-        if encoding.lower().startswith("utf") and self.spelling.encoding in (None, encoding):
+        if encoding.startswith("utf") and (self.spelling.encoding or "utf").lower().startswith("utf"):
             return []
         cells = chain(self.frame.to_numpy().flat, self.frame.columns)
         for cell in cells:
             if odd := re.search(r".{0,20}[^\x00-\x7f].{0,20}", cell):
                 name = "Windows-1252" if encoding == WINDOWS else encoding
                 return [
-                    f"{self.place} was read as {name}, with text such as {odd[0]!r}. If that is wrong, set `encoding`."
+                    f"{self.place} was read as {name}, with text such as {odd[0]!r}. If that is wrong, set `encoding`, "
+                    "or for a draft add `--encoding`."
                 ]
         return []
 

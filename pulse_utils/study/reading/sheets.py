@@ -12,7 +12,7 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.study.reading.excel import read_sheets
-from pulse_utils.study.reading.text import File, encoding_of, first_bytes, open_bytes, read_lines, read_log_lines
+from pulse_utils.study.reading.text import File, decode, first_bytes, lines_of, open_bytes
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_ROWS = 20
@@ -190,8 +190,8 @@ def _read_parquet(path: File) -> pd.DataFrame:
 
 
 def _open_csv(path: File, keys: set[str], dialect: Dialect, encoding: str | None) -> Sheet:
-    encoding = encoding_of(path, encoding) if dialect == "plain" else "utf-8"
-    lines = read_lines(path, encoding) if dialect == "plain" else read_log_lines(path)
+    text, encoding = decode(path, encoding) if dialect == "plain" else (None, "utf-8")
+    lines = lines_of(path, text)
     if dialect == "line_log":
         lines = (line.replace('"', "") for line in lines)
     head = list(islice(lines, HEADER_WITHIN_ROWS))
@@ -247,7 +247,7 @@ def _despite_errors(reader: Any, delimiter: str) -> Iterator[list[str] | None]:
 
 def _escapes_with_backslashes(path: File) -> bool:
     lead = 0
-    for line in read_log_lines(path):
+    for line in lines_of(path):
         if '"' in line:
             lead += len(re.findall(r'\\"(?!")', line)) - len(re.findall(r'(?<!\\)""\w', line))
     return lead > 0

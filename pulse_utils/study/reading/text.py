@@ -3,24 +3,24 @@
 import codecs
 import gzip
 import io
-import json
-import math
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, cast
 
-import charset_normalizer
 import pyarrow as pa
 import yaml
+from bs4 import UnicodeDammit
 
 from pulse_utils.errors import PulseError
 
 File = Path | zipfile.Path
 WINDOWS = "cp1252"
 LONGEST_LINE = 10_000_000
+LARGEST_TEXT_MB, MEGABYTE = 2000, 10**6
 # Sensor logs pack to a tenth or a twentieth.
 MOST_UNPACKING, SMALL_BYTES = 200, 100_000_000
 
@@ -49,68 +49,50 @@ def open_bytes(path: File) -> Iterator[IO[bytes]]:
         raise PulseError(f"{path}: cannot be read ({cause}). Check the path, and that the file is whole.") from None
 
 
-def encoding_of(path: File, otherwise: str | None = None) -> str:
-    """A file that is valid Unicode is read as that. Any other is in the encoding named `otherwise`, or Windows-1252."""
-    unicode = json.detect_encoding(first_bytes(path))
-    # The library is not asked about these: it takes a UTF-8 "€5" for Windows-1252.
-    with open_bytes(path) as raw, suppress(UnicodeError):
-        is_ascii = [piece.isascii() for piece in codecs.iterdecode(iter(lambda: raw.read(2**20), b""), unicode)]
-        return otherwise if otherwise and unicode == "utf-8" and all(is_ascii) else unicode
+def decode(path: File, encoding: str | None = None) -> tuple[str, str]:
+    """The text and its encoding: UTF-8, marked UTF-16, or else the one that is named, or Windows-1252."""
     with open_bytes(path) as raw:
-        content = raw.read()
-    text = content.decode("utf-8", "replace")
-    is_damaged = len(text) - len(text.encode("ascii", "ignore")) > 2 * text.count("\ufffd")  # Most of it is UTF-8.
-    # With its usual limit on mess, the library refuses a tenth of short tables that are in Windows-1252.
-    if not otherwise and (
-        is_damaged or not charset_normalizer.from_bytes(content, threshold=math.inf, cp_isolation=[WINDOWS])
-    ):
-        raise _not_text(path, "UTF-8, UTF-16 or Windows-1252")
-    return otherwise or WINDOWS
+        content = b"".join(islice(iter(lambda: raw.read(MEGABYTE), b""), LARGEST_TEXT_MB + 1))
+    if len(content) > LARGEST_TEXT_MB * MEGABYTE:
+        raise PulseError(f"{path}: it holds over {LARGEST_TEXT_MB:,} MB of text. Split it into several files.")
+    if not content:
+        return "", "utf-8"
+    # Some encodings use only ASCII's bytes, so UTF-8 would always seem to fit.
+    tried = [encoding] if encoding and content.isascii() else ["utf-8", encoding or WINDOWS]
+    read = UnicodeDammit(content, user_encodings=tried)
+    text, used = read.unicode_markup or "", codecs.lookup(read.original_encoding or "ascii").name
+    is_allowed = used in [codecs.lookup(name).name for name in [*tried, read.detector.sniffed_encoding or "utf-8"]]
+    if not is_allowed or "\0" in text or (text and read.contains_replacement_characters):
+        raise PulseError(
+            f"{path}: this is not text in UTF-8, UTF-16 or {encoding or 'Windows-1252'}. Save it as UTF-8, or name its "
+            "`encoding` in the mapping or in study.yaml, as in `encoding: cp932` for Japanese. If you have no mapping "
+            "yet, add `--encoding cp932` to the command."
+        )
+    return text, used
 
 
-def read_lines(path: File, encoding: str, errors: str = "strict") -> Iterator[str]:
-    """Lines that end in \\n."""
-    with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding, errors) as lines:
-        try:
-            for line in iter(lambda: lines.readline(LONGEST_LINE), ""):
-                if len(line) == LONGEST_LINE:
-                    raise PulseError(
-                        f"{path}: a line has over {LONGEST_LINE:,} characters. Check that this is the right file."
-                    )
-                if "\0" in line and errors == "strict":
-                    raise UnicodeError
-                yield line.replace("\0", "")
-        except UnicodeError:
-            raise _not_text(path, encoding) from None
+def read_text(path: File) -> str:
+    return decode(path)[0].replace("\r\n", "\n")
 
 
-def read_log_lines(path: File) -> Iterator[str]:
-    """A phone writes UTF-8, and a broken character or a NUL is no reason to stop. A marked UTF-16 copy works too."""
-    return read_lines(path, json.detect_encoding(first_bytes(path)), "pulse-log")
+def lines_of(path: File, text: str | None = None) -> Iterator[str]:
+    """Lines that end in \\n, of a file's decoded `text`. Without that, the file is a phone's log.
 
-
-def _as_windows(error: Any) -> tuple[str, int]:
-    """A log that a spreadsheet has saved again may hold accents in Windows-1252."""
-    return error.object[error.start : error.end].decode(WINDOWS, "replace"), error.end
-
-
-codecs.register_error("pulse-log", _as_windows)
+    A log is UTF-8, and is read a line at a time. A broken character or a NUL in it is no reason to stop.
+    """
+    source = open_bytes(path) if text is None else io.BytesIO(text.encode())
+    with source as raw, io.TextIOWrapper(raw, "utf-8-sig", "replace") as lines:
+        for line in iter(lambda: lines.readline(LONGEST_LINE), ""):
+            if len(line) == LONGEST_LINE:
+                raise PulseError(
+                    f"{path}: a line has over {LONGEST_LINE:,} characters. Check that this is the right file."
+                )
+            yield line.replace("\0", "")
 
 
 def first_bytes(path: File) -> bytes:
     with open_bytes(path) as raw:
         return raw.read(1000)
-
-
-def _not_text(path: File, encoding: str) -> PulseError:
-    return PulseError(
-        f"{path}: this is not text in {encoding}. Save it as UTF-8. For a table, you can also name its `encoding` in "
-        "the mapping or in study.yaml, as in `encoding: cp932` for Japanese."
-    )
-
-
-def read_text(path: File) -> str:
-    return "".join(read_lines(path, encoding_of(path)))
 
 
 class _NoRepeatsLoader(yaml.SafeLoader):
