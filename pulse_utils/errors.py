@@ -86,7 +86,10 @@ def explain(error: ValidationError, known_names: Iterable[str] = ()) -> str:
     for problem in error.errors():
         place = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
-            sentences.append(f"{place} is not a known name. {suggest(problem['loc'][-1], known_names)}")
+            name = problem["loc"][-1]
+            is_misplaced = name in known_names
+            advice = "It belongs at another level. Move it." if is_misplaced else suggest(name, known_names)
+            sentences.append(f"{place} is not a known name{' here' if is_misplaced else ''}. {advice}")
         elif problem["type"] == "missing":
             sentences.append(f"{place} is missing. Add it.")
         elif problem["type"] == "value_error":

@@ -30,6 +30,7 @@ tables:
     wall_clock: true  # Its times end in Z, and are local.
     date: timestamp
     known_at: timestamp  # waking
+    same_date: first  # On 26 dates a second sleep follows, mostly a nap.
     values: {sleep_score: overall_score, deep_sleep_minutes: deep_sleep_in_minutes}
   - files: stress.csv
     stream: fitbit_stress

@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.files import GITIGNORE
-from pulse_utils.importers.table.timing import HISTORY
+from pulse_utils.importers.history import COUNTS, HISTORY, SPANS
 from pulse_utils.study import Study
 from pulse_utils.study.config import StateRule, StudyConfig
-from pulse_utils.study.folder import CHECKED, SUFFIXES, WITHDRAWN, load_tables, read_config, withdrawn_from
+from pulse_utils.study.folder import CHECKED, PENDING, SUFFIXES, WITHDRAWN, load_tables, read_config, withdrawn_from
 from pulse_utils.study.reading import Columns, read_table
 from pulse_utils.study.reading.sheets import copy_without_rows
 from pulse_utils.study.saving import LOCK, ORIGINALS, VERSIONS, changing, locked, with_versions
@@ -58,7 +58,8 @@ def forget(folder: str | Path, participant: str) -> str:
 def study_in(folder: Path) -> Study | None:
     """None if it does not load, as when its last participant has gone. That must not stop a withdrawal."""
     config = read_config(folder)
-    files = {name: path for path, name in _tables(folder, config).items()}
+    places = [place for place in (folder, folder / PENDING) if place.is_dir()]
+    files = {name: path for place in places for path, name in _tables(place, config).items()}
     with suppress(PulseError):
         return load_tables(files, config) if "participants" in files else None
     return None
@@ -83,7 +84,7 @@ def digests_of(study: Study | None) -> set[str]:
 def _ids_in_tables(folder: Path, config: StudyConfig) -> Iterator[tuple[Path, pd.Series]]:
     """The study's own tables must be readable. Any other that is not counts as a stray."""
     own = _tables(folder, config)
-    others = [*folder.glob("sensing/[!.~]*"), *folder.glob(f"{ORIGINALS}/*")]
+    others = [*folder.glob(SPANS), *folder.glob("sensing/[!.~]*"), *folder.glob(f"{ORIGINALS}/*")]
     for path in sorted({*own, *(path for path in others if path.suffix.lower() in SUFFIXES)}):
         try:
             table = Columns(str(path), read_table(path, ["participant_id"], encoding=config.encoding))
@@ -99,7 +100,7 @@ def _copy_parquet(path: Path, unwanted: pd.Series, copy: Path) -> None:
 
 def _strays(folder: Path, searched: set[Path]) -> list[Path]:
     known = searched | {
-        folder / name for name in ("study.yaml", HISTORY, WITHDRAWN, VERSIONS, CHECKED, LOCK, GITIGNORE)
+        folder / name for name in ("study.yaml", HISTORY, COUNTS, WITHDRAWN, VERSIONS, CHECKED, LOCK, GITIGNORE)
     }
     known |= set(folder.glob(f"{ORIGINALS}/study*.yaml"))
     here = [*folder.iterdir(), *folder.glob("sensing/*"), *folder.glob(f"{ORIGINALS}/*")]

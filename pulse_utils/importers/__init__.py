@@ -9,6 +9,7 @@ from pulse_utils.errors import PulseError, suggest
 from pulse_utils.importers.adding import combined, open_folder
 from pulse_utils.importers.aware import import_aware
 from pulse_utils.importers.beiwe import import_beiwe
+from pulse_utils.importers.history import History
 from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import Mapping, load_mapping, presets
 from pulse_utils.importers.roster import Roster
@@ -85,16 +86,18 @@ def _add(kind: str, source: Path, folder: Path, given: Mapping, scratch: Path, w
         job.report.notes.append(f"Nothing was imported yet. Finish the draft {draft}, then add: --mapping {draft}")
         return job.report.text()
     read(job)
-    if not job.sensing and not any(map(len, job.surveys)):
+    if not job.sensing and not (before and job.spans.keys() & before.sensing.keys()) and not any(map(len, job.surveys)):
         raise PulseError(f"{source}: no row could be used, so nothing was imported.\n{job.report.text()}")
-    study = combined(job, settings, before)
+    study = combined(job, history := History(folder, before), settings, before)
     refuse_undeclared_summaries(study)
-    if before and _has_changed(before, study):
-        job.texts |= with_versions(folder, before.config.name, {before.digest})
+    has_changed = not before or _has_changed(before, study)
+    others = history.contents(job.report, has_changed) | with_checksums(study)
+    if before and has_changed:
+        others |= with_versions(folder, before.config.name, {before.digest})
     if not before and (folder / VERSIONS).exists():  # Its tables were removed, so this is a new study.
-        job.texts[VERSIONS] = ""
+        others[VERSIONS] = ""
     summary = [*coverage(study), f"Wrote {folder}. {study!r}"]
-    moved = update_study(study, folder, tables, job.texts | with_checksums(study))
+    moved = update_study(study, folder, tables, others)
     job.report.notes += [f"{name} was written anew. What it was is kept in originals/." for name in moved]
     return "\n".join([job.report.text(), *summary])
 

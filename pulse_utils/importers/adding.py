@@ -7,9 +7,11 @@ from typing import Any
 import pandas as pd
 
 from pulse_utils.errors import PulseError
-from pulse_utils.importers.job import Job
+from pulse_utils.importers.history import History
+from pulse_utils.importers.job import CORRECTED, Job
 from pulse_utils.importers.matching import matched
-from pulse_utils.importers.merging import merged_stream
+from pulse_utils.importers.merging import merged_streams
+from pulse_utils.importers.spans import as_spans
 from pulse_utils.study import Study
 from pulse_utils.study.config import FORMAT, StudyConfig, parse_config
 from pulse_utils.study.folder import load_tables, read_config, table_files
@@ -30,21 +32,26 @@ def open_folder(folder: Path) -> tuple[dict[str, Any], Study | None]:
     return (study.config if study else config).model_dump(exclude_unset=True), study
 
 
-def combined(job: Job, settings: dict[str, Any], before: Study | None) -> Study:
+def combined(job: Job, history: History, settings: dict[str, Any], before: Study | None) -> Study:
     settings = _settings(job, settings)
     config = parse_config(settings, "The mapping")
     _refuse_other_rows(job, config, before)
-    old = Sensing(before.sensing if before else {})
-    sensing = old.data | {name: merged_stream(job, name, config.all_streams[name], old) for name in job.sensing}
+    job.roster.refuse_doubles(
+        people := job.people(), stored := set(before.participants["participant_id"] if before else ())
+    )
+    history.add_files(job.files_read)
+    history.refuse_new_zones(job.roster)
+    history.refuse_new_clocks(as_spans(*map(job.spans_of, job.spans)))
     surveys = _surveys(job, before, config)
-    participants = job.roster.table(job.people() | set(before.participants["participant_id"] if before else ()))
+    sensing = merged_streams(job, history, config, Sensing(before.sensing if before else {}), surveys)
+    participants = job.roster.table(people | stored)
     for setting, holder in {"profile": "the profile lacks", "groups": "the groups lack"}.items():
         if lacking := [name for name in getattr(job.mapping, setting) if name not in participants]:
             job.report.notes.append(f"No value was found for {', '.join(lacking)}, so {holder} it for now.")
             settings[setting] = [name for name in settings[setting] if name not in lacking]
     if not config.variables:
         settings.pop("feedback", None)
-    return replace(build_study(settings, participants, surveys, {}), sensing=Sensing(dict(sorted(sensing.items()))))
+    return replace(build_study(settings, participants, surveys, {}), sensing=Sensing(sensing))
 
 
 def _refuse_other_rows(job: Job, config: StudyConfig, before: Study | None) -> None:
@@ -107,8 +114,11 @@ def _surveys(job: Job, before: Study | None, config: StudyConfig) -> pd.DataFram
         return merge_twins(rows, list(rows.filter(answers)), within) if len(tables) > 1 else rows
 
     tables = [table for table in job.surveys if len(table)]
+    if len(tables) > 1:
+        n_rows, tables = sum(map(len, tables)), [as_one(tables)]
+        job.report.count("surveys", "with another file's row of the same survey", n_rows - len(tables[0]), "joined")
     if before and len(before.surveys):
-        tables = matched(before.surveys, as_one(tables), answers, within) if tables else [before.surveys]
+        tables = matched(before.surveys, tables[0], answers, within) if tables else [before.surveys]
     surveys = as_one(tables) if tables else pd.DataFrame(columns=[*SURVEY, "opened_at"])
     surveys = surveys.reindex(columns=surveys.columns.union(answers, sort=False))
     if (clash := surveys.duplicated(SURVEY)).any():
@@ -117,8 +127,10 @@ def _surveys(job: Job, before: Study | None, config: StudyConfig) -> pd.DataFram
             f"{job.source}: {person} has two surveys at {time}, with different answers. If the mapping or the export "
             "has changed since an earlier import, import into a new folder."
         )
-    if before and len(before.surveys) and job.surveys:
-        job.report.notes.append(
-            f"Surveys: {len(surveys) - len(before.surveys):,} are new, and {len(before.surveys):,} were there."
-        )
+    if before and len(before.surveys) and any(map(len, job.surveys)):
+        n_stored, columns = len(before.surveys), list(before.surveys.filter([*SURVEY, *answers, "opened_at"]))
+        both = pd.concat([surveys.filter(columns), before.surveys[columns]]).replace("", None)
+        job.report.count("surveys", CORRECTED, n_stored - both.duplicated().sum(), "changed")
+        job.report.count("surveys", "with a stored survey", len(tables[0]) + n_stored - len(surveys), "joined")
+        job.report.notes.append(f"Surveys: {len(surveys) - n_stored:,} are new, and {n_stored:,} were there.")
     return surveys

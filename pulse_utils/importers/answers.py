@@ -105,10 +105,7 @@ def add_surveys(job: Job, source: str, rows: pd.DataFrame, parts: dict[tuple[str
         source, "duplicates", rows, rows.duplicated(rows.columns.drop(["place", *rows.filter(["time_source"])]))
     )
     surveys = merge_twins(rows, list(names.values()), pd.Timedelta(mapping.twins_within))
-    if n_merged := len(rows) - len(surveys):
-        report.notes.append(
-            f"{source}: {len(rows):,} rows make {len(surveys):,} surveys; {n_merged:,} joined an earlier row."
-        )
+    report.count(source, "with an earlier row of the same survey", len(rows) - len(surveys), "joined")
     if (clash := surveys.duplicated(["participant_id", "time"])).any():
         first = surveys[clash].iloc[0]
         raise PulseError(

@@ -1,45 +1,36 @@
 """An import keeps its rows on disk, and takes them up again for a batch of people at a time."""
 
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 ROWS_IN_A_BATCH = 500_000
+ROWS_IN_A_STAGED_GROUP = 4096  # small, since a piece of a log holds everyone and a batch wants a few of them
 
 
-class RowsOnDisk:
-    """A table with a `participant_id`, in a scratch folder. Each person's rows keep their order."""
+def stage(rows: pd.DataFrame, scratch: Path) -> Path:
+    """Put a table with a `participant_id` in the scratch folder. Each person's rows keep their order."""
+    path = scratch / f"{uuid.uuid4().hex}.staged"  # A cluster may run a task twice.
+    table = pa.Table.from_pandas(by_person(rows), preserve_index=False, nthreads=1)
+    pq.write_table(table, path, ROWS_IN_A_STAGED_GROUP, use_dictionary=list(rows.select_dtypes("str")))
+    return path
 
-    def __init__(self, rows: pd.DataFrame, scratch: Path) -> None:
-        self.path = scratch / f"{uuid.uuid4().hex}.arrow"  # A cluster may run a task twice.
-        self.counts, self.dtypes = rows.groupby("participant_id").size(), rows.dtypes.to_dict()
-        table = pa.Table.from_pandas(by_person(rows), preserve_index=False, nthreads=1)
-        with self.path.open("wb") as file, pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table)
 
-    def of(self, people: Collection[str]) -> pd.DataFrame | None:
-        is_wanted = self.counts.index.isin(people)
-        if not is_wanted.any():
-            return None
-        with pa.memory_map(str(self.path)) as file:
-            rows = pa.ipc.open_file(file).read_all().take(is_wanted.repeat(self.counts).nonzero()[0])
-        return rows.to_pandas(use_threads=False)
+def staged(paths: Sequence[Path]) -> ds.Dataset:
+    """As one table with the columns of them all."""
+    schema = pa.unify_schemas([pq.read_schema(path) for path in paths], promote_options="permissive")
+    return ds.dataset(paths, schema.remove_metadata(), "parquet")
 
 
 def by_person(rows: pd.DataFrame) -> pd.DataFrame:
     """A stable sort by id, which is several times faster than comparing each row's text."""
     ranks, _ = pd.factorize(rows["participant_id"], sort=True)
     return rows.take(ranks.argsort(kind="stable"))
-
-
-def rows_of(people: Collection[str], pieces: Sequence[RowsOnDisk]) -> pd.DataFrame:
-    """With the columns of all the pieces, so that every batch has the same."""
-    dtypes = {name: dtype for piece in pieces for name, dtype in piece.dtypes.items()}
-    no_rows = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in dtypes.items()})
-    return pd.concat([no_rows, *(piece.of(people) for piece in pieces)], ignore_index=True)
 
 
 def batches(counts: Sequence[pd.Series], together: pd.Series | None = None) -> list[list[str]]:

@@ -11,13 +11,15 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from pulse_utils.errors import PulseError, listed
-from pulse_utils.importers.batches import RowsOnDisk
+from pulse_utils.importers.batches import stage
 from pulse_utils.importers.mapping import Mapping, MappingError
 from pulse_utils.importers.report import Report
 from pulse_utils.importers.roster import Roster
-from pulse_utils.study.reading import Columns, File, read_pieces
+from pulse_utils.importers.spans import as_spans, extents, times_of
+from pulse_utils.study.reading import UTC, Columns, File, read_pieces
 from pulse_utils.study.reading.sheets import Dialect
 from pulse_utils.study.reading.text import check_archive
+from pulse_utils.study.streams import ABSURD, is_absurd
 from pulse_utils.workers import Workers
 
 Part = TypeVar("Part")
@@ -26,6 +28,7 @@ LARGEST_ZIP_BYTES = 500 * 10**9
 Reduce = Callable[[Columns], dict[str, pd.Series]]
 HIDDEN = (".", "~$", "__MACOSX")
 OUTSIDE = "outside the study"
+CORRECTED = "stored rows, whose values this export corrects"
 DAMAGED = "cut short or garbled"
 
 
@@ -40,18 +43,48 @@ class Job:
     report: Report = field(default_factory=Report)
 
     settings: dict[str, Any] = field(default_factory=dict)  # to add to study.yaml
-    texts: dict[str, str] = field(default_factory=dict)  # other files of the study folder
     surveys: list[pd.DataFrame] = field(default_factory=list)
-    sensing: dict[str, list[RowsOnDisk]] = field(default_factory=dict)
+    sensing: dict[str, list[Path]] = field(default_factory=dict)  # staged rows
+    spans: dict[str, list[pd.DataFrame]] = field(default_factory=dict)  # each with its number of `rows`
+    files_read: list[tuple[Mapping, list[File]]] = field(default_factory=list)  # by each table's mapping
+    mappings: dict[str, Mapping] = field(default_factory=dict)  # of the streams that come from a table
 
-    def add(self, stream: str, events: pd.DataFrame) -> None:
-        if len(events):
-            self.sensing.setdefault(stream, []).append(RowsOnDisk(events, self.scratch))
+    def add(
+        self,
+        stream: str,
+        rows: pd.DataFrame,
+        events: pd.DataFrame | None = None,
+        closes: pd.Series | bool | None = None,
+        **how_read: pd.Series | str,
+    ) -> None:
+        """Episodes that were made from a log come with its `events`, and with whether each `closes` an episode."""
+        if "end" in rows.select_dtypes("datetimetz") and "retracted_at" not in rows:
+            rows = rows.assign(retracted_at=pd.Series(dtype=UTC))
+        rows = self.report.drop(self.report.of_stream(stream), ABSURD, rows, is_absurd(stream, rows))
+        events = rows if events is None else events
+        if events.empty:
+            return
+        span = extents(events)
+        firsts = events.assign(closes=closes).loc[
+            times_of(events).iloc[:, 0].groupby(events["participant_id"]).idxmin()
+        ]
+        about = {"closes": firsts["closes"].to_numpy(), "rows": rows["participant_id"].value_counts()}
+        self.cover(stream, span.assign(**about, **how_read).fillna({"rows": 0}).reset_index())
+        if len(rows):
+            ends = span.add_prefix("_").loc[rows["participant_id"]].set_axis(rows.index)
+            self.sensing.setdefault(stream, []).append(stage(rows.assign(**ends), self.scratch))
+
+    def cover(self, stream: str, spans: pd.DataFrame) -> None:
+        self.spans.setdefault(stream, []).append(spans)
+
+    def spans_of(self, stream: str) -> pd.DataFrame:
+        spans = as_spans(*self.spans.get(stream, []))
+        return spans.assign(stream=stream, reach=spans["last"].max())
 
     def people(self) -> set[str]:
         """Everyone with a survey or an event so far."""
-        sensed = {person for pieces in self.sensing.values() for piece in pieces for person in piece.counts.index}
-        return sensed.union(*(table["participant_id"].unique() for table in self.surveys))
+        sensed = [own[own["rows"] > 0] for stream in self.sensing for own in self.spans[stream]]
+        return {person for table in [*sensed, *self.surveys] for person in table["participant_id"].unique()}
 
     def in_parts(self, work: Callable[["Job", Part], Found], parts: Iterable[Part]) -> list[Found]:
         """Do each part as a job of its own, perhaps in another process, and take in what they add, in order."""
@@ -60,6 +93,8 @@ class Job:
             self.report.add(done.report)
             for stream, pieces in done.sensing.items():
                 self.sensing.setdefault(stream, []).extend(pieces)
+            for stream, spans in done.spans.items():
+                self.spans.setdefault(stream, []).extend(spans)
             self.settings.setdefault("streams", {}).update(done.settings.get("streams", {}))
             results.append(found)
         return results
@@ -126,7 +161,7 @@ def _size(path: File) -> int:
 def _do_part(blank: Job, work: Callable[[Job, Part], Found], part: Part) -> tuple[Job, Found]:
     if not blank.scratch.is_dir():
         raise PulseError(f"scheduler: a worker cannot see {blank.folder}. Put it on a disk that every node shares.")
-    job = replace(blank, report=Report(), settings={}, surveys=[], sensing={})
+    job = replace(blank, report=Report(), settings={}, surveys=[], sensing={}, spans={})
     return job, work(job, part)
 
 

@@ -13,20 +13,41 @@ from pulse_utils.project import project_files, shipped_or_own
 from pulse_utils.study.config import StateRule, checked_zone
 from pulse_utils.study.items import Item
 from pulse_utils.study.reading import Spelling, column_name, read_yaml
-from pulse_utils.study.streams import BUILT_IN, Duration, Stream
+from pulse_utils.study.streams import BUILT_IN, CLOCK_TIME, Duration, Stream
+
+
+def _lower(name: object) -> str:
+    return str(name).lower()
+
+
+def _checked_clock(text: str) -> str:
+    if not re.fullmatch(CLOCK_TIME, text) or text == "24:00":
+        raise ValueError(f'{text!r} is not a time of day. Write it as "20:30".')
+    return text
+
 
 TODO = "TODO"
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Column = Annotated[str, AfterValidator(column_name)]
 ColumnList = Annotated[Texts, AfterValidator(lambda names: tuple(map(column_name, names)))]
-Platform = Annotated[Literal["android", "ios"], BeforeValidator(lambda name: str(name).lower())]
-WHOSE = {"participant", "participant_from"}
+Platform = Annotated[Literal["android", "ios"], BeforeValidator(_lower)]
+WHOSE = {"participant", "participant_from", "folder_level"}
 FOR_SURVEYS = (
-    *("items", "diary", "time_means", "takes", "same_survey_within", "dictionary"),
+    *("items", "diary", "time_means", "takes", "same_survey_within", "dictionary", "time_of_day"),
     *("sent", "reminder_of", "answered_at", "ends_if_there", "responsive_within"),
 )
 FOR_A_STREAM = ("shape", "description", "total", "covers", "known_at", "known_after", "silent_after", "rest")
-FOR_SENSING = ("values", "label", "start", "end", "date", *FOR_A_STREAM)
+FOR_SENSING = (
+    *("values", "label", "labels", "start", "end", "date", "until_next", "same_date", "zeros_are_real"),
+    *FOR_A_STREAM,
+)
+# Each of these settings means nothing without another.
+NEEDS = {
+    "labels": "label",
+    "duration_unit": "duration",
+    "same_date": "known_columns",
+    "folder_level": "participant_from",
+}
 FOR_THE_STUDY = (
     *("name", "population", "timezone", "profile", "groups", "focus", "feedback", "state_rule"),
     *("clocks_checked", "first_day", "last_day", "participants", "ids", "tables"),
@@ -35,6 +56,7 @@ SHAPES = [
     (["time"], "samples"),
     (["date"], "daily"),
     *((names, "episodes") for names in (["start", "end"], ["start", "duration"], ["end", "duration"])),
+    (["start", "until_next"], "episodes"),
     (["time", "duration"], "episodes"),  # As for a survey, that time is the end.
 ]
 
@@ -108,6 +130,8 @@ class Mapping(Spelling):
     ids: dict[str, str] = Field(default_factory=dict)
     participant: Column | None = None
     participant_from: Literal["folder", "file"] | None = None
+    folder_level: int | None = Field(None, ge=1)
+    is_newest: bool = False
 
     items: dict[str, ItemMapping] = Field(default_factory=dict)
     diary: ColumnList = ()
@@ -120,7 +144,9 @@ class Mapping(Spelling):
     time: ColumnList = ()
     time_means: Literal["opened", "submitted"] | None = None
     takes: Duration | None = None
+    time_of_day: Annotated[str | None, AfterValidator(_checked_clock)] = None
     duration: Column | None = None
+    duration_unit: Annotated[Literal["ms", "s", "min", "h"] | None, BeforeValidator(_lower)] = None
     times_are_in: str = "participant"
     offset_s: Column | None = None
     wall_clock: bool = False
@@ -140,6 +166,10 @@ class Mapping(Spelling):
     stream: Column | None = None
     values: dict[Column, Column] = Field(default_factory=dict)
     label: Column | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    until_next: Annotated[Duration, Field(gt=timedelta(0))] | None = None
+    same_date: Literal["first", "revisions"] | None = None
+    zeros_are_real: bool = False
     start: ColumnList = ()
     end: ColumnList = ()
     date: Column | None = None
@@ -148,7 +178,7 @@ class Mapping(Spelling):
     description: str | None = None
     total: bool | None = None
     covers: str | None = None
-    known_at: str | None = None
+    known_at: Texts = ()
     known_after: str | None = None
     silent_after: str | None = None
     rest: bool | None = None
@@ -160,6 +190,7 @@ class Mapping(Spelling):
     app_categories: Path | None = None
     longest_gps_gap: Duration = timedelta(minutes=5)
     survey_json: Path | None = None
+    radio_answers: Literal["labels", "positions"] | None = None
 
     @model_validator(mode="after")
     def _says_each_thing_once(self) -> Self:
@@ -177,9 +208,27 @@ class Mapping(Spelling):
             if name in self.model_fields_set:
                 fix = "Remove it, or list each kind of table under `tables`." if self.stream else "Name its `stream`."
                 raise ValueError(f"{name} is for a table of {'surveys' if self.stream else 'sensing'}. {fix}")
+        for name, needed in NEEDS.items():
+            if getattr(self, name) and not getattr(self, needed) and not self.tables:
+                raise ValueError(
+                    f"{name} needs {needed.replace('known_columns', 'a column as known_at')}. Add that, or remove it."
+                )
+        if self.folder_level and self.participant_from == "file":
+            raise ValueError("folder_level is for `participant_from: folder`. Change that, or remove it.")
+        if self.time_of_day and (self.takes or self.duration or self.sent or self.time_means == "submitted"):
+            raise ValueError("time_of_day is when a survey opens. Remove `takes`, `duration`, `sent` and `time_means`.")
         if self.stream:
             self.stream_setting()
         return self
+
+    @property
+    def has_episodes(self) -> bool:
+        return bool(self.start or self.duration)
+
+    @property
+    def known_columns(self) -> tuple[str, ...]:
+        """None if `known_at` is a time of day."""
+        return () if re.fullmatch(CLOCK_TIME, " ".join(self.known_at)) else tuple(map(column_name, self.known_at))
 
     @property
     def twins_within(self) -> timedelta:
@@ -189,18 +238,28 @@ class Mapping(Spelling):
 
     def stream_setting(self) -> dict[str, Any]:
         """As `study.yaml` has it. The columns of time show its shape."""
-        given = {name for name in ("date", "time", "start", "end", "duration") if getattr(self, name)}
+        given = {name for name in ("date", "time", "start", "end", "duration", "until_next") if getattr(self, name)}
         shape = next((shape for names, shape in SHAPES if given == set(names)), None)
         if shape is None:
             raise ValueError(
                 "a table of sensing needs `time` for samples, `date` for daily values, or two of `start`, `end` and "
-                f"`duration` for episodes. It has {' and '.join(sorted(given)) or 'none of them'}."
+                f"`duration` for episodes. A log of changes has `start` and `until_next`. "
+                f"It has {' and '.join(sorted(given)) or 'none of them'}."
             )
-        built_in = BUILT_IN.get(str(self.stream))
+        built_in, is_averaged = BUILT_IN.get(str(self.stream)), shape == "episodes" and self.total is False
+        if is_averaged and (built_in or self.label or not self.values):
+            raise ValueError(
+                "total: false averages the `values` of episodes, in a stream of your own with no `label`. Remove it, "
+                "or list those values as another table."
+            )
+        shape = "samples" if is_averaged else shape
         wanted = self.shape or (built_in.shape if built_in else shape)
         if wanted != shape:
             raise ValueError(f"{self.stream} has the shape {wanted}, but these columns make {shape}. Change one.")
         setting = self.model_dump(include=set(FOR_A_STREAM), exclude_none=True) | {"shape": shape}
+        setting |= {"covers": "0s"} if is_averaged and not self.covers else {}
+        if known_at := setting.pop("known_at"):
+            setting["known_at"] = known_at[0]
         if built_in:
             columns = [name for name, kind in built_in.column_types(str(self.stream)).items() if kind == "float64"]
             columns += ["app"] if self.stream == "apps" else []
@@ -213,10 +272,10 @@ class Mapping(Spelling):
         else:
             raise ValueError("values: name the columns of numbers, as in `values: {bpm: Heart rate}`.")
         try:
-            is_a_column = Stream.model_validate(setting).known_column
+            Stream.model_validate(setting)
         except ValidationError as error:
             raise ValueError(explain(error)) from None
-        return setting | ({"known_at": "known_at"} if is_a_column else {})
+        return setting | ({"known_at": "known_at"} if self.known_columns else {})
 
     def columns_of(self, item: str) -> tuple[str, ...]:
         return self.items[item].columns or (item,)
@@ -275,7 +334,11 @@ def _over_preset(given: dict[str, Any], place: str) -> dict[str, Any]:
     base = read_yaml(presets()[preset], as_text=True)
     if "duration" in given and base.get("time_means") == "opened" and "time" not in given:
         raise PulseError(f"{place}: the preset's `time` is the opening already. Remove `duration`.")
-    for setting, replaced in (("participant_from", "participant"), ("duration", "time_means")):
+    for setting, replaced in (
+        ("participant_from", "participant"),
+        ("duration", "time_means"),
+        ("time_of_day", "time_means"),
+    ):
         if setting in given:
             base.pop(replaced, None)
     for_prompts = base.pop("with_responsive_within", {})

@@ -7,6 +7,8 @@ import pandas as pd
 
 from pulse_utils.study.twins import SAVED_TWICE_WITHIN, ends_of
 
+BY_DATE = "time_of_day"  # as a `time_source`. All such surveys of a day have one end, so it does not tell them apart.
+
 
 def matched(stored: pd.DataFrame, new: pd.DataFrame, answers: list[str], within: pd.Timedelta) -> list[pd.DataFrame]:
     """Both tables, with one time for each survey that is in both. `new` has only the columns that its export asks."""
@@ -92,7 +94,12 @@ def _nearest(stored: pd.DataFrame, new: pd.DataFrame, column: str, direction: st
 
 def _side_by_side(table: pd.DataFrame, rows: pd.Index | pd.Series) -> pd.DataFrame:
     """Some rows, numbered from 0, with each one's `_end` and its `_row` in the table."""
-    return table.assign(_end=ends_of(table), _row=table.index).loc[rows].reset_index(drop=True)
+    ends = (
+        ends_of(table).mask(table["time_source"] == BY_DATE, table["time"])
+        if "time_source" in table
+        else ends_of(table)
+    )
+    return table.assign(_end=ends, _row=table.index).loc[rows].reset_index(drop=True)
 
 
 def _given(answers: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.Series:

@@ -1,72 +1,127 @@
 """Joining an import's events to those of the study, one stream and a batch of people at a time."""
 
-from collections import Counter
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pulse_utils.importers.batches import batches, by_person, rows_of
-from pulse_utils.importers.job import Job
+from pulse_utils.importers import overlaps
+from pulse_utils.importers.batches import batches, by_person, staged
+from pulse_utils.importers.history import History
+from pulse_utils.importers.job import CORRECTED, Job
+from pulse_utils.importers.spans import AWAY, NOT_STREAMS, as_spans, extents, span_at, times_of, united
+from pulse_utils.importers.travel import AWAY_REASON, is_away, trips_of
+from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.reading import Columns
 from pulse_utils.study.saving import Table
-from pulse_utils.study.sensing import ROWS_IN_A_GROUP, Sensing, StoredStream
+from pulse_utils.study.sensing import ROWS_IN_A_GROUP, Sensing, StreamFile, rows_of
 from pulse_utils.study.streams import Stream
-from pulse_utils.study.tables import check_stream, identity_of
+from pulse_utils.study.tables import check_stream
+
+PERSON = ["participant_id"]
 
 
-def merged_stream(job: Job, name: str, stream: Stream, before: Sensing) -> Table:
-    """The checked stream. If the import changes nothing in it, this is the very one that the study has."""
-    pieces, path = job.sensing[name], job.scratch / f"{name}.parquet"
-    spans = before.spans(name) if name in before else {}
-    old_counts = pd.Series({person: span.stop - span.start for person, span in spans.items()}, dtype=int)
-    counts, has_changed, writer = Counter[str](), False, None
-    with ExitStack() as files:
-        for people in batches([old_counts, *(piece.counts for piece in pieces)]):
-            new = _counted(rows_of(people, pieces), name, stream, counts)
-            own = [spans[person] for person in people if person in spans] or [slice(0, 0)]  # These are neighbours.
-            old = before.rows(name, slice(own[0].start, own[-1].stop)) if spans else new[:0]
-            rows, differs = _merged(old, new, name, stream)
-            has_changed |= differs
-            table = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
-            if writer is None:
-                # Looking for repeats among times and numbers would take most of the time.
-                texts = list(rows.select_dtypes("str"))
-                writer = files.enter_context(pq.ParquetWriter(path, table.schema, use_dictionary=texts))
-            writer.write_table(table, ROWS_IN_A_GROUP)
-    if counts["alike"]:
-        job.report.notes.append(f"{name}: {counts['alike']:,} rows begin at the same time as another, and count once.")
-    if counts["open"]:
-        job.report.notes.append(
-            f"{name}: {counts['open']:,} of {counts['new']:,} episodes never end in time, and are retracted."
+@dataclass
+class Merge:
+    """One stream's. `stored` has the spans of earlier imports, and `trips` those in which its rows are left out."""
+
+    job: Job
+    name: str
+    stream: Stream
+    stored: pd.DataFrame
+    trips: pd.DataFrame
+
+    def table(self, before: Sensing) -> Table | None:
+        """The checked stream. If the import changes nothing in it, this is None."""
+        job, name = self.job, self.name
+        path, places = job.scratch / f"{name}.parquet", before.spans(name) if name in before else {}
+        counts = [pd.Series({person: own.stop - own.start for person, own in places.items()}, dtype=int)]
+        counts += [own.set_index("participant_id")["rows"] for own in job.spans.get(name, [])]
+        pieces = staged(job.sensing[name]) if name in job.sensing else None
+        added, has_changed, writer = job.spans_of(name), False, None
+        with ExitStack() as files:
+            for people in batches(counts):
+                known = [person for person in people if person in places]
+                new = rows_of(pieces, people) if pieces else next(before.pieces(name))[:0]
+                old = before.rows(name, known) if known else new[:0].filter(regex="^[^_]")
+                rows, differs = self._merged(old, new, added)
+                has_changed |= differs
+                table = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
+                if writer is None:
+                    # Looking for repeats among times and numbers would take most of the time.
+                    texts = list(rows.select_dtypes("str"))
+                    writer = files.enter_context(pq.ParquetWriter(path, table.schema, use_dictionary=texts))
+                writer.write_table(table, ROWS_IN_A_GROUP)
+        if not has_changed:
+            return None
+        return StreamFile.if_large(path) or pd.read_parquet(path)
+
+    def _merged(self, old: pd.DataFrame, new: pd.DataFrame, added: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
+        """The rows, and whether they differ from the old ones.
+
+        Old rows from before all that is new are not checked again, which is what makes adding a day quick.
+        """
+        since = pd.concat([added["first"], self.trips["since"]]).min()
+        starts = times_of(old).iloc[:, 0]
+        until = old["retracted_at"].fillna(old["end"]) if self.stream.shape == "episodes" else starts
+        is_recent = starts >= starts[until >= since].min()
+        recent = old[is_recent].reset_index(drop=True)
+
+        span = span_at(self.stored, old["participant_id"][is_recent], starts[is_recent]).reset_index(drop=True)
+        stored = recent.assign(
+            _first=span["first"], _last=span["last"].fillna(since), _reach=span["reach"], _is_new=False
         )
-    if not has_changed:
-        return before.data[name]
-    return StoredStream.if_large(path) or pd.read_parquet(path)
+        rows = pd.concat([stored, new.assign(_reach=added["reach"].max(), _is_new=True)], ignore_index=True)
+        report, source = self.job.report, self.job.report.of_stream(self.name)
+        rows = report.drop(source, AWAY_REASON, rows, is_away(rows, self.stream, self.trips))
+        n_before, rows = len(rows), self._settled(rows, added)
+
+        zones = pd.Series("UTC", rows["participant_id"].unique())  # No time is local any more.
+        table = Columns(f"sensing/{self.name}", rows.set_axis(range(1, len(rows) + 1)))
+        checked = check_stream(table, self.name, self.stream, zones)
+        report.count(source, f"with a row of the same {self.stream.first_column}", n_before - len(checked), "joined")
+        if "retracted_at" in new:
+            report.count(source, "episodes that never end in time", new["retracted_at"].count(), "retracted")
+        n_same = len(recent.merge(checked)) if len(recent) else 0
+        report.count(source, CORRECTED, len(recent) - n_same, "changed")
+        earlier = [] if is_recent.all() else [old[~is_recent]]
+        return by_person(pd.concat([*earlier, checked])[checked.columns]), not n_same == len(recent) == len(checked)
+
+    def _settled(self, rows: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+        """With one version of each event."""
+        name, stream, mapping = self.name, self.stream, self.job.mappings.get(self.name)
+        if mapping is None:
+            rows = overlaps.newest_of_logs(rows, name, stream)
+        else:
+            rows = overlaps.newest_of_tables(rows, name, stream, mapping)
+        if added["closes"].notna().any():
+            return overlaps.stitched(rows, name, stream, united(as_spans(self.stored, added), PERSON))
+        if mapping and stream.shape == "episodes" and stream.values:
+            return overlaps.counted_once(rows, name, mapping)
+        if mapping and stream.known_column:
+            return overlaps.one_a_day(rows, name, stream, mapping)
+        return rows
 
 
-def _counted(new: pd.DataFrame, name: str, stream: Stream, counts: Counter[str]) -> pd.DataFrame:
-    """Add to the report's `counts`. Of two daily rows for one date, the last stays."""
-    identity = identity_of(name, stream)
-    counts["alike"] += new.duplicated([*identity, *new.columns.intersection(["app"])]).sum()
-    counts["new"] += len(new)
-    counts["open"] += new["retracted_at"].count() if "retracted_at" in new else 0
-    return new.drop_duplicates(identity, keep="last") if stream.shape == "daily" else new
-
-
-def _merged(old: pd.DataFrame, new: pd.DataFrame, name: str, stream: Stream) -> tuple[pd.DataFrame, bool]:
-    """The rows, and whether they differ from the old ones.
-
-    Where the export and the study have the same event, the export's stands: it may have seen the event end. Old rows
-    from before all new ones are not checked again, which is what makes adding a day quick.
-    """
-    identity, first = identity_of(name, stream), stream.first_column
-    is_recent = old[first] >= new[first].min()
-    recent = old[is_recent].reset_index(drop=True)
-    is_known = recent.set_index(identity).index.isin(new.set_index(identity).index)
-    rows = pd.concat([recent[~is_known], new], ignore_index=True)
-    zones = pd.Series("UTC", rows["participant_id"].unique())  # No time is local any more.
-    checked = check_stream(Columns(f"sensing/{name}", rows.set_axis(rows.index + 1)), name, stream, zones)
-    earlier = [] if is_recent.all() else [old[~is_recent]]
-    return by_person(pd.concat([*earlier, checked])[checked.columns]), not checked.equals(recent)
+def merged_streams(
+    job: Job, history: History, config: StudyConfig, before: Sensing, surveys: pd.DataFrame
+) -> dict[str, Table]:
+    """The study's streams, with this import's rows. This also brings the `history` up to date."""
+    streams = dict(before.data)
+    everything = as_spans(history.spans, *map(job.spans_of, job.spans))
+    local = everything[everything["zone"] != ""]
+    trips = trips_of(everything, surveys, job.roster)
+    touched = {*job.spans, *(local["stream"] if AWAY in job.spans else ())} & {*job.sensing, *before}
+    history.spans = history.spans[history.spans["stream"].isin([*before, *NOT_STREAMS])]
+    for name in sorted(touched):
+        if name in before and name not in set(history.spans["stream"]):  # It was written by hand, or by 2587889.
+            ends = pd.concat(map(extents, before.pieces(name))).groupby(level=0).agg({"first": "min", "last": "max"})
+            history.add(ends.reset_index().assign(stream=name, reach=ends["last"].max()))
+        stored = united(history.spans[history.spans["stream"] == name], PERSON)
+        own_trips = trips[trips["participant_id"].isin(local["participant_id"][local["stream"] == name])]
+        if (table := Merge(job, name, config.all_streams[name], stored, own_trips).table(before)) is not None:
+            streams[name] = table
+    history.add(*map(job.spans_of, job.spans))
+    return dict(sorted(streams.items()))

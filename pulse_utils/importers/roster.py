@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from pulse_utils.errors import PulseError
+from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.mapping import Mapping, MappingError
 from pulse_utils.importers.report import Report
 from pulse_utils.study.reading import Columns, on_the_wall, read_table
@@ -71,6 +71,29 @@ class Roster:
         report.count(source, "with an unmatched id", (people.isna() & (ids != "")).sum())
         report.count(source, "of people who withdrew", people.isin(self._withdrawn).sum())
         return people[people.notna() & ~people.isin(self._withdrawn)].astype("str")
+
+    def refuse_doubles(self, people: set[str], stored: set[str]) -> None:
+        """One person under two ids would be their own peer. Two people must never be joined on a guess."""
+        said = {*self._listed, *self._owners.values()}
+        alike = defaultdict(set)
+        for person in people | stored:
+            alike[person.casefold()].add(person)
+        for ids in sorted(alike.values(), key=min):
+            if len(ids) > 1 and ids & people and not ids <= said:
+                raise PulseError(
+                    f"The ids {listed(ids)} differ only in letter case. If they are one person, correct the export, or "
+                    f"give both the same participant in `ids` or `participants`. If they are two, list both there. "
+                    "Either way, list everyone else too."
+                )
+        for alias in sorted((self._owners.keys() & stored) - said):
+            if self._owners[alias] in people:
+                raise PulseError(
+                    f"The study has rows of {alias!r}, who is now listed as {self._owners[alias]!r}. Those rows would "
+                    "be there under both ids. Import into a new folder."
+                )
+
+    def is_listed(self, alias: str) -> bool:
+        return alias in self._owners or alias in self._listed
 
     def lists_any(self, ids: pd.Series) -> bool:
         return bool(ids.isin(self._owners).any())

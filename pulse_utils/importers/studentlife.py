@@ -91,10 +91,9 @@ def read_surveys(root: Path, report: Report) -> pd.DataFrame:
     table = pd.DataFrame(surveys, columns=["participant_id", "time", "answered_at", "diary", "pa", "na"])
     for column in ("time", "answered_at"):
         table[column] = pd.to_datetime(table[column], unit="s", utc=True)
-    report.notes.append(
-        f"{len(answers):,} answers make {len(table):,} rows of surveys. Times were moved back four hours."
-    )
-    report.read("surveys", len(table))
+    report.notes.append("The surveys' times were moved back four hours.")
+    report.read("surveys", len(answers))
+    report.count("surveys", "with an earlier answer of the same survey", len(answers) - len(table), "joined")
     table = report.drop("surveys", "outside 27 March to 31 May", table, ~in_term(table["time"]))
     return report.drop("surveys", "with neither mood nor stress", table, table["pa"].isna() & table["na"].isna())
 
@@ -146,7 +145,6 @@ def _add_one(job: Job, part: tuple[str, str, Callable[[Columns], pd.DataFrame], 
         job.add(stream, (events := convert(table)).assign(participant_id=people.iloc[0]))
         if convert is _calls:
             job.report.count(folder, "that hold no answered call of the term", len(table) - len(events))
-        job.report.count(folder, "duplicates", events.duplicated().sum())
 
 
 def _unix(table: Columns, column: str, per_second: int = 1) -> pd.Series:

@@ -21,8 +21,9 @@ class BorrowedStudy(Study):
         return {PEER + person for person in self._spans(stream)}
 
     def events_of(self, participant: str, stream: str) -> pd.DataFrame | None:
-        span = self._spans(stream).get(participant.removeprefix(PEER))
-        return None if span is None else self._events.rows(stream, span).assign(participant_id=participant)
+        person = participant.removeprefix(PEER)
+        is_there = person in self._spans(stream)
+        return self._events.events(stream, person).assign(participant_id=participant) if is_there else None
 
     def _spans(self, stream: str) -> dict[str, slice]:
         return self._events.spans(stream) if stream in self.sensing and stream in self.config.all_streams else {}
@@ -95,7 +96,7 @@ def _refuse_differences(own: StudyConfig, theirs: StudyConfig) -> None:
     for name in sorted(own.items.keys() & theirs.items.keys()):
         refuse(f"the item {name}", _scale(own.items[name]), _scale(theirs.items[name]), rename)
     for name in sorted(own.streams.keys() & theirs.streams.keys() - BUILT_IN.keys()):
-        for setting in ("shape", "label", "values", "total"):
+        for setting in ("shape", "label", "values", *(["total"] if own.streams[name].shape == "samples" else [])):
             here, there = getattr(own.streams[name], setting), getattr(theirs.streams[name], setting)
             refuse(f"`{setting}` of the stream {name}", here, there, rename)
 

@@ -112,7 +112,7 @@ class StudyConfig(Spelling):
             if own := BUILT_IN.get(name):
                 if (stream.shape, stream.label, stream.values) != (own.shape, own.label, own.values):
                     raise ValueError(f"{name} is built in, so its columns are fixed. Declare yours under a new name.")
-                if stream.total or (name == "gps" and stream.covers):
+                if (stream.total and stream.shape == "samples") or (name == "gps" and stream.covers):
                     raise ValueError(f"{name} does not take {'total' if stream.total else 'covers'}. Remove it.")
                 continue
             taken = {"participant_id", "time", "start", "end", "retracted_at", "minutes", "episodes"}

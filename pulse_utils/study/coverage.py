@@ -8,7 +8,7 @@ import pandas as pd
 from pulse_utils.errors import listed
 from pulse_utils.study.items import RESPONSIVE
 from pulse_utils.study.sensing import Sensing
-from pulse_utils.study.streams import BUILT_IN
+from pulse_utils.study.streams import ABSURD, BUILT_IN, is_absurd
 from pulse_utils.study.study import Study
 
 ALONE_FOR = pd.Timedelta(days=300)
@@ -28,6 +28,10 @@ def coverage(study: Study) -> list[str]:
                 f"on a median of {each['days'].median():g} days each, "
                 f"from {each['min'].min():%Y-%m-%d} to {each['max'].max():%Y-%m-%d}"
             )
+        if name in streams and (n := each["absurd"].sum()):
+            lines.append(
+                f"  {name}: no model sees its {n:,} rows {ABSURD}, the first of {each['absurd'].gt(0).idxmax()}."
+            )
     lines += [f"  diaries: {(study.surveys['diary'] != '').sum():,}"] if len(study.surveys) else []
     if study.config.responsive_within and len(study.surveys):
         opened, in_time = study.surveys["opened_at"].count(), study.surveys[RESPONSIVE].sum()
@@ -37,13 +41,15 @@ def coverage(study: Study) -> list[str]:
 
 
 def _extents(tables: Sensing, name: str, column: str) -> pd.DataFrame:
-    """For each person: their `rows`, their `days`, and the `min` and `max` of their times."""
+    """For each person: their `rows`, their `days`, the `min` and `max` of their times, and their `absurd` rows."""
     found = {}
-    for person, span in tables.spans(name).items():
-        times = tables.rows(name, span)[column].to_numpy("datetime64[us]")
+    for person in tables.spans(name):
+        rows = tables.rows(name, [person])
+        times = rows[column].to_numpy("datetime64[us]")
         n_days = len(np.unique(times.astype("datetime64[D]")))
-        found[person] = len(times), n_days, times.min(), times.max()
-    return pd.DataFrame(found.values(), pd.Index(found, name="participant_id"), ["rows", "days", "min", "max"])
+        found[person] = len(times), n_days, times.min(), times.max(), is_absurd(name, rows).sum()
+    columns = ["rows", "days", "min", "max", "absurd"]
+    return pd.DataFrame(found.values(), pd.Index(found, name="participant_id"), columns)
 
 
 def _unmatched(study: Study) -> list[str]:

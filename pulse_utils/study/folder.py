@@ -1,5 +1,6 @@
 """Loading a study folder."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 from pulse_utils.errors import PulseError
 from pulse_utils.study.config import StudyConfig, parse_config
 from pulse_utils.study.reading import Columns, read_table, read_text, read_yaml
-from pulse_utils.study.sensing import Sensing, StoredStream
+from pulse_utils.study.sensing import Sensing, StreamFile
 from pulse_utils.study.study import Study
 from pulse_utils.study.synthetic import SIZES, simulate
 from pulse_utils.study.tables import check_stream, check_study, zones_of
@@ -16,6 +17,8 @@ from pulse_utils.study.tables import check_stream, check_study, zones_of
 SUFFIXES = (".csv", ".parquet")
 WITHDRAWN = "withdrawn.txt"
 CHECKED = "checked.txt"
+SET_ASIDE = ".aside"  # An empty NAME.aside in a change says that NAME moves to originals/.
+PENDING = ".pending"  # a change that counts already, and whose files are on their way to their places
 
 
 def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0, may_be_new: bool = False) -> Study:
@@ -26,7 +29,26 @@ def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0, may_be_
     if isinstance(study, str) and study in SIZES:
         return simulate(study, seed=seed, signal=signal).study
     folder = Path(study).expanduser()
-    if not (folder / "study.yaml").is_file():
+    while True:  # Another command may change the folder meanwhile. Then the tables may not belong together.
+        before = _files_in(folder)
+        try:
+            loaded = _load(folder, may_be_new)
+        except (PulseError, OSError):
+            if _files_in(folder) == before:
+                raise
+        else:
+            if _files_in(folder) == before:
+                return loaded
+
+
+def _files_in(folder: Path) -> set[tuple[str, int]]:
+    """A file that was replaced has another number."""
+    places = [place for place in (folder, folder / "sensing") if place.is_dir()]
+    return {(entry.path, entry.inode()) for place in places for entry in os.scandir(place)}
+
+
+def _load(folder: Path, may_be_new: bool) -> Study:
+    if not settings_file(folder).is_file():
         raise PulseError(
             f"{folder}: there is no study.yaml here. Name a study folder, make one with `pulse import`, "
             f"or use {' or '.join(SIZES)}."
@@ -48,7 +70,7 @@ def load_tables(files: dict[str, Path], config: StudyConfig) -> Study:
     def read(path: Path) -> Columns:
         return Columns(str(path), read_table(path, ["participant_id"], encoding=config.encoding), config)
 
-    def is_fit(name: str, stream: StoredStream) -> bool:
+    def is_fit(name: str, stream: StreamFile) -> bool:
         spec = config.all_streams[name]
         was_checked = stream.checksum(name, spec) in checked
         is_valid = was_checked or stream.passes(lambda rows: check_stream(Columns(name, rows), name, spec, zones))
@@ -63,7 +85,7 @@ def load_tables(files: dict[str, Path], config: StudyConfig) -> Study:
         for name, path in streams.items()
         if (spec := config.all_streams.get(name))
         and (spec.values or spec.shape == "episodes")
-        and (stream := StoredStream.if_large(path))
+        and (stream := StreamFile.if_large(path))
         and is_fit(name, stream)
     }
     study = check_study(config, people, surveys, {name: read(streams[name]) for name in streams if name not in stored})
@@ -71,7 +93,12 @@ def load_tables(files: dict[str, Path], config: StudyConfig) -> Study:
 
 
 def read_config(folder: Path) -> StudyConfig:
-    return parse_config(read_yaml(folder / "study.yaml"), str(folder / "study.yaml"))
+    return parse_config(read_yaml(settings_file(folder)), str(folder / "study.yaml"))
+
+
+def settings_file(folder: Path) -> Path:
+    pending = folder / PENDING / "study.yaml"
+    return pending if pending.is_file() else folder / "study.yaml"
 
 
 def withdrawn_from(folder: Path) -> set[str]:
@@ -85,8 +112,11 @@ def _lines_of(path: Path) -> set[str]:
 
 def table_files(folder: Path) -> dict[str, Path]:
     """The files of `participants`, `surveys` and each `sensing/STREAM`, as far as they are there."""
-    tables = {name: path for name, path in _tables_in(folder).items() if name in ("participants", "surveys")}
-    return tables | {f"sensing/{name}": path for name, path in _tables_in(folder / "sensing", only_tables=True).items()}
+    files: dict[str, Path] = {}
+    for place in (folder, folder / PENDING):
+        files |= {name: path for name, path in _tables_in(place).items() if name in ("participants", "surveys")}
+        files |= {f"sensing/{name}": path for name, path in _tables_in(place / "sensing", only_tables=True).items()}
+    return files
 
 
 def _tables_in(folder: Path, only_tables: bool = False) -> dict[str, Path]:
@@ -96,6 +126,6 @@ def _tables_in(folder: Path, only_tables: bool = False) -> dict[str, Path]:
             if other := tables.get(path.stem.lower()):
                 raise PulseError(f"{path}: {other.name} holds the same table. Keep one of the two.")
             tables[path.stem.lower()] = path
-        elif only_tables and path.suffix.lower() not in (".md", ".txt", ".db", ".ini"):
+        elif only_tables and path.suffix.lower() not in (".md", ".txt", ".db", ".ini", SET_ASIDE):
             raise PulseError(f"{path}: a stream must be one .csv or .parquet file. Convert it, or move it elsewhere.")
     return tables

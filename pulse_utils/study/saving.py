@@ -18,15 +18,15 @@ from filelock import FileLock, Timeout
 
 from pulse_utils.errors import PulseError
 from pulse_utils.files import GITIGNORE, IGNORE_ALL
-from pulse_utils.study.folder import CHECKED, load_study, read_config, table_files
+from pulse_utils.study.folder import CHECKED, PENDING, SET_ASIDE, load_study, read_config, table_files
 from pulse_utils.study.reading import read_text
-from pulse_utils.study.sensing import ROWS_IN_A_GROUP, Sensing, StoredStream
+from pulse_utils.study.sensing import ROWS_IN_A_GROUP, Sensing, StreamFile
 from pulse_utils.study.study import Study
 
 ORIGINALS = "originals"
 VERSIONS = "versions.txt"
 LOCK = ".lock"
-Table: TypeAlias = pd.DataFrame | StoredStream
+Table: TypeAlias = pd.DataFrame | StreamFile
 
 
 def save_study(study: Study, folder: str | Path) -> None:
@@ -65,18 +65,14 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def _clear_drafts(folder: Path) -> None:
-    """A writer that was killed leaves its scratch folder, which holds personal data."""
+    """A writer that was killed leaves a change to finish, or a scratch folder that holds personal data."""
+    _finish_change(folder)
     for scratch in folder.glob(".draft*"):
         is_ours = re.fullmatch(r"\.draft\w{8}", scratch.name) and scratch.is_dir() and not scratch.is_symlink()
-        if not is_ours or not all(re.fullmatch(r"new|\d+", path.name) for path in scratch.iterdir()):
-            continue
-        if any(scratch.glob("[0-9]*")):  # It was swapping files, so a table may be nowhere but here.
-            for path in [path for path in scratch.glob("new/**/*") if path.is_file()]:
-                target = folder / path.relative_to(scratch / "new")
-                if not any(target.parent.glob(f"{target.stem}.*")):
-                    target.parent.mkdir(exist_ok=True)
-                    path.replace(target)
-        shutil.rmtree(scratch)
+        if is_ours and all(re.fullmatch(r"new|\d+", path.name) for path in scratch.iterdir()):
+            if any(scratch.glob("[0-9]*")):  # Release 2587889 was swapping files, so a table may be nowhere but here.
+                _commit(scratch / "new", folder)
+            shutil.rmtree(scratch)
 
 
 def earlier_versions(folder: Path, name: str) -> set[str]:
@@ -100,7 +96,7 @@ def with_checksums(study: Study) -> dict[str, str]:
     lines = [
         stream.checksum(name, study.config.all_streams[name]) + "\n"
         for name, stream in Sensing(study.sensing).data.items()
-        if isinstance(stream, StoredStream)
+        if isinstance(stream, StreamFile)
     ]
     return {CHECKED: "".join(lines)} if lines else {}
 
@@ -114,23 +110,23 @@ def tables_of(study: Study) -> dict[str, Table]:
 
 
 def update_study(
-    study: Study, folder: Path, before: dict[str, Table], texts: dict[str, str] | None = None
+    study: Study, folder: Path, before: dict[str, Table], others: dict[str, str | bytes] | None = None
 ) -> list[str]:
-    """Write the tables that differ from `before`, and any other `texts` by their file names.
+    """Write the tables that differ from `before`, and any `others` by their file names.
 
     A file that was written by hand may hold more than was loaded from it, so it moves to `originals/`.
     This returns the names of those.
     """
     files, settings_file = table_files(folder), folder / "study.yaml"
     is_new = all(path.name in (LOCK, "study.yaml") or path.name.startswith(".draft") for path in folder.iterdir())
-    texts = ({GITIGNORE: IGNORE_ALL} if is_new else {}) | (texts or {})
+    others = ({GITIGNORE: IGNORE_ALL} if is_new else {}) | (others or {})
     with changing(folder) as draft:
         replaced = []
         for name, table in tables_of(study).items():
             if name in files and is_same(table, before.get(name)):
                 continue
             (draft / name).parent.mkdir(exist_ok=True)
-            if isinstance(table, StoredStream):
+            if isinstance(table, StreamFile):
                 table.copy_to(draft / f"{name}.parquet")
             else:
                 table.to_parquet(draft / f"{name}.parquet", index=False, row_group_size=ROWS_IN_A_GROUP)
@@ -140,16 +136,12 @@ def update_study(
             settings = {name: settings.pop(name) for name in ("format", "name")} | settings
             (draft / "study.yaml").write_text(yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), "utf-8")
             replaced += [settings_file] if settings_file.is_file() and b"#" in settings_file.read_bytes() else []
-        for name, text in texts.items():
-            if not (folder / name).is_file() or (folder / name).read_bytes() != text.encode():
-                (draft / name).write_bytes(text.encode())
+        for name, given in others.items():
+            content = given.encode() if isinstance(given, str) else given
+            if not (folder / name).is_file() or (folder / name).read_bytes() != content:
+                (draft / name).write_bytes(content)
         for path in replaced:
-            names = (f"{path.stem}{f'_{number}' if number > 1 else ''}{path.suffix}" for number in count(1))
-            (draft / ORIGINALS).mkdir(exist_ok=True)
-            shutil.copyfile(path, draft / ORIGINALS / next(n for n in names if not (folder / ORIGINALS / n).exists()))
-    for path in replaced:
-        if path.suffix.lower() == ".csv":
-            path.unlink()
+            (draft / f"{path.relative_to(folder)}{SET_ASIDE}").touch()
     return [path.name for path in replaced]
 
 
@@ -158,7 +150,9 @@ def is_same(table: Table, before: Table | None) -> bool:
 
 
 def _is_hand_made(path: Path, table: Table) -> bool:
-    return path.suffix.lower() == ".csv" or not set(pq.read_schema(path).names) <= set(table.columns)
+    return not (path.suffix == ".parquet" and path.name.islower()) or not set(pq.read_schema(path).names) <= set(
+        table.columns
+    )
 
 
 @contextmanager
@@ -173,23 +167,32 @@ def scratch_in(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def changing(folder: Path) -> Iterator[Path]:
-    """A scratch folder whose files then take the place of the folder's own: all of them, or after an error none."""
-    moves: list[tuple[Path, Path]] = []
-
-    def move(source: Path, target: Path) -> None:
-        source.replace(target)
-        moves.append((source, target))
-
+    """A scratch folder whose files then take the place of the folder's own: all of them, or none."""
     with scratch_in(folder) as draft:
         yield draft
-        try:
-            for number, path in enumerate([path for path in draft.rglob("*") if path.is_file()]):
-                target = folder / path.relative_to(draft)
-                target.parent.mkdir(exist_ok=True)
-                if target.exists():
-                    move(target, draft.with_name(str(number)))
-                move(path, target)
-        except BaseException:
-            for source, target in reversed(moves):
-                target.replace(source)
-            raise
+        _commit(draft, folder)
+
+
+def _commit(draft: Path, folder: Path) -> None:
+    """This one rename is the change. From then on, readers prefer what is pending, and any writer finishes the move."""
+    draft.replace(folder / PENDING)
+    _finish_change(folder)
+
+
+def _finish_change(folder: Path) -> None:
+    pending = folder / PENDING
+    if pending.is_symlink() or not pending.is_dir():
+        return
+    files = [path for path in pending.rglob("*") if path.is_file()]
+    for path in sorted(files, key=lambda path: path.suffix != SET_ASIDE):
+        target = folder / path.relative_to(pending)
+        if path.suffix != SET_ASIDE:
+            target.parent.mkdir(exist_ok=True)
+            path.replace(target)
+            continue
+        if (old := target.with_suffix("")).exists():
+            names = (f"{old.stem}{f'_{number}' if number > 1 else ''}{old.suffix}" for number in count(1))
+            (folder / ORIGINALS).mkdir(exist_ok=True)
+            old.replace(next(place for name in names if not (place := folder / ORIGINALS / name).exists()))
+        path.unlink()
+    shutil.rmtree(pending)

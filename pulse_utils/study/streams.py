@@ -4,24 +4,30 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator, model_validator
 
 from pulse_utils.study.reading import UTC, column_name
 
 CLOCK_TIME = r"([01]?\d|2[0-3]):[0-5]\d|24:00"
-ONLY_FOR = {"episodes": ("label", "known_after", "rest"), "samples": ("total", "covers"), "daily": ("known_at",)}
+ONLY_FOR = {"episodes": ("label", "known_after", "rest"), "samples": ("covers",), "daily": ("known_at",)}
+LARGEST_READING = 1e15  # A failed sensor writes the largest number that it can.
+# A year that was mistyped makes an episode longer than either. A phone may lie still for weeks.
+LONGEST_BUILT_IN, LONGEST_EPISODE = pd.Timedelta(days=7), pd.Timedelta(days=300)
 
 
 def duration(value: Any) -> timedelta:
     if isinstance(value, timedelta):
         return value
     try:
-        if re.search(r"\d\s*[a-zA-Z]", value):
-            return pd.Timedelta(re.sub(r"d\b", "D", value.lower())).to_pytimedelta()
-    except (TypeError, ValueError):
+        # pandas would skip a comma or a space inside a number.
+        text = re.sub(r"(?<![a-z]),(?=\d\d?(?!\d))", ".", value.lower())
+        if re.search(r"\d\s*[a-z]", text) and not re.search(r"\d[,\s]+\d|(?<![a-z]),\d", text):
+            return pd.Timedelta(re.sub(r"d\b", "D", text)).to_pytimedelta()
+    except (AttributeError, ValueError):
         pass
-    raise ValueError(f"{value!r} is not a length of time. Write it with a unit, as in 90min or 48h.")
+    raise ValueError(f"{value!r} is not a length of time. Write it with a unit, as in 90min or 1.5h.")
 
 
 Duration = Annotated[
@@ -68,6 +74,8 @@ class Stream(BaseModel):
                     raise ValueError(f"{name} applies to `shape: {shape}` only. Remove it, or change the shape.")
         if self.shape == "daily" and self.silent_after != Stream.model_fields["silent_after"].default:
             raise ValueError("silent_after does not apply to daily values. Remove it.")
+        if self.shape == "daily" and self.total:
+            raise ValueError("total does not apply to daily values. Remove it.")
         return self
 
     @property
@@ -79,6 +87,11 @@ class Stream(BaseModel):
     def span(self) -> timedelta:
         """How long after its time a sample is complete."""
         return self.covers or timedelta(0)
+
+    @property
+    def unused_settings(self) -> set[str]:
+        """Those that only confirm a default, and change no prediction."""
+        return ({"total"} if self.shape == "episodes" else set()) | (set() if self.covers else {"covers"})
 
     @property
     def known_column(self) -> str | None:
@@ -95,6 +108,11 @@ class Stream(BaseModel):
             return on_its_date(self.known_at or "24:00")
         return rows[self.known_column].fillna(on_its_date("24:00")).clip(lower=on_its_date("00:00"))
 
+    def daily_known_in(self, rows: pd.DataFrame, zones: pd.Series) -> pd.Series:
+        """The same, with a zone for each row."""
+        known = [self.daily_known_from(own, zone) for zone, own in rows.groupby(zones)]
+        return pd.concat([pd.Series(dtype=UTC), *known]).reindex(rows.index)
+
     def column_types(self, name: str) -> dict[str, str]:
         """The columns that a model may see of a stream of this name."""
         times = {"episodes": ["start", "end"], "samples": ["time"], "daily": [*filter(None, [self.known_column])]}
@@ -105,6 +123,18 @@ class Stream(BaseModel):
         return types | dict.fromkeys(texts, "str") | dict.fromkeys(numbers, "float64")
 
 
+def is_absurd(name: str, rows: pd.DataFrame) -> np.ndarray:
+    """Which of a stream's rows hold a number or a length that no sensor can have recorded."""
+    is_wrong = np.zeros(len(rows), bool)
+    for column in rows.columns[rows.dtypes == "float64"]:
+        is_wrong |= np.abs(rows[column].to_numpy()) > LARGEST_READING
+    if "retracted_at" in rows:
+        longest = LONGEST_BUILT_IN if name in BUILT_IN and name != "motion" else LONGEST_EPISODE
+        is_wrong |= (rows["retracted_at"].fillna(rows["end"]) - rows["start"] > longest).to_numpy()
+    return is_wrong
+
+
+ABSURD = "with an impossible reading or length"
 BUILT_IN = {
     "screen": Stream(shape="episodes"),
     "motion": Stream(shape="episodes", label="activity"),

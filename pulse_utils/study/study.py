@@ -83,7 +83,7 @@ class Study:
     def _settings(self) -> bytes:
         """Without those that change no prediction, so that adding one invalidates no run."""
         unused: dict[str, Any] = dict.fromkeys([*Spelling.model_fields, "groups", "clocks_checked"], True)
-        unused["streams"] = {name: {"covers"} for name, stream in self.config.streams.items() if not stream.covers}
+        unused["streams"] = {name: stream.unused_settings for name, stream in self.config.streams.items()}
         return self.config.model_dump_json(exclude_defaults=True, exclude=unused).encode()
 
     @cached_property
@@ -127,7 +127,7 @@ class Study:
     def events_of(self, participant: str, stream: str) -> pd.DataFrame | None:
         """One participant's rows of a stream, or None if they have none."""
         is_there = participant in self.people_with(stream)
-        return self._events.rows(stream, self._events.spans(stream)[participant]) if is_there else None
+        return self._events.events(stream, participant) if is_there else None
 
     def people_with(self, stream: str) -> Collection[str]:
         return self._events.spans(stream).keys() if stream in self.sensing else ()

@@ -1,5 +1,7 @@
 """Streams whose rows may each sum up a span. Stamped with its start, such a row would show a model the rest of it."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -10,12 +12,23 @@ from pulse_utils.study.study import Study
 
 SHORTEST_STEP_MIN = 15
 STEPS_IN_A_GRID, MOST = 10, 2 / 3  # The steps must be in a row, or be most of the gaps between rows.
+# Names of values that make no sense when they are added up.
+NO_AMOUNT = (
+    r"(?:^|_)(?:rate|bpm|hr[vm]|(?:resting|avg|mean|max|min)_?hr|rmssd|sdnn|spo2|speed|pace|cadence|avg|average|mean|"
+    r"median|max|score|level|percent|pct|efficiency|ratio|temp|temperature|confidence|quality|weight|pressure)(?:$|_)"
+    r"|heart_?rate|^(?:hr|pulse)$"
+)
 
 
 def refuse_undeclared_summaries(study: Study) -> None:
-    """A study's own stream of samples must say what its rows cover, if they are totals or lie on a grid."""
+    """A study's own stream of samples must say what its rows cover, if they are totals or lie on a grid.
+
+    One of episodes must say that its values add up, if their names suggest otherwise.
+    """
     sensing = Sensing(study.sensing)
     for name, stream in study.config.streams.items():
+        if stream.shape == "episodes" and not stream.total and name in sensing:
+            _refuse_rates(study, name)
         if name in BUILT_IN or name not in sensing or stream.shape != "samples" or stream.covers is not None:
             continue
         step = next(filter(None, map(_step_of_grid, sensing.pieces(name))), None)
@@ -27,6 +40,17 @@ def refuse_undeclared_summaries(study: Study) -> None:
                 f"its table in the mapping. Write the span that a row stands for from its time on, such as "
                 f"`covers: {span}`, or `covers: 0s` if its value was complete at its time."
             )
+
+
+def _refuse_rates(study: Study, name: str) -> None:
+    stream = study.config.streams[name]
+    rates = [value for value in stream.values if "total" in stream.model_fields_set or re.search(NO_AMOUNT, value)]
+    if rates:
+        raise PulseError(
+            f"{study.config.name}: the values of episodes are added up, and {rates[0]} in the stream {name} may be no "
+            "amount. If it is one, add `total: true` to that stream. To average it, import it as a stream of its own, "
+            "with `total: false` in the mapping. By hand, give that stream `shape: samples`, with each end as its time."
+        )
 
 
 def _step_of_grid(rows: pd.DataFrame) -> int | None:

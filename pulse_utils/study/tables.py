@@ -31,8 +31,8 @@ def check_study(config: StudyConfig, participants: Columns, surveys: Columns, se
     for table in sensing.values():
         if table.left_out:
             notes.append(
-                f"{table.place}: {len(table.left_out):,} rows are left out, since a clock change skips their local "
-                f"time. The first is row {min(table.left_out)}. The device's clock may have been late to change."
+                f"{table.place}: {len(table.left_out):,} rows are left out, since a clock change skips or repeats "
+                f"their local time. The first is row {min(table.left_out)}."
             )
     rows = _surveys(surveys, config, zones)
     worked_out = () if "answered_at" in surveys else ("answered_at",)

@@ -10,6 +10,8 @@ from pulse_utils.importers import import_study
 from pulse_utils.study import Study, load_study
 from pulse_utils.tools import Past, Toolbox
 
+CASES = Path(__file__).parent / "cases"
+
 
 @dataclass
 class Imported:
@@ -22,6 +24,11 @@ class Imported:
 
     def day(self, at, stream, participant="p", days_ago=0):
         return self.tools(at, participant).call("get_daily_summary", days_ago=days_ago).findings.days[0].streams[stream]
+
+    def rows(self, stream):
+        """As lines of text, with times in UTC."""
+        rows = self.study.sensing[stream].drop(columns=["participant_id", "retracted_at"], errors="ignore")
+        return rows.to_csv(index=False, date_format="%m-%d %H:%M", float_format="%g").splitlines()[1:]
 
     @property
     def times(self):
@@ -40,11 +47,26 @@ def bring(tmp_path):
         for name, content in files.items() if isinstance(files, dict) else ():
             (source / name).parent.mkdir(parents=True, exist_ok=True)
             (source / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        mapping = {name: value for name, value in mapping.items() if value is not None}
         (here / "mapping.yaml").write_text(
             yaml.safe_dump({"name": "mine", "timezone": "America/New_York"} | mapping, sort_keys=False)
         )
         report = import_study(kind, source, folder := into or here / "study", here / "mapping.yaml")
         return Imported(folder, load_study(folder), report)
+
+    return run
+
+
+@pytest.fixture
+def case(bring):
+    """Import a case's export, with its mapping and any changes to that."""
+
+    def run(kind, source, mapping="mapping.yaml", **changes):
+        folder = CASES / Path(source).parts[0]
+        settings = yaml.safe_load((folder / mapping).read_text("utf-8"))
+        if "dictionary" in settings:
+            settings["dictionary"] = str(folder / settings["dictionary"])
+        return bring(kind, CASES / source, **settings | changes)
 
     return run
 

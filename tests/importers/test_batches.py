@@ -109,7 +109,7 @@ def test_a_late_failure_leaves_the_study_as_it_was_and_a_kill_leaves_nothing_for
         bring("aware", light((30, "a", 6), (30, "d", 7)), stored)
     assert contents(stored) == before
     assert load_study(killed).digest == load_study(stored).digest
-    assert list(killed.rglob("*.arrow"))
+    assert list(killed.rglob("*.staged"))
     assert "Check them yourself" not in forget(killed, "a")
     assert not list(killed.glob(".draft*"))
     assert load_study(killed).sensing["light"]["lux"].tolist() == [2, 4, 5]
@@ -135,5 +135,7 @@ def test_a_daily_row_is_corrected_while_others_have_nothing_new(bring, monkeypat
     one_by_one(monkeypatch)
     mapping = {"participant": "id", "stream": "readiness", "date": "day", "values": {"score": "score"}}
     first = bring("table", {"a.csv": "id,day,score\na,2022-06-06,1\nb,2022-06-06,2\nb,2022-06-07,3\n"}, **mapping)
-    later = bring("table", {"b.csv": "id,day,score\nb,2022-06-07,4\nc,2022-06-05,5\n"}, first.folder, **mapping)
+    later = bring(
+        "table", {"b.csv": "id,day,score\nb,2022-06-07,4\nc,2022-06-05,5\n"}, first.folder, is_newest=True, **mapping
+    )
     assert later.study.sensing["readiness"]["score"].tolist() == [1, 2, 4, 5]

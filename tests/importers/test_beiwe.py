@@ -90,7 +90,7 @@ def test_still_or_moving_needs_no_unit_and_no_sample_from_after_the_moment(bring
 
 def test_a_position_on_android_and_a_label_on_ios_score_the_same(bring):
     files = answers("a", "q1,Radio Button Question,Mood,[1; 2; 3],1") | answers("i", "q1,radio_button,Mood,[1;2;3],2")
-    assert bring("beiwe", files, items=MOOD).study.surveys["pa"].tolist() == [2, 2]
+    assert bring("beiwe", files, items=MOOD, radio_answers="positions").study.surveys["pa"].tolist() == [2, 2]
 
 
 def test_choices_that_android_garbled_need_the_survey_json(bring, tmp_path):
@@ -147,19 +147,23 @@ def radio(written, version=None, timed=None, options="[1; 2; 3; 4; 5]"):
         (radio([1, 2], "commStatsCustomUrl-3.4.12b"), [2, 3], False),
         (radio([1, 2], "googlePlayStore-4.0"), [1, 2], False),
         (radio([1, 2, 2], "googlePlayStore-3.4.2", {0: 2, 1: 2}), [2, 2, 2], False),  # updated after a day
-        (radio([1, 5, 2], "googlePlayStore-3.4.2"), [2, 5, 2], True),  # updated, but when?
+        (radio([1, 5, 2], "googlePlayStore-3.4.2"), [2, 5, 2], "positions"),  # updated, but when?
         (radio([1, 2], timed={0: 1}), [1, 2], False),
         (radio([2, 0]), [3, 1], False),
-        (radio([2, 5]), [2, 5], True),
-        (radio([1, 2]), [2, 3], True),
+        (radio([2, 5]), [2, 5], "labels"),
+        (radio([1, 2, 3, 4]), [1, 2, 3, 4], "labels"),
+        (radio([1, 2]), [2, 3], "positions"),
         (radio([1], "googlePlayStore-3.5.0", {0: 4}), [1], False),  # The last change is missing from the timings.
         (radio([0], timed={0: 5}, options="[5; 4; 3; 2; 1]"), [5], False),
     ],
 )
-def test_every_sign_of_the_android_apps_version_is_used_and_doubt_is_reported(bring, files, chosen, is_in_doubt):
-    imported = bring("beiwe", files, items={"pa": {"column": "q1", "range": [1, 5]}})
-    assert imported.study.surveys["pa"].tolist() == chosen
-    assert ("may be off by one" in imported.report) == is_in_doubt
+def test_every_sign_of_the_android_apps_version_is_used_and_doubt_is_refused(bring, files, chosen, is_in_doubt):
+    mapping = {"items": {"pa": {"column": "q1", "range": [1, 5]}}}
+    if is_in_doubt:
+        with pytest.raises(PulseError, match=r"may be off by one.* identifiers.* `radio_answers"):
+            bring("beiwe", files, **mapping)
+        mapping["radio_answers"] = is_in_doubt
+    assert bring("beiwe", files, **mapping).study.surveys["pa"].tolist() == chosen
 
 
 def test_a_label_with_a_comma_needs_no_survey_json_from_a_new_app_or_with_timings(bring):

@@ -2,7 +2,6 @@
 
 import shutil
 import zipfile
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -13,22 +12,7 @@ from pulse_utils.ethics import check_study
 from pulse_utils.importers import import_study
 from pulse_utils.study import load_study
 from pulse_utils.tools import Past, Toolbox
-
-CASES = Path(__file__).parent / "cases"
-
-
-@pytest.fixture
-def case(bring):
-    """Import a case's export, with its mapping and any changes to that."""
-
-    def run(kind, source, mapping="mapping.yaml", **changes):
-        folder = CASES / Path(source).parts[0]
-        settings = yaml.safe_load((folder / mapping).read_text("utf-8"))
-        if "dictionary" in settings:
-            settings["dictionary"] = str(folder / settings["dictionary"])
-        return bring(kind, CASES / source, **settings | changes)
-
-    return run
+from tests.importers.conftest import CASES
 
 
 def answers(imported, item="pa"):

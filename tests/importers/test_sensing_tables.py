@@ -14,11 +14,6 @@ SURVEYS = {"participant": "id", "time": "at", "time_means": "opened", "items": {
 PROMPTS = SURVEYS | {"sent": "sent", "responsive_within": "10min"}
 
 
-def rows_of(imported, stream):
-    rows = imported.study.sensing[stream].drop(columns=["participant_id", "retracted_at"], errors="ignore")
-    return rows.to_csv(index=False, date_format="%m-%d %H:%M", float_format="%g").splitlines()[1:]
-
-
 @pytest.mark.parametrize(
     "day",
     [
@@ -28,7 +23,7 @@ def rows_of(imported, stream):
 )
 def test_a_date_is_read_however_it_is_spelt(bring, day):
     imported = bring("table", {"ring.csv": f'id,Day,Readiness Score\np,"{day}",71\n'}, **DAILY)
-    assert rows_of(imported, "ring") == ["03-25 00:00,71"]
+    assert imported.rows("ring") == ["03-25 00:00,71"]
 
 
 def test_a_long_table_gives_what_a_wide_one_does(bring):
@@ -36,7 +31,7 @@ def test_a_long_table_gives_what_a_wide_one_does(bring):
     long = "id,at,what,n\np,2024-03-05 09:07,oxygen,96\np,2024-03-05 09:00,HR,60\np,2024-03-05 09:00,oxygen,97\n"
     first = bring("table", {"a.csv": wide}, **SAMPLES, missing=[-99])
     second = bring("table", {"a.csv": long}, **SAMPLES, long={"item": "what", "answer": "n"})
-    assert rows_of(first, "pulse") == rows_of(second, "pulse") == ["03-05 14:00,60,97", "03-05 14:07,,96"]
+    assert first.rows("pulse") == second.rows("pulse") == ["03-05 14:00,60,97", "03-05 14:07,,96"]
     assert "1 with no value" in first.report
 
 
@@ -48,7 +43,7 @@ def test_episodes_come_from_any_two_of_start_end_and_duration(bring, times):
     imported = bring(
         "table", files, participant="id", stream="workout", label="sport", values={"kcal": "kcal"}, **times
     )
-    assert rows_of(imported, "workout") == ["03-05 14:00,03-05 14:30,Row,200"]
+    assert imported.rows("workout") == ["03-05 14:00,03-05 14:30,Row,200"]
 
 
 def test_a_built_in_stream_takes_its_own_columns(bring):
@@ -135,7 +130,7 @@ def test_the_draft_recognises_sensing_and_can_be_finished(tmp_path):
         (DAILY | {"values": {"score": "Readyness Score"}}, "there is no readyness_score column"),
         (DAILY | {"values": {"score": "note"}}, r"ring.csv, row 2: note is 'good', not a number"),
         (DAILY | {"date": "note"}, r"row 2: note is 'good', not a date\. Write it as 2024-03-05\."),
-        (DAILY | {"total": True}, "total applies to `shape: samples` only"),
+        (DAILY | {"total": True}, "total does not apply to daily values"),
         (DAILY | {"known_at": "noon"}, "there is no noon column"),
         (DAILY | {"shape": "samples"}, "has the shape samples, but these columns make daily"),
         (DAILY | {"stream": "sleep"}, "sleep has the shape episodes"),

@@ -92,7 +92,7 @@ def stream(**settings):
             {"items": ITEMS | {"place": ITEMS["place"] | {"categories": ["home", "work"]}}},
             "row 2: place is 'public  place'",
         ),
-        (stream(shape="episodes", total=True), "total applies to `shape: samples` only"),
+        (stream(shape="daily", total=True), "total does not apply to daily values"),
         (stream(shape="daily", covers="1h"), "covers applies to `shape: samples` only"),
         (stream(shape="samples", covers=60), "not a length of time"),
         (stream(shape="samples", known_at="12:00"), "known_at applies to `shape: daily` only"),

@@ -1,6 +1,5 @@
 """A stream that stays on disk is the same stream."""
 
-import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +11,7 @@ from pulse_utils.features import daily_records, phone_in_use
 from pulse_utils.runs import Experiment
 from pulse_utils.study import load_study, save_study, sensing
 from pulse_utils.study.coverage import coverage
-from pulse_utils.study.sensing import StoredStream
+from pulse_utils.study.sensing import StreamFile
 from tests.support.runs import contents
 
 GROUP = 50
@@ -27,7 +26,7 @@ def folder(cohort, tmp_path):
 
 
 def on_disk(study):
-    return {name for name, stream in study.sensing.data.items() if isinstance(stream, StoredStream)}
+    return {name for name, stream in study.sensing.data.items() if isinstance(stream, StreamFile)}
 
 
 def test_a_run_is_the_same_and_reads_no_stream_whole(cohort, folder, tmp_path):
@@ -94,8 +93,6 @@ def test_a_loaded_study_outlives_an_import_and_notices_being_written_over(cohort
     cohort.sensing["light"][:1].to_parquet(folder / "new")
     (folder / "new").replace(folder / "sensing/light.parquet")
     pd.testing.assert_frame_equal(study.sensing["light"], cohort.sensing["light"])
-    os.utime(folder / "sensing/screen.parquet", (0, 0))
-    pd.testing.assert_frame_equal(study.sensing["screen"], cohort.sensing["screen"])
     cohort.sensing["gps"][:1].to_parquet(folder / "sensing/gps.parquet")
     with pytest.raises(PulseError, match="written over while in use"):
         study.events_of("P001", "gps")

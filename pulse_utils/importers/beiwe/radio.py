@@ -60,21 +60,22 @@ def labels_of(job: Job, patient: str, presses: list[Press], known: dict[pd.Times
     A 2 among the choices 1 to 5 could be either form, and the latest sign of the app's version then decides.
     """
     signs = pd.Series(known, dtype=bool).sort_index()
-    labels, n_guessed = [], 0
+    labels = []
     for press in presses:
         is_label = press.is_label
         if is_label is None and press.at_position != press.written:
             before, after = (signs[: press.time].tolist(), signs[press.time :].tolist()) if len(signs) else ([], [])
-            is_label = (before[-1:] or after or [False])[0]
             # An app is only ever updated, so this is in doubt if it could have been updated before or since.
-            n_guessed += (not before and after[:1] != [False]) or (before[-1:] == [False] and after[:1] == [True])
+            is_in_doubt = (not before and after[:1] != [False]) or (before[-1:] == [False] and after[:1] == [True])
+            if is_in_doubt and not job.mapping.radio_answers:
+                raise PulseError(
+                    f"{press.place}: {patient}'s answer {press.written} may be off by one. Android writes a choice's "
+                    "position before version 3.5.0 and its label since, and nothing shows which version wrote this. "
+                    "Download survey_timings and identifiers too. If they are lost, add `radio_answers: labels` to the "
+                    "mapping, or `radio_answers: positions` for an older app."
+                )
+            is_label = job.mapping.radio_answers == "labels" if is_in_doubt else (before[-1:] or after)[0]
         labels.append(press.written if is_label else _from_position(press))
-    if n_guessed:
-        job.report.notes.append(
-            f"WARNING: {n_guessed:,} radio button answers of {patient} may be off by one. Android writes a choice's "
-            "position before version 3.5.0 and its label since, and nothing shows which version wrote these. "
-            "Download survey_timings and identifiers too, and import into a new folder."
-        )
     return labels
 
 

@@ -34,7 +34,7 @@ def _power_state(job: Job, events: pd.DataFrame) -> None:
     events = job.report.drop_unknown("power_state", events, events["event"], known)
     for stream, (opens, closes) in SCREENS.items():
         own = events[events["event"].isin([opens, *closes])]
-        job.add(stream, pair(own, own["event"] == opens, own["event"] != opens, ["device"]))
+        job.add(stream, pair(own, own["event"] == opens, own["event"] != opens, ["device"]), own, own["event"] != opens)
     # Whether or not a phone needs it yet, or its being there would tell of the future.
     job.settings.setdefault("streams", {})["screen_on"] = SCREEN_ON
 
@@ -63,7 +63,7 @@ def _accelerometer(job: Job, minutes: pd.DataFrame) -> None:
     minutes = minutes.sort_values(["time", "count"]).drop_duplicates("time", keep="last")
     minutes = minutes[minutes["count"] >= FEWEST_SAMPLES]
     activity = np.where(minutes["std"] > MOVING_ABOVE * minutes["mean"], "walking", "stationary")
-    job.add("motion", hold(minutes.assign(activity=activity), "activity", ["device"]))
+    job.add("motion", hold(minutes.assign(activity=activity), "activity", ["device"]), minutes, closes=True)
     job.settings.setdefault("streams", {})["motion"] = MOTION
 
 

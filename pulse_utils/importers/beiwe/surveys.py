@@ -39,6 +39,7 @@ class Submission:
 def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None:
     """`files` are the download's, by stream and patient."""
     mapping, wanted, asked = job.mapping, wanted_columns(job.mapping), set()
+    job.report.tables[SOURCE] = "surveys"
     choices = dict(_choices_in(_survey_json(job)))
     rows, parts, takes = [], [], TAKES if mapping.takes is None else mapping.takes
     for patient, paths in files[SOURCE].items():

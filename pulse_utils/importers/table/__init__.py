@@ -1,11 +1,8 @@
 """Surveys or sensing from a CSV, TSV or Excel file, wide or long, through a mapping."""
 
-import re
-import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
-from pathlib import Path
 
 import pandas as pd
 
@@ -13,10 +10,14 @@ from pulse_utils.errors import PulseError, listed, suggest
 from pulse_utils.importers.answers import add_surveys, cleaned, parts_of, wanted_columns, widened
 from pulse_utils.importers.job import OUTSIDE, Job
 from pulse_utils.importers.mapping import Mapping
+from pulse_utils.importers.matching import BY_DATE
 from pulse_utils.importers.sensors import codes
+from pulse_utils.importers.spans import AWAY, extents
 from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export, refuse_identifiers
+from pulse_utils.importers.table.owners import ids_in_names
 from pulse_utils.importers.table.sensing import add_events, first_times
-from pulse_utils.importers.table.timing import HISTORY, Timing, joined, with_these_files
+from pulse_utils.importers.table.timing import CLOCK_CHANGE, Timing, joined
+from pulse_utils.importers.travel import surveys_away
 from pulse_utils.study.reading import Columns, File, column_name
 from pulse_utils.study.reading.columns import NO_NUMBER
 from pulse_utils.study.reading.sheets import refuse_other_content
@@ -52,7 +53,8 @@ def import_table(job: Job) -> None:
     for number, mapping in enumerate(mappings, start=1):
         needed: dict[str, object] = {"participant": mapping.participant or mapping.participant_from}
         if not mapping.stream:
-            needed |= {"time": mapping.time, "time_means": mapping.time_means or mapping.duration or mapping.sent}
+            meaning = mapping.time_means or mapping.duration or mapping.sent or mapping.time_of_day
+            needed |= {"time": mapping.time, "time_means": meaning}
             needed["items"] = mapping.items or mapping.sent
         which = f"Table {number} of the mapping" if job.mapping.tables else "The mapping"
         if lacking := [name for name, value in needed.items() if not value]:
@@ -68,7 +70,7 @@ def import_table(job: Job) -> None:
             "The mapping: its tables differ in responsive_within, and a study has one. Make them the same."
         )
     tables = list(zip(mappings, table_files(job, mappings), strict=True))
-    job.texts[HISTORY] = with_these_files(job.folder, tables)
+    job.files_read += tables
     for mapping, paths in tables:
         if paths:
             _import_files(replace(job, mapping=mapping), paths, is_one_of_several=len(tables) > 1)
@@ -83,24 +85,17 @@ def _import_files(job: Job, paths: list[File], is_one_of_several: bool) -> None:
             raise PulseError(f"{job.source}: no row's {mapping.long.item} is {name}. {suggest(name, sorted(asked))}")
         if others := asked - set(wanted_columns(mapping)):
             job.report.notes.append(f"The mapping does not use the items {listed(others)}.")
-    for path in paths:
+    names = ids_in_names(job, paths) if mapping.participant_from else [""] * len(paths)
+    for path, name in zip(paths, names, strict=True):
         table, zone = open_export(path, mapping)
         source = f"{path.name} ({mapping.stream or 'surveys'})" if is_one_of_several else path.name
         job.report.read(source, len(table))
+        job.report.tables[source] = mapping.stream or "surveys"
         job.report.notes += table.encoding_note()
-        _import_rows(job, source, table, _ids(path, table, mapping), zone)
-
-
-def _ids(path: File, table: Columns, mapping: Mapping) -> pd.Series:
-    if mapping.participant_from is None:
-        return table.text(table.frame.columns[0] if mapping.participant == FIRST_COLUMN else str(mapping.participant))
-    if mapping.participant_from == "file":
-        name = re.sub(r"(?i)(\.(csv|tsv|txt|dat|xls[xm]|parquet|gz|zst))+$", "", path.name)
-    else:
-        name = Path(path.at).parent.name if isinstance(path, zipfile.Path) else path.parent.resolve().name
-    if not name.strip():
-        raise PulseError(f"{path}: it has no {mapping.participant_from} name to take an id from. Move or rename it.")
-    return pd.Series(name.strip(), table.frame.index, "str")
+        column = table.frame.columns[0] if mapping.participant == FIRST_COLUMN else str(mapping.participant)
+        _import_rows(
+            job, source, table, pd.Series(name, table.frame.index, "str") if name else table.text(column), zone
+        )
 
 
 def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: str | None) -> None:
@@ -110,13 +105,16 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
     whole = table
     for name, values in mapping.keep.items():
         is_other = ~codes(table, name).isin(map(str.lower, values))
-        reason = f"whose {name} is {listed(set(table.text(name)[is_other]))}"
-        table = _without(job, source, table, reason, is_other)
+        table = _without(
+            job, source, table, f"for their {name}", is_other, f": {listed(set(table.text(name)[is_other]))}"
+        )
     optional = [(name, values) for name, values in mapping.drop_if_there.items() if name in table]
     for name, values in [*optional, *mapping.drop.items()]:
         table = _without(job, source, table, f"for their {name}", codes(table, name).isin(map(str.lower, values)))
 
-    timing, days = Timing(job, source, zone, job.roster.zones(people[table.frame.index])), job.roster.days
+    timing, days, log = Timing(job, source, zone, job.roster.zones(people), people), job.roster.days, None
+    if mapping.until_next:
+        log = pd.DataFrame({"participant_id": people, "time": timing.read(whole, mapping.start, days)}).dropna()
     if mapping.stream:
         columns, times = first_times(timing, table, days)
     elif mapping.sent:
@@ -126,9 +124,10 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
     is_empty = joined(table, columns, mapping).str.lower().isin(["", *NO_NUMBER])
     is_skipped = pd.Series(times.index.isin(table.left_out), times.index)
     is_outside = job.roster.outside_the_study(people[times.index], times) & ~is_empty & ~is_skipped
-    first = f", the first in row {is_empty.idxmax()}" if len(times) else ""
-    reasons = {f"with no time{first}": is_empty, OUTSIDE: is_outside, "at a time that a clock change skips": is_skipped}
-    for reason, unwanted in reasons.items():
+    table = _without(
+        job, source, table, "with no time", is_empty, f", the first in row {is_empty.idxmax()}" if len(times) else ""
+    )
+    for reason, unwanted in {OUTSIDE: is_outside, CLOCK_CHANGE: is_skipped}.items():
         table = _without(job, source, table, reason, unwanted[table.frame.index])
     whole = whole.where(
         ~is_outside.reindex(whole.frame.index, fill_value=False)
@@ -142,16 +141,26 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
         table = widened(table, questions, table.text(mapping.long.answer), wanted_columns(mapping))
     rows = pd.DataFrame({"participant_id": people[table.frame.index], "time": times[table.frame.index]})
     if mapping.stream:
-        add_events(timing, table, rows)
-        return
+        add_events(timing, table, rows, columns, log)
+    else:
+        _add_survey_rows(timing, table, rows)
+
+
+def _add_survey_rows(timing: Timing, table: Columns, rows: pd.DataFrame) -> None:
+    job, mapping = timing.job, timing.job.mapping
+    job.cover("surveys", extents(rows).assign(**timing.how_read(rows, bool(timing.local))).reset_index())
+    if len(away := surveys_away(rows, timing.offsets(table), timing.zones[rows.index])):
+        job.cover(AWAY, away)
+    if mapping.time_of_day:
+        rows["time_source"] = BY_DATE
     if mapping.sent:
         rows["opened_at"] = timing.opening(table)
     if ends := timing.ends(table, rows["opened_at" if mapping.sent else "time"]):
         rows["answered_at"] = pd.concat(ends, axis="columns").max(axis="columns")
     rows["place"] = [f"{table.place}, row {row}" for row in table.frame.index]
-    add_surveys(job, source, rows, parts_of(table, mapping))
+    add_surveys(job, timing.source, rows, parts_of(table, mapping))
 
 
-def _without(job: Job, source: str, table: Columns, reason: str, unwanted: pd.Series) -> Columns:
-    job.report.count(source, reason, unwanted.sum())
+def _without(job: Job, source: str, table: Columns, reason: str, unwanted: pd.Series, example: str = "") -> Columns:
+    job.report.count(source, reason, unwanted.sum(), example=example)
     return table.where(~unwanted)

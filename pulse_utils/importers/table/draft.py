@@ -12,10 +12,13 @@ from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import TODO, Mapping, load_mapping
 from pulse_utils.importers.table import table_files
 from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export
+from pulse_utils.importers.table.misreads import AN_END, DEVICES, later_columns
+from pulse_utils.importers.table.owners import EXTENSIONS
+from pulse_utils.importers.table.timing import A_CLOCK, A_DATE
 from pulse_utils.study.items import PAPER_ITEMS
 from pulse_utils.study.reading import Columns
 from pulse_utils.study.reading.columns import YES_NO
-from pulse_utils.study.streams import BUILT_IN
+from pulse_utils.study.streams import BUILT_IN, RESERVED_NAMES
 
 PRESETS = {"redcap": r"^redcap_|_complete$", "qualtrics": r"^responseid$", "mpath": r"^timestampstart$"}
 ID = r"^(participant|subject|record|user|study|person|p)?_?(id|code)$|^(participant|subject|externalreference|pid$)"
@@ -27,6 +30,18 @@ SENSOR = (
     r"|efficiency|deep_?sleep|bedtime_(?:start|end)|minutes_?asleep|(?:sleep|stress|overall)_score|temperature_"
 )
 MOST_TABLES = 30
+A_SURVEY_FILE = r"survey|question|diary|mood|(?<![a-z])(?:ema|esm)(?![a-z])"
+A_SENSOR_FILE = rf"{SENSOR}|sleep|activit|transition|workout|exercise|location|gps"
+PLACE = {"latitude": r"(?:^|[\W_])lat(?:itude)?$", "longitude": r"(?:^|[\W_])(?:lng|long?(?:itude)?)$"}
+PLACE["accuracy_m"] = r"accuracy"
+MOTION = {
+    "stationary": r"still|stationary|tilting|sedentary",
+    "walking": r"walk|on_?foot",
+    "running": r"run",
+    "cycling": r"cycl|bik",
+    "automotive": r"vehicle|automotive|driv",
+}
+NO_VALUE = r"version|(?:^|_)(?:id|uuid|offset|timezone)$"
 BOOKKEEPING = (
     r"^redcap_|_complete$|^recipient|^location|^timestamp|beepid$|name|initials|alias|email|phone|address|^(connectionid|status|"
     r"progress|finished|duration_.*|responseid|distributionchannel|userlanguage|timezoneoffset|deltautc)$"
@@ -35,7 +50,7 @@ BOOKKEEPING = (
 
 def write_draft(job: Job) -> Path:
     """Beside the study folder. Nothing that the file does not settle is guessed: it says TODO."""
-    path = job.folder.resolve().with_name(f"{job.folder.resolve().name}.{job.source.name.partition('.')[0]}.yaml")
+    path = job.folder.resolve().with_name(f"{job.folder.resolve().name}.{_stem(job.source.name)}.yaml")
     if path.exists():
         raise PulseError(f"{path}: a draft is there already. Pass it with --mapping, or delete it for a new one.")
     (files,) = table_files(job, [job.mapping])
@@ -52,32 +67,47 @@ def write_draft(job: Job) -> Path:
         "# groups: [COLUMN]  # to split the results by, such as the site; no model sees it",
         "# focus: [NAME_state]  # the targets that reports lead with",
     ]
-    if len(exports) == 1 or not any(_is_sensing(table) for table, _ in exports.values()):
-        lines += _table_lines(*next(iter(exports.values())), files[0].name)
+    if len(exports) == 1 or not any(_is_sensing(table, pattern) for pattern, (table, _) in exports.items()):
+        lines += _table_lines(*next(iter(exports.values())), files[0].name, [])
     else:
         lines.append("tables:  # Delete those that you do not need.")
+        taken: list[str] = []
         for pattern, (table, zone) in exports.items():
             lines += [
                 f"  - files: {json.dumps(pattern)}",
-                *(f"    {line}" for line in _table_lines(table, zone, pattern)),
+                *(f"    {line}" for line in _table_lines(table, zone, pattern, taken)),
             ]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join(lines) + "\n", "utf-8")
     return path
 
 
-def _is_sensing(table: Columns) -> bool:
-    names = table.frame.columns
-    is_of_a_survey = any(re.search("|".join(PRESETS.values()), name) or name in PAPER_ITEMS for name in names)
-    is_long = len(names) <= 6 and any(
-        table.text(name).head(50).str.lower().str.contains(SENSOR).all() for name in names
+def _is_sensing(table: Columns, file_name: str) -> bool:
+    """By the names of its columns, by its own name, or by a column that names a sensor or an activity in each row."""
+    names = table.usable_names()
+    if any(re.search("|".join(PRESETS.values()), name) or name in PAPER_ITEMS for name in names):
+        return False
+    if any(re.search(SENSOR, name) for name in names):
+        return True
+    heads = [table.text(name).head(200).str.lower() for name in names]
+    has_ratings = (
+        sum(head.replace("", None).dropna().str.fullmatch(r"\d|10").all() and head.any() for head in heads) > 1
     )
-    return not is_of_a_survey and (is_long or any(re.search(SENSOR, name) for name in names))
+    if has_ratings or re.search(A_SURVEY_FILE, file_name.lower()):
+        return False
+    kinds = "|".join([SENSOR, *MOTION.values()])
+    has_places = _column(names, PLACE["latitude"]) and _column(names, PLACE["longitude"])
+    has_kinds = any(head.str.contains(kinds).mean() > 0.7 for head in heads)
+    return bool(re.search(A_SENSOR_FILE, file_name.lower()) or has_places or has_kinds)
 
 
-def _table_lines(table: Columns, zone: str | None, file_name: str) -> list[str]:
-    ids = [name for name in table.frame.columns if re.search(ID, name) and (table.text(name) != "").any()]
-    return _sensing_lines(table, ids, file_name) if _is_sensing(table) else _survey_lines(table, zone, ids)
+def _table_lines(table: Columns, zone: str | None, file_name: str, taken: list[str]) -> list[str]:
+    ids = [name for name in table.usable_names() if re.search(ID, name) and (table.text(name) != "").any()]
+    return (
+        _sensing_lines(table, ids, file_name, taken)
+        if _is_sensing(table, file_name)
+        else _survey_lines(table, zone, ids)
+    )
 
 
 def _participant_lines(ids: list[str]) -> list[str]:
@@ -85,43 +115,91 @@ def _participant_lines(ids: list[str]) -> list[str]:
     return [f"participant: {_quoted(ids[0]) if ids else TODO}  # the column of ids", *([] if ids else other_way)]
 
 
-def _sensing_lines(table: Columns, ids: list[str], file_name: str) -> list[str]:
+def _sensing_lines(table: Columns, ids: list[str], file_name: str, taken: list[str]) -> list[str]:
     """When a row becomes known is the researcher's to say, since a wrong guess would show the future."""
-    filled = {
-        name: text[text != ""] for name in table.frame.columns if (text := table.text(name, na_is_empty=True)).any()
+    texts = {
+        name: table.text(name, na_is_empty=True).replace("--", "") for name in table.usable_names() if name not in ids
     }
-    times = [name for name, text in filled.items() if text.str.contains(A_TIME).all() and name not in ids]
-    dates = [
-        name
-        for name in times
-        if not filled[name].str.contains(r"(?<![+-])\b(?!0?0:00)\d\d?:\d\d|T(?!00:00)\d|^\d{10}").any()
-    ]
-    starts, ends = ([name for name in times if re.search(word, name)] for word in ("start|begin", "end|stop"))
-    numbers = [name for name in filled if name not in (*ids, *times) and _numbers(filled[name]).notna().mean() > 0.5]
-    stream = _name(file_name.partition(".")[0]) or TODO
-    if stream in BUILT_IN and (dates or numbers):  # A built-in stream has its own columns.
-        stream += "_records"
-    lines = [
-        f"stream: {stream}  # This looks like sensing.",
-        *_participant_lines(ids),
-    ]
-    lines.append("# description: TEXT  # a few words for the model")
-    if dates:
-        lines.append(f"date: {_quoted(dates[0])}  # A day's values count as known when it has ended, unless:")
-        lines.append('# known_at: "12:00"  # a clock time by which they surely exist, or a column of such times')
-    elif starts and ends:
-        lines += [f"start: {_quoted(starts[0])}", f"end: {_quoted(ends[0])}", "# label: COLUMN  # the kind of episode"]
+    filled = {name: text[text != ""] for name, text in texts.items() if text.any()}
+    times = [name for name, text in filled.items() if text.str.contains(A_TIME).all()]
+    has_a_clock = r"(?<![+-])\b(?!0?0:00)\d\d?:\d\d|T(?!00:00)\d|^\d{10}"
+    dates = [name for name in times if not filled[name].str.contains(has_a_clock).any()]
+    start, end = _column(times, "start|begin|^from$"), _column(times, AN_END)
+    others = {name: text for name, text in filled.items() if name not in times and not re.search(NO_VALUE, name)}
+    numbers = [name for name, text in others.items() if _numbers(text).notna().mean() > 0.5]
+    values = {_name(name) or f"value_{n}": name for n, name in enumerate(numbers, start=1)}
+    label = _column(list(others), r"activity(?:_?(?:type|name))?$|transition|^(?:type|state|label|sport)$")
+    place = {value: column for value, pattern in PLACE.items() if (column := _column(numbers, pattern))}
+    time = f"{_quoted(times[0]) if len(times) == 1 else TODO}  # one of: {', '.join(times or filled)}"
+    total = f"total: {TODO}  # true if the values add up, as steps do; false to average them"
+
+    stream = _name(re.sub(r"^com\.\w+\.\w+\.", "", _stem(file_name))) or TODO
+    stream += "_records" if (stream in BUILT_IN and (dates or numbers)) or stream in RESERVED_NAMES else ""
+    stream = f"{stream[:36]}_{len(taken)}" if stream in taken else stream
+    taken.append(stream)
+    if {"latitude", "longitude"} <= place.keys():
+        stream, values, lines = "gps", place, [f"time: {time}"]
+    elif dates:
+        lines = [f"date: {_quoted(dates[0])}", _known_at_line(table, filled, dates[0])]
+    elif start and end:
+        lines = [
+            f"start: {_quoted(start)}",
+            f"end: {_quoted(end)}",
+            f"# label: {_quoted(label or 'COLUMN')}  # its kind",
+        ]
+        lines += [total] if values else []
+    elif duration := _column(list(others), "duration"):
+        lines = [f"start: {time}", f"duration: {_quoted(duration)}", f"duration_unit: {TODO}  # ms, s, min or h"]
+        values = {value: column for value, column in values.items() if column != duration}
+        lines += [total] if values else []
+    elif label and set(numbers) <= {label, _column(numbers, "confidence")}:
+        stream, values = "motion", {}
+        lines = [
+            f"start: {time}",
+            f"until_next: {TODO}  # A row lasts until the next, and at most this long, such as 1h.",
+        ]
+        lines += [f"label: {_quoted(label)}", f'labels:  # {", ".join(MOTION)}, or "" for no episode']
+        lines += [f"  {_quoted(kind)}: {_activity(kind)}" for kind in sorted(set(filled[label]))[:MOST_TABLES]]
     else:
-        lines.append(f"time: {_quoted(times[0]) if len(times) == 1 else TODO}  # one of: {', '.join(times or filled)}")
-        lines.append(f"covers: {TODO}  # the span that a row stands for from that time, such as 1h; 0s for an instant")
-        lines.append(f"total: {TODO}  # true if the values add up, as steps do; false to average them")
-    lines.append("# long: {item: COLUMN, answer: COLUMN}  # if each row holds one value; then name its items below")
-    lines.append("values:  # Delete those that you do not need. A name is best ended by its unit.")
-    return lines + [f"  {_name(name) or f'value_{n}'}: {_quoted(name)}" for n, name in enumerate(numbers, start=1)]
+        covers = f"covers: {TODO}  # the span that a row stands for from that time, such as 1h; 0s for an instant"
+        lines = [f"time: {time}", covers, total]
+    if (device := _column(list(others), DEVICES[0])) and others[device].nunique() > 1:
+        lines.append(f"# keep: {{{_quoted(device)}: [NAME]}}  # if several devices record the same thing")
+    lines = [f"stream: {stream}  # This looks like sensing.", *_participant_lines(ids), *lines]
+    lines.append("# description: TEXT  # a few words for the model")
+    if values:
+        lines.append("# long: {item: COLUMN, answer: COLUMN}  # if each row holds one value; then name its items below")
+        lines.append("values:  # Delete those that you do not need. A name is best ended by its unit.")
+    return lines + [f"  {value}: {_quoted(column)}" for value, column in values.items()]
+
+
+def _known_at_line(table: Columns, filled: dict[str, pd.Series], date: str) -> str:
+    later = [name for name in later_columns(table, is_daily=True) if name != date]
+    clocks = [name for name, text in filled.items() if text.str.fullmatch(A_CLOCK).all() and re.search(AN_END, name)]
+    if not later and not clocks:
+        return (
+            '# known_at: "12:00"  # if the values surely exist by then. Otherwise they count once their day has ended.'
+        )
+    choices = ", ".join([*later, *(f"[{date}, {name}]" for name in clocks)])
+    return f"known_at: {_quoted(_column(later, AN_END) or TODO)}  # when a row's values came to exist, of: {choices}"
+
+
+def _activity(kind: str) -> str:
+    if re.search("exit|unknown", kind.lower()):
+        return '""'
+    return next((name for name, pattern in MOTION.items() if re.search(pattern, kind.lower())), TODO)
+
+
+def _column(names: list[str], pattern: str) -> str | None:
+    return next((name for name in names if re.search(pattern, name)), None)
+
+
+def _stem(file_name: str) -> str:
+    return re.sub(rf"{EXTENSIONS}|\.zip$", "", file_name)
 
 
 def _survey_lines(table: Columns, zone: str | None, ids: list[str]) -> list[str]:
-    names = list(table.frame.columns)
+    names = table.usable_names()
     preset = next((name for name, sign in PRESETS.items() if any(re.search(sign, column) for column in names)), None)
     known = load_mapping(None, preset=preset)
     times = [name for name in names if re.search(TIME, name)]
@@ -132,9 +210,10 @@ def _survey_lines(table: Columns, zone: str | None, ids: list[str]) -> list[str]
     if not known.time:
         choice = _quoted(times[0]) if len(times) == 1 else TODO
         lines.append(f"time: {choice}  # one, or [date, clock], of: {', '.join(times or names)}")
-    if not known.time_means:
-        lines.append(f"time_means: {TODO}  # opened or submitted")
-    if known.time_means != "opened":
+    if times and all(table.text(name).replace("", None).dropna().str.fullmatch(A_DATE).all() for name in times):
+        lines.append(f'time_of_day: {TODO}  # the earliest time at which a survey could be opened, such as "20:30"')
+    elif known.time_means != "opened":
+        lines += [] if known.time_means else [f"time_means: {TODO}  # opened or submitted"]
         lead = "" if known.time_means else "# "
         lines.append(f"{lead}takes: {TODO}  # with times of submitting: how long a survey takes at most, such as 5min")
     if known.times_are_in == "ask" and not zone:

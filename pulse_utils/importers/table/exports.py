@@ -16,7 +16,7 @@ FIELD = "variable_/_field_name"
 
 def open_export(path: File, mapping: Mapping) -> tuple[Columns, str | None]:
     """The rows of answers, and the zone of their times if the header names it."""
-    named = [mapping.participant, *mapping.time, *mapping.start, mapping.date, *wanted_columns(mapping)]
+    named = [mapping.participant, *mapping.time, *mapping.start, *mapping.end, mapping.date, *wanted_columns(mapping)]
     named += ["v1"] if mapping.preset == "qualtrics" else []
     frame, zone = read_table(path, list(filter(None, named)), sheet=mapping.sheet, encoding=mapping.encoding), None
     head = frame.head(2).astype("str").fillna("")

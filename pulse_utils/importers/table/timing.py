@@ -1,11 +1,7 @@
-"""Reading a table's times, and a history of how each file's times were read."""
+"""Reading a table's times."""
 
-import hashlib
-import json
 import re
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -14,11 +10,16 @@ from pulse_utils.importers.answers import cleaned, wanted_columns
 from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import Mapping
 from pulse_utils.importers.sensors import codes
+from pulse_utils.importers.table.durations import durations
 from pulse_utils.study.config import is_timezone
-from pulse_utils.study.reading import Columns, File, read_text
+from pulse_utils.study.reading import Columns, on_the_wall
+from pulse_utils.study.reading.columns import NO_NUMBER
 from pulse_utils.study.reading.times import Days
+from pulse_utils.study.streams import Stream
 
-LONGEST_DURATION_S = 365 * 86_400
+CLOCK_CHANGE = "at a time that a clock change skips or repeats"
+A_CLOCK = r"(?i)\d\d?:\d\d(:\d\d(\.\d+)?)?\W*([ap]\.?m\.?)?"
+A_DATE = r"(\d{1,4}[-/.]\w+[-/.]\d{1,4}|\d{8}|\d{5}|[^:]*[A-Za-z]{3}[^:]*\d{4})([ T]0?0:00(:00)?(\.0+)?Z?)?"
 NO_TIME = ["", "0", "-1"]  # as survey platforms write it
 
 
@@ -30,12 +31,14 @@ class Timing:
     source: str
     in_header: str | None
     zones: pd.Series
+    people: pd.Series
+    local: set[str] = field(default_factory=set)  # the columns that were read in their people's zones
 
     def read(self, table: Columns, columns: tuple[str, ...], days: Days | None = None) -> pd.Series:
         """One column, or a date and a clock, in UTC. It is NaT where it is empty, or well outside the `days`."""
         mapping, name, stated = self.job.mapping, " and ".join(columns), _zone_of(self.in_header or "")
         written_in = self._written_in(table, columns)
-        table = table.with_columns({name: joined(table, columns, mapping)})
+        table = replace(table, local=set()).with_columns({name: joined(table, columns, mapping)})
         zones = self.zones[table.frame.index]
         zones = zones if written_in == "participant" else pd.Series(written_in, zones.index, "str")
         may_skip = bool(mapping.stream)
@@ -50,6 +53,9 @@ class Timing:
                 return times - pd.to_timedelta(offsets.reindex(times.index, fill_value=0), unit="s")
             table = table.with_columns({name: times.dt.tz_localize(None)})
         times = table.time(name, zones, required=False, may_skip=may_skip, days=days)
+        if may_skip and mapping.repeated_hour:
+            self._leave_out_both_hours(table, name, zones, times)
+        self.local.update(table.local if written_in == "participant" else ())
         if stated and written_in != stated:
             clocks = [times.dropna().dt.tz_convert(zone).dt.tz_localize(None) for zone in (stated, written_in)]
             if not clocks[0].equals(clocks[1]):
@@ -58,6 +64,53 @@ class Timing:
                     "and that was used. Unless the file is wrong, remove the setting and import into a new folder."
                 )
         return times
+
+    def _leave_out_both_hours(self, table: Columns, name: str, zones: pd.Series, times: pd.Series) -> None:
+        """`repeated_hour` cannot hold for someone whose clock goes through that hour twice."""
+        unsettled = replace(table, spelling=table.spelling.model_copy(update={"repeated_hour": None}), left_out=set())
+        unsettled.where(times.notna()).time(name, zones, required=False, may_skip=True)
+        own = times[sorted(unsettled.left_out)]
+        for _, night in own.groupby([self.people[own.index], own.dt.normalize()]):
+            is_in_order = night.is_monotonic_increasing or night.is_monotonic_decreasing
+            if not (is_in_order and (night.is_unique or self.job.mapping.long)):
+                table.left_out.update(night.index)
+
+    def dates(self, table: Columns, name: str, days: Days | None = None) -> pd.Series:
+        mapping = self.job.mapping
+        zones = pd.Series("UTC", table.frame.index) if mapping.wall_clock else self.zones[table.frame.index]
+        return table.with_columns({name: cleaned(table, name, mapping)}).date(name, zones, days)
+
+    def nearest_clock(self, table: Columns, name: str, times: pd.Series, is_later: bool) -> pd.Series:
+        """A column of clock times, each as the first such moment after its row's time, or as the last before it."""
+
+        def on(dates: pd.Series) -> pd.Series:
+            return self.read(table.with_columns({"its_date": dates.dt.strftime("%Y-%m-%d")}), ("its_date", name))
+
+        dates = on_the_wall(times, self.zones[times.index])
+        apart = times - on(dates)
+        return on(dates + (apart.dt.ceil("D") if is_later else apart.dt.floor("D")))
+
+    def offsets(self, table: Columns) -> pd.Series:
+        """From UTC, on the phone that a survey was answered on. It is NaT where the file does not say."""
+        mapping = self.job.mapping
+        if mapping.offset_s:
+            return pd.to_timedelta(table.number(mapping.offset_s), unit="s")
+        text = joined(table, mapping.time, mapping)
+        parts = text.str.extract(r":\d\d(?:\.\d+)? ?(?:[AP]M )?(?:GMT|UTC)?([+-])(\d\d):?(\d\d)?$")
+        parts = parts.mask(parts == "")
+        minutes = (parts[1].astype(float) * 60 + parts[2].astype(float).fillna(0)) * (parts[0] + "1").astype(float)
+        is_the_phones = mapping.times_are_in == "participant" and not mapping.wall_clock
+        return pd.to_timedelta(minutes if is_the_phones else minutes * float("nan"), unit="min")
+
+    def how_read(self, rows: pd.DataFrame, is_local: bool) -> dict[str, pd.Series | str]:
+        """For the spans that the study keeps of this file."""
+        mapping = self.job.mapping
+        clock = mapping.model_dump(include={"times_are_in", "wall_clock", "offset_s", "time_of_day"})
+        return {
+            "table": " ".join([*mapping.time, *mapping.start, *sorted(mapping.items), *mapping.files]),
+            "clock": ", ".join(f"`{name}: {value}`" for name, value in clock.items() if value),
+            "zone": self.zones[rows.index].groupby(rows["participant_id"]).first() if is_local else "",
+        }
 
     def _written_in(self, table: Columns, columns: tuple[str, ...]) -> str:
         setting = self.job.mapping.times_are_in
@@ -82,17 +135,44 @@ class Timing:
 
     def opening(self, table: Columns, days: Days | None = None) -> pd.Series:
         """When each survey was opened."""
-        mapping, times = self.job.mapping, self.read(table, self.job.mapping.time, days)
+        mapping, name = self.job.mapping, " and ".join(self.job.mapping.time)
+        if not mapping.time_of_day:
+            self._written_in(table, mapping.time)  # It has the better message for a column that is missing.
+        text = joined(table, mapping.time, mapping)
+        text = text[~text.str.lower().isin(["", *NO_NUMBER])]
+        is_a_date = text.str.fullmatch(A_DATE)
+        if mapping.time_of_day:
+            table.refuse(
+                ~is_a_date & text.str.contains(":"),
+                lambda row: f"{name} is {text[row]!r:.60}, which has a time of its own. Remove `time_of_day`.",
+            )
+            return self._on_its_date(table, mapping.time_of_day, days)
+        if is_a_date.all() and (text.nunique() > 1 or not text.str.contains(":").any()):
+            table.refuse(
+                is_a_date,
+                lambda row: (
+                    f"{name} is {text[row]!r:.60}, a date with no time. Give the mapping the earliest time at which "
+                    'a survey could be opened, as in `time_of_day: "20:30"`.'
+                ),
+            )
+        times = self.read(table, mapping.time, days)
         if mapping.duration:
-            return times - _durations(self.job, table.where(times.notna()), mapping.duration).reindex(times.index)
+            return times - _durations(self.job, table.where(times.notna())).reindex(times.index)
         return times - mapping.takes if mapping.time_means == "submitted" else times
+
+    def _on_its_date(self, table: Columns, clock: str, days: Days | None = None) -> pd.Series:
+        self.local.add(name := self.job.mapping.time[0])
+        dates = self.dates(table, name, days).to_frame("date")
+        return Stream(shape="daily", known_at=clock).daily_known_in(dates, self.zones)
 
     def ends(self, table: Columns, opened: pd.Series) -> list[pd.Series]:
         """Each time at which the file or the mapping says that its surveys were finished."""
         mapping = self.job.mapping
         ends = [self.read(table, mapping.answered_at)] if mapping.answered_at else self._platforms_ends(table)
+        if mapping.time_of_day:
+            return [*ends, self._on_its_date(table, "24:00")]
         if mapping.duration:
-            return [*ends, opened + _durations(self.job, table.where(opened.notna()), mapping.duration)]
+            return [*ends, opened + _durations(self.job, table.where(opened.notna()))]
         return [*ends, opened + mapping.takes] if mapping.takes else ends
 
     def _platforms_ends(self, table: Columns) -> list[pd.Series]:
@@ -120,8 +200,14 @@ def joined(table: Columns, columns: tuple[str, ...], mapping: Mapping) -> pd.Ser
     for more in columns[1:]:
         # A spreadsheet may keep a date as its midnight.
         text = (text.str.replace(r"[ T]00:00(:00)?$", "", regex=True) + " " + cleaned(table, more, mapping)).str.strip()
-    # A prompt that was missed has its date, and no clock time of opening.
-    return text.mask(cleaned(table, columns[-1], mapping) == "", "") if mapping.sent and len(columns) > 1 else text
+    # A prompt that was missed has its date, and no clock time of opening. So has a night with no record.
+    may_lack_a_clock = (mapping.sent or mapping.stream) and len(columns) > 1
+    return text.mask(cleaned(table, columns[-1], mapping) == "", "") if may_lack_a_clock else text
+
+
+def is_a_clock(table: Columns, columns: tuple[str, ...], mapping: Mapping) -> bool:
+    """Whether they give times of day with no date."""
+    return len(columns) == 1 and bool(cleaned(table, columns[0], mapping).str.fullmatch(A_CLOCK).any())
 
 
 def _zone_of(name: str) -> str | None:
@@ -131,58 +217,14 @@ def _zone_of(name: str) -> str | None:
     return "UTC" if name == "Z" else name if is_timezone(name) else None
 
 
-def _durations(job: Job, table: Columns, name: str) -> pd.Series:
+def _durations(job: Job, table: Columns) -> pd.Series:
     """An answered survey needs one. Timed by its end, it would show a model the time in which it was answered."""
     mapping = job.mapping
-    table = table.with_columns({name: cleaned(table, name, mapping)})
-    seconds = table.number(name, 0, LONGEST_DURATION_S, fix="Give it in seconds.")
+    lengths = durations(table, mapping, usually_under_s=3600)
     columns = [mapping.long.answer] if mapping.long else wanted_columns(mapping)
     answers = pd.concat([cleaned(table, column, mapping) for column in columns], axis="columns")
     table.refuse(
-        seconds.isna() & (answers != "").any(axis="columns"),
-        lambda _: f"{name} is empty, so the survey's opening is not known. Fill it in, or remove the row.",
+        lengths.isna() & (answers != "").any(axis="columns"),
+        lambda _: f"{mapping.duration} is empty, so the survey's opening is not known. Fill it in, or remove the row.",
     )
-    if (seconds > 3600).mean() > 0.5:
-        job.report.notes.append(f"WARNING: by {name}, most surveys took over an hour. Check that it is in seconds.")
-    return pd.to_timedelta(seconds, unit="s").dt.as_unit("us")
-
-
-HISTORY = "imports.json"
-SETTLING = {"date_order", "excel_dates"}  # Added later, these settle what was not in doubt, and change no time.
-TIMING = {"time", "time_means", "takes", "duration", "times_are_in", "offset_s", *SETTLING}
-TIMING |= {"wall_clock", "sent", "reminder_of", "start", "date"}
-
-
-def with_these_files(folder: Path, tables: list[tuple[Mapping, list[File]]]) -> str:
-    """The history with each mapping's files in it. Read another way, a file's rows would come in twice."""
-    try:
-        before: dict[str, Any] = json.loads(read_text(folder / HISTORY)) if (folder / HISTORY).is_file() else {}
-    except json.JSONDecodeError:
-        raise PulseError(f"{folder / HISTORY}: it is damaged. Delete it.") from None
-    history = dict(before)
-    for mapping, paths in tables:
-        timing = mapping.model_dump(mode="json", include=TIMING)
-        # One file may hold several tables.
-        part = mapping.stream or (mapping.sheet if len(tables) > 1 else None)
-        for path in paths:
-            with path.open("rb") as file:
-                content = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-            key = f"{path.name}: {part}" if part else path.name
-            for name, earlier in before.items():
-                then, now = ({one: _said(own.get(one)) for one in timing} for own in (earlier["timing"], timing))
-                changed = [one for one in timing if then[one] != now[one] and (then[one] or one not in SETTLING)]
-                if not (mapping.stream or then["takes"] or then["duration"]):
-                    # The surveys have the file's own times, so they are found again even if those are their ends.
-                    changed = [one for one in changed if one not in ("takes", "duration", "time_means")]
-                if changed and (name == key or (earlier["sha256"] == content and earlier.get("part") == part)):
-                    raise PulseError(
-                        f"{path}: it was imported with another `{changed[0]}`, so its "
-                        f"{'rows' if mapping.stream else 'surveys'} would be there twice. Import into a new folder. "
-                        "If it is another export with the same name, rename it."
-                    )
-            history[key] = {"sha256": content, "timing": timing} | ({"part": part} if part else {})
-    return json.dumps(history, indent=2, sort_keys=True) + "\n"
-
-
-def _said(setting: object) -> object:
-    return None if not setting or setting == "0min" else setting
+    return lengths

@@ -36,6 +36,7 @@ class Columns:
     spelling: Spelling = field(default_factory=Spelling)
     is_log: bool = False
     left_out: set[int] = field(default_factory=set)
+    local: set[str] = field(default_factory=set)  # the columns whose times were read in a zone that they do not name
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -57,6 +58,9 @@ class Columns:
         if self.frame.attrs.get("has_gaps"):
             self.left_out.update(self.frame.index[self.frame[name].isna()])
         return self.frame[name]
+
+    def usable_names(self) -> list[str]:
+        return [name for name in self.frame.columns if name not in self.frame.attrs.get("repeated", ())]
 
     def where(self, keep: pd.Series) -> Self:
         return replace(self, frame=self.frame[keep])
@@ -190,12 +194,14 @@ class Columns:
     ) -> pd.Series:
         """UTC times. One without an offset is in that row's zone. Unless `strict`, an impossible Unix time is NaT.
 
-        With `may_skip`, so is a time that a clock change skips, and its row joins `left_out`.
+        With `may_skip`, so is a time that a clock change skips or repeats, and its row joins `left_out`.
         With the study's `days`, so is any time that is well outside them, and it causes no refusal.
         """
         values = self[name] if is_datetime64_any_dtype(self[name]) else self.text(name, na_is_empty=True)
         on_skipped = self._leave_out if may_skip else self.refuse
-        times = TimeColumn(name, values, self.spelling, self.refuse, on_skipped, days).read(zones, strict and not days)
+        times = TimeColumn(name, values, self.spelling, self.refuse, on_skipped, self.local, days).read(
+            zones, strict and not days
+        )
         if required:
             is_empty = times.isna() & ~times.index.isin(self.left_out)
             self.refuse(is_empty, lambda _: f"{name} is empty. Fill it in, or remove the row.")

@@ -1,5 +1,6 @@
 """CSV, Excel and Parquet files as tables, whose rows keep the numbers that a spreadsheet shows."""
 
+import codecs
 import csv
 import re
 from collections.abc import Collection, Iterator
@@ -190,16 +191,17 @@ def _read_parquet(path: File) -> pd.DataFrame:
 
 
 def _open_csv(path: File, keys: set[str], dialect: Dialect, encoding: str | None) -> Sheet:
-    text, encoding = decode(path, encoding) if dialect == "plain" else (None, "utf-8")
+    is_a_phones = dialect != "plain" and not first_bytes(path).startswith(codecs.BOM_UTF16_LE)  # as Excel saves it
+    text, encoding = (None, "utf-8") if is_a_phones else decode(path, encoding)
     lines = lines_of(path, text)
     if dialect == "line_log":
         lines = (line.replace('"', "") for line in lines)
     head = list(islice(lines, HEADER_WITHIN_ROWS))
     if not "".join(head).strip():
         raise PulseError(f"{path}: the file is empty. Export it again, or remove it.")
-    splits = [
-        (skipped, delimiter, line.split(delimiter)) for skipped, line in enumerate(head) for delimiter in DELIMITERS
-    ]
+    # Without keys, names are counted, and the delimiters in a quoted cell must not add to them.
+    counted = head if keys else [re.sub(r'"[^"]*"', "x", line) for line in head]
+    splits = [(skipped, mark, line.split(mark)) for skipped, line in enumerate(counted) for mark in DELIMITERS]
     best = _header_among([cells for *_, cells in splits], keys)
     if best is None:
         raise _no_header(path, keys)

@@ -69,7 +69,8 @@ class TimeColumn:
     values: pd.Series
     spelling: Spelling
     refuse: Refuse
-    on_skipped: Refuse  # for times that a clock change skips
+    on_skipped: Refuse  # for times that a clock change skips or repeats
+    local: set[str]  # It gains the name if a time has no zone of its own.
     days: Days | None = None
 
     def read(self, zones: pd.Series, strict: bool) -> pd.Series:
@@ -128,8 +129,8 @@ class TimeColumn:
             ~is_unix & ~is_serial & strict,
             "which as a Unix time is before 2001 or after 2099, and so outside the study. Fix the value, or its unit.",
         )
-        # Excel keeps six digits, which moves a time by up to an hour and a half.
-        has_lost_digits = text.str.fullmatch(r"\d(\.\d{0,7})?[eE]\+?\d+") & is_unix
+        # Excel keeps six digits, which moves a time by up to an hour and a half. Java writes no plus, and loses none.
+        has_lost_digits = text.str.fullmatch(r"\d(\.\d{0,7})?[eE]\+\d+") & is_unix
         is_round = is_unix & (numbers / per_second % 10_000 == 0)
         self._no(
             has_lost_digits & (has_lost_digits.mean() > 0.5) | is_round & (is_round.sum() > max(1, is_unix.sum() / 2)),
@@ -182,6 +183,7 @@ class TimeColumn:
         times, naive = pd.Series(pd.NaT, index=naive.index, dtype=UTC), self._near_the_days(naive)
         choice, is_skipped = self.spelling.repeated_hour, pd.Series(False, naive.index)
         for zone, local in naive.dropna().groupby(zones):
+            self.local.add(self.name)
             which = "NaT" if choice is None else np.full(len(local), choice == "first")
             placed = local.dt.tz_localize(zone, ambiguous=which, nonexistent="NaT")
             times.loc[local.index] = placed.dt.tz_convert("UTC").astype(UTC)
@@ -194,6 +196,5 @@ class TimeColumn:
                 fix = "Add its UTC offset, as in 2024-11-03T01:30:00-04:00, or set `repeated_hour`: first or second."
             return f"{self.name} is {naive[row]}, which a clock change skips or repeats in {zones[row]}. {fix}"
 
-        self.on_skipped(is_skipped, problem)
-        self.refuse(times.isna() & naive.notna() & ~is_skipped, problem)
+        self.on_skipped(times.isna() & naive.notna(), problem)
         return times

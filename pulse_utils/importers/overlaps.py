@@ -1,0 +1,141 @@
+"""Rows that two exports, or two devices, both have. One stands, or else the import is refused.
+
+Each row says whether it `_is_new`, and has the `_first` and `_last` time of its person in its export, and the `_reach`
+of that export. The export that goes further is the newer one.
+"""
+
+import re
+
+import pandas as pd
+
+from pulse_utils.errors import PulseError
+from pulse_utils.importers.mapping import Mapping
+from pulse_utils.importers.spans import span_at, times_of
+from pulse_utils.study.streams import Stream
+from pulse_utils.study.tables import identity_of
+
+SLIGHT_OVERLAP = pd.Timedelta(minutes=1)
+REVISED = r"updat|modif|revis|sync"  # in the name of a column of times
+
+
+def newest_of_logs(rows: pd.DataFrame, name: str, stream: Stream) -> pd.DataFrame:
+    """An export that saw an episode end is right about it. Of two that go equally far, the one being imported is."""
+    identity, export = identity_of(name, stream), ["_last", "_is_new"]
+    twice = rows[rows.duplicated(identity, keep=False)]
+    has_ended = stream.shape == "episodes" and twice["end"] <= twice["_last"]
+    twice = twice.assign(_has_ended=has_ended).sort_values(["_has_ended", *export])
+    is_older = (twice[export] != twice.groupby(identity)[export].transform("last")).any(axis="columns")
+    return rows.drop(twice.index[is_older])
+
+
+def newest_of_tables(rows: pd.DataFrame, name: str, stream: Stream, mapping: Mapping) -> pd.DataFrame:
+    """An export's last row may be only part of its day, hour or episode, and a newer export may correct any row.
+
+    Where an export that seems older differs anywhere else, it could as well be the correction.
+    """
+    identity = identity_of(name, stream)
+    values = [*stream.values, *(["end"] if stream.shape == "episodes" else [])]
+    twice = rows[rows.duplicated(identity, keep=False)]
+    is_last, is_claimed = times_of(twice).max(axis="columns") >= twice["_last"], twice["_is_new"] & mapping.is_newest
+    so_far = twice[list(stream.values)].sum(axis="columns").where(is_last & stream.total, 0)  # A total only grows.
+    twice = twice.assign(_is_last=is_last, _is_whole=is_claimed & ~is_last, _is_claimed=is_claimed, _so_far=so_far)
+    order = ["_is_whole", "_last", "_is_claimed", "_reach", "_so_far"]
+    twice = twice.sort_values([*order, "_is_new"])
+    # In a long table, each file may hold some of a moment's values.
+    best = twice.groupby(identity, dropna=False)[[*order, *values]].transform("last", skipna=bool(mapping.long))
+    is_same = (twice[values] == best[values]) | (twice[values].isna() & (best[values].isna() | bool(mapping.long)))
+    is_a_tie = (twice[order] == best[order]).all(axis="columns")
+    may_correct = twice["_is_new"] & ~twice["_is_last"] & ~twice["_is_claimed"]
+    _refuse(
+        twice[~is_same.all(axis="columns") & (is_a_tie | may_correct)],
+        f"{name}: two exports have different values for {{}}, and PULSE cannot tell which is newer. If both are in "
+        "this import, take the older file out, or choose one device with `files`. If this export is newer than the "
+        "study's, add `is_newest: true` to the mapping.",
+    )
+    rows.update(best[list(stream.values)])
+    return rows.drop(twice.index[twice.duplicated(identity, keep="last")])
+
+
+def stitched(rows: pd.DataFrame, name: str, stream: Stream, spans: pd.DataFrame) -> pd.DataFrame:
+    """Episodes of a log that an export's start or end cut short, as they are in the whole log."""
+    rows = rows.sort_values(["participant_id", "start", "_last"], ascending=[True, True, False], ignore_index=True)
+    people, until = rows["participant_id"], rows["retracted_at"].fillna(rows["end"])
+    before, kind = rows.shift(), stream.label or "participant_id"
+    seen = (
+        until.clip(upper=rows["_last"] + pd.Timedelta(microseconds=1)).groupby(people).cummax().groupby(people).shift()
+    )
+    is_at_an_edge = ((rows["start"] == rows["_first"]) & (rows[kind] == before[kind])) | (
+        rows["start"] == rows["_last"]
+    )
+    is_of_another = (rows["_first"] != before["_first"]) | (rows["_last"] != before["_last"])
+    is_a_part = is_at_an_edge & is_of_another & (rows["start"] < seen)
+    if is_a_part.any():
+        latest = rows.loc[rows.groupby((~is_a_part).cumsum())["_last"].idxmax(), ["end", "retracted_at", "_last"]]
+        rows = rows[~is_a_part]
+        latest = latest.set_axis(rows.index)
+        _refuse(
+            rows[(latest["end"] != rows["end"]) & bool(stream.values)],
+            f"{name}: two exports each have only part of the episode of {{}}, and PULSE cannot tell what they share. "
+            "Export again from some hours earlier.",
+        )
+        rows = rows.assign(**latest)
+
+    # One that was under way when its export ended lasts until the next export's first event, at most.
+    until = rows["retracted_at"].fillna(rows["end"])
+    under_way = rows[until > rows["_last"]]
+    following = span_at(spans, under_way["participant_id"], under_way["_last"], "forward")
+    following = following[following["first"] <= until[under_way.index]].dropna(subset="closes")
+    rows.loc[following.index, "end"] = following["first"].where(following["closes"])
+    rows.loc[following.index, "retracted_at"] = following["first"].mask(following["closes"])
+    return rows
+
+
+def counted_once(rows: pd.DataFrame, name: str, mapping: Mapping) -> pd.DataFrame:
+    """The amounts of episodes are added up, so none may cover the time of another."""
+    rows = rows.sort_values(["participant_id", "start"])
+    if mapping.is_newest:  # A device may move an episode's start.
+        rows = rows[rows["_is_new"] | ~_overlap(rows)]
+    _refuse(
+        rows[_overlap(rows)],
+        f"{name}: the episode of {{}} overlaps another, so their values would count twice. If two devices recorded "
+        "them, choose one with `keep: {{COLUMN: [its name]}}` or `files`. If this export corrects an episode that the "
+        "study has, add `is_newest: true` to the mapping.",
+    )
+    return rows
+
+
+def _overlap(rows: pd.DataFrame) -> pd.Series:
+    """Both of two neighbours that share over a minute, or over half of one of them. One of the two must be new."""
+    before = rows.groupby("participant_id")[["start", "end"]].shift()
+    shared = rows["end"].where(rows["end"] < before["end"], before["end"]) - rows["start"]
+    halves = [(one["end"] - one["start"]) / 2 for one in (rows, before)]
+    overlaps = (shared > SLIGHT_OVERLAP) | (shared > halves[0]) | (shared > halves[1])
+    overlaps &= rows["_is_new"] | rows["_is_new"].shift(fill_value=False)
+    return overlaps | overlaps.shift(-1, fill_value=False)
+
+
+def one_a_day(rows: pd.DataFrame, name: str, stream: Stream, mapping: Mapping) -> pd.DataFrame:
+    """A later row replaces the earlier ones of its date. That is right for a revision, and wrong for a nap."""
+    day = ["participant_id", "date"]
+    if mapping.same_date == "first":
+        return rows.sort_values("known_at").drop_duplicates(day)
+    if not mapping.same_date and not re.search(REVISED, " ".join(mapping.known_columns)):
+        dates = (
+            rows.drop_duplicates([*day, *stream.values]).groupby(day, as_index=False)["_is_new"].agg(["size", "any"])
+        )
+        several = dates[(dates["size"] > 1) & dates["any"]]
+        _refuse(
+            several,
+            f"{name}: there are several rows for {len(several):,} of its dates, first for {{}}. Choose one, such as "
+            "the main sleep, with `keep: {{COLUMN: [value]}}`, or keep the earliest with `same_date: first`. If they "
+            "are revisions of the same values, add `same_date: revisions` to the mapping.",
+        )
+    return rows
+
+
+def _refuse(rows: pd.DataFrame, problem: str) -> None:
+    if len(rows):
+        person, time = rows["participant_id"].iloc[0], times_of(rows).iat[0, 0]
+        raise PulseError(
+            problem.format(f"{person} on {time:%Y-%m-%d}" + ("" if "date" in rows else f" at {time:%H:%M} UTC"))
+        )
