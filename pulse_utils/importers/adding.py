@@ -36,9 +36,8 @@ def combined(job: Job, history: History, settings: dict[str, Any], before: Study
     settings = _settings(job, settings)
     config = parse_config(settings, "The mapping")
     _refuse_other_rows(job, config, before)
-    job.roster.refuse_doubles(
-        people := job.people(), stored := set(before.participants["participant_id"] if before else ())
-    )
+    people, stored = job.people(), set(before.participants["participant_id"] if before else ())
+    job.roster.refuse_doubles(people, stored)
     history.add_files(job.files_read)
     history.refuse_new_zones(job.roster)
     history.refuse_new_clocks(as_spans(*map(job.spans_of, job.spans)))

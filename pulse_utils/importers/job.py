@@ -15,7 +15,7 @@ from pulse_utils.importers.batches import stage
 from pulse_utils.importers.mapping import Mapping, MappingError
 from pulse_utils.importers.report import Report
 from pulse_utils.importers.roster import Roster
-from pulse_utils.importers.spans import as_spans, extents, times_of
+from pulse_utils.importers.spans import as_spans, extents
 from pulse_utils.study.reading import UTC, Columns, File, read_pieces
 from pulse_utils.study.reading.sheets import Dialect
 from pulse_utils.study.reading.text import check_archive
@@ -64,12 +64,10 @@ class Job:
         events = rows if events is None else events
         if events.empty:
             return
-        span = extents(events)
-        firsts = events.assign(closes=closes).loc[
-            times_of(events).iloc[:, 0].groupby(events["participant_id"]).idxmin()
-        ]
-        about = {"closes": firsts["closes"].to_numpy(), "rows": rows["participant_id"].value_counts()}
-        self.cover(stream, span.assign(**about, **how_read).fillna({"rows": 0}).reset_index())
+        span, counts = extents(events), rows["participant_id"].value_counts()
+        if isinstance(closes, pd.Series):
+            closes = closes[events.groupby("participant_id")["time"].idxmin()].set_axis(span.index)
+        self.cover(stream, span.assign(closes=closes, rows=counts, **how_read).fillna({"rows": 0}).reset_index())
         if len(rows):
             ends = span.add_prefix("_").loc[rows["participant_id"]].set_axis(rows.index)
             self.sensing.setdefault(stream, []).append(stage(rows.assign(**ends), self.scratch))

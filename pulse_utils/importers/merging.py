@@ -41,11 +41,15 @@ class Merge:
         counts += [own.set_index("participant_id")["rows"] for own in job.spans.get(name, [])]
         pieces = staged(job.sensing[name]) if name in job.sensing else None
         added, has_changed, writer = job.spans_of(name), False, None
+        # Every batch must have the same columns.
+        no_rows = (next(before.pieces(name)) if places else pd.read_parquet(job.sensing[name][0]))[:0].filter(
+            regex="^[^_]"
+        )
         with ExitStack() as files:
             for people in batches(counts):
                 known = [person for person in people if person in places]
-                new = rows_of(pieces, people) if pieces else next(before.pieces(name))[:0]
-                old = before.rows(name, known) if known else new[:0].filter(regex="^[^_]")
+                new = rows_of(pieces, people) if pieces else no_rows
+                old = before.rows(name, known) if known else no_rows
                 rows, differs = self._merged(old, new, added)
                 has_changed |= differs
                 table = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
@@ -70,9 +74,7 @@ class Merge:
         recent = old[is_recent].reset_index(drop=True)
 
         span = span_at(self.stored, old["participant_id"][is_recent], starts[is_recent]).reset_index(drop=True)
-        stored = recent.assign(
-            _first=span["first"], _last=span["last"].fillna(since), _reach=span["reach"], _is_new=False
-        )
+        stored = recent.join(span[["first", "last", "reach"]].fillna(since).add_prefix("_")).assign(_is_new=False)
         rows = pd.concat([stored, new.assign(_reach=added["reach"].max(), _is_new=True)], ignore_index=True)
         report, source = self.job.report, self.job.report.of_stream(self.name)
         rows = report.drop(source, AWAY_REASON, rows, is_away(rows, self.stream, self.trips))
@@ -113,10 +115,11 @@ def merged_streams(
     everything = as_spans(history.spans, *map(job.spans_of, job.spans))
     local = everything[everything["zone"] != ""]
     trips = trips_of(everything, surveys, job.roster)
-    touched = {*job.spans, *(local["stream"] if AWAY in job.spans else ())} & {*job.sensing, *before}
-    history.spans = history.spans[history.spans["stream"].isin([*before, *NOT_STREAMS])]
+    have_rows = {name for name in before if before.spans(name)}
+    touched = {*job.spans, *(local["stream"] if AWAY in job.spans else ())} & {*job.sensing, *have_rows}
+    history.spans = history.spans[history.spans["stream"].isin([*have_rows, *NOT_STREAMS])]
     for name in sorted(touched):
-        if name in before and name not in set(history.spans["stream"]):  # It was written by hand, or by 2587889.
+        if name in have_rows and name not in set(history.spans["stream"]):  # It was written by hand, or by 2587889.
             ends = pd.concat(map(extents, before.pieces(name))).groupby(level=0).agg({"first": "min", "last": "max"})
             history.add(ends.reset_index().assign(stream=name, reach=ends["last"].max()))
         stored = united(history.spans[history.spans["stream"] == name], PERSON)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.mapping import Mapping
-from pulse_utils.importers.spans import span_at, times_of
+from pulse_utils.importers.spans import INSTANT, span_at, times_of
 from pulse_utils.study.streams import Stream
 from pulse_utils.study.tables import identity_of
 
@@ -61,12 +61,9 @@ def stitched(rows: pd.DataFrame, name: str, stream: Stream, spans: pd.DataFrame)
     rows = rows.sort_values(["participant_id", "start", "_last"], ascending=[True, True, False], ignore_index=True)
     people, until = rows["participant_id"], rows["retracted_at"].fillna(rows["end"])
     before, kind = rows.shift(), stream.label or "participant_id"
-    seen = (
-        until.clip(upper=rows["_last"] + pd.Timedelta(microseconds=1)).groupby(people).cummax().groupby(people).shift()
-    )
-    is_at_an_edge = ((rows["start"] == rows["_first"]) & (rows[kind] == before[kind])) | (
-        rows["start"] == rows["_last"]
-    )
+    seen = until.clip(upper=rows["_last"] + INSTANT).groupby(people).cummax().groupby(people).shift()
+    may_go_on = (rows["start"] == rows["_first"]) & (rows[kind] == before[kind])
+    is_at_an_edge = may_go_on | (rows["start"] == rows["_last"])
     is_of_another = (rows["_first"] != before["_first"]) | (rows["_last"] != before["_last"])
     is_a_part = is_at_an_edge & is_of_another & (rows["start"] < seen)
     if is_a_part.any():
@@ -120,9 +117,8 @@ def one_a_day(rows: pd.DataFrame, name: str, stream: Stream, mapping: Mapping) -
     if mapping.same_date == "first":
         return rows.sort_values("known_at").drop_duplicates(day)
     if not mapping.same_date and not re.search(REVISED, " ".join(mapping.known_columns)):
-        dates = (
-            rows.drop_duplicates([*day, *stream.values]).groupby(day, as_index=False)["_is_new"].agg(["size", "any"])
-        )
+        different = rows.drop_duplicates([*day, *stream.values])
+        dates = different.groupby(day, as_index=False)["_is_new"].agg(["size", "any"])
         several = dates[(dates["size"] > 1) & dates["any"]]
         _refuse(
             several,
@@ -134,8 +130,8 @@ def one_a_day(rows: pd.DataFrame, name: str, stream: Stream, mapping: Mapping) -
 
 
 def _refuse(rows: pd.DataFrame, problem: str) -> None:
+    """The first row's person and time take the place of {} in the `problem`."""
     if len(rows):
         person, time = rows["participant_id"].iloc[0], times_of(rows).iat[0, 0]
-        raise PulseError(
-            problem.format(f"{person} on {time:%Y-%m-%d}" + ("" if "date" in rows else f" at {time:%H:%M} UTC"))
-        )
+        clock = "" if "date" in rows else f" at {time:%H:%M} UTC"
+        raise PulseError(problem.format(f"{person} on {time:%Y-%m-%d}{clock}"))

@@ -16,7 +16,8 @@ COLUMNS = {
     "zone": "str",  # the person's own, if their times had none
 }
 AWAY = "(away)"  # in place of a stream, for a survey that was answered in another zone
-NOT_STREAMS = ("surveys", AWAY, "")
+NOT_STREAMS = ("surveys", AWAY, "")  # The last stands for tables that were imported before spans were kept.
+INSTANT = pd.Timedelta(microseconds=1)
 
 
 def as_spans(*tables: pd.DataFrame) -> pd.DataFrame:

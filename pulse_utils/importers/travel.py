@@ -7,12 +7,12 @@ those days' rows are left out.
 import pandas as pd
 
 from pulse_utils.importers.roster import Roster
-from pulse_utils.importers.spans import AWAY, span_at, times_of
+from pulse_utils.importers.spans import AWAY, INSTANT, span_at, times_of
 from pulse_utils.study.reading import on_the_wall
 from pulse_utils.study.streams import Stream
 
 AWAY_REASON = "with a local time, on a day when the person's surveys show another zone"
-NO_TIME, INSTANT = pd.Timedelta(0), pd.Timedelta(microseconds=1)
+NO_TIME = pd.Timedelta(0)
 
 
 def surveys_away(surveys: pd.DataFrame, offsets: pd.Series, zones: pd.Series) -> pd.DataFrame:

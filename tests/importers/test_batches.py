@@ -131,6 +131,15 @@ def test_loading_checks_a_stream_again_only_if_something_was_changed_by_hand(sto
         load_study(stored)
 
 
+def test_a_batch_of_new_people_gets_the_columns_that_only_stored_rows_have(bring, monkeypatch):
+    one_by_one(monkeypatch)
+    changes = [(0, "d", "i", "walking", ""), (9, "d", "i", "walking", "supplement"), (20, "d", "i", "running", "")]
+    name, header = "plugin_ios_activity_recognition.csv", "activities,label"
+    folder = bring("aware", {name: table(header, *changes)}).folder
+    later = bring("aware", {name: table(header, (0, "a", "j", "walking", ""))}, folder)
+    assert later.study.sensing["motion"]["revealed_at"].notna().tolist() == [False, False, True, False]
+
+
 def test_a_daily_row_is_corrected_while_others_have_nothing_new(bring, monkeypatch):
     one_by_one(monkeypatch)
     mapping = {"participant": "id", "stream": "readiness", "date": "day", "values": {"score": "score"}}

@@ -93,9 +93,8 @@ def _import_files(job: Job, paths: list[File], is_one_of_several: bool) -> None:
         job.report.tables[source] = mapping.stream or "surveys"
         job.report.notes += table.encoding_note()
         column = table.frame.columns[0] if mapping.participant == FIRST_COLUMN else str(mapping.participant)
-        _import_rows(
-            job, source, table, pd.Series(name, table.frame.index, "str") if name else table.text(column), zone
-        )
+        ids = pd.Series(name, table.frame.index, "str") if name else table.text(column)
+        _import_rows(job, source, table, ids, zone)
 
 
 def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: str | None) -> None:
@@ -105,9 +104,8 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
     whole = table
     for name, values in mapping.keep.items():
         is_other = ~codes(table, name).isin(map(str.lower, values))
-        table = _without(
-            job, source, table, f"for their {name}", is_other, f": {listed(set(table.text(name)[is_other]))}"
-        )
+        others = f": {listed(set(table.text(name)[is_other]))}"
+        table = _without(job, source, table, f"for their {name}", is_other, others)
     optional = [(name, values) for name, values in mapping.drop_if_there.items() if name in table]
     for name, values in [*optional, *mapping.drop.items()]:
         table = _without(job, source, table, f"for their {name}", codes(table, name).isin(map(str.lower, values)))
@@ -124,14 +122,12 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
     is_empty = joined(table, columns, mapping).str.lower().isin(["", *NO_NUMBER])
     is_skipped = pd.Series(times.index.isin(table.left_out), times.index)
     is_outside = job.roster.outside_the_study(people[times.index], times) & ~is_empty & ~is_skipped
-    table = _without(
-        job, source, table, "with no time", is_empty, f", the first in row {is_empty.idxmax()}" if len(times) else ""
-    )
+    first = f", the first in row {is_empty.idxmax()}" if len(times) else ""
+    table = _without(job, source, table, "with no time", is_empty, first)
     for reason, unwanted in {OUTSIDE: is_outside, CLOCK_CHANGE: is_skipped}.items():
         table = _without(job, source, table, reason, unwanted[table.frame.index])
-    whole = whole.where(
-        ~is_outside.reindex(whole.frame.index, fill_value=False)
-    )  # A row with no time may hold a profile.
+    # A row with no time may hold a profile.
+    whole = whole.where(~is_outside.reindex(whole.frame.index, fill_value=False))
     for name in (*mapping.profile, *mapping.groups):
         if name in whole:
             job.roster.learn(whole, people[whole.frame.index], name, cleaned(whole, name, mapping))

@@ -55,21 +55,20 @@ def add_events(
         events[value] = table.text(column) if (name, value) == ("apps", "app") else table.number(column)
     events = report.drop(source, CLOCK_CHANGE, events, events.index.isin(table.left_out))
     if mapping.has_episodes:
-        events = report.drop(
-            source, "with no end or no start", events, events[["start", "end"]].isna().any(axis="columns")
-        )
+        is_unfinished = events["start"].isna() | events["end"].isna()
+        events = report.drop(source, "with no end or no start", events, is_unfinished)
     if stream.label and (name in KINDS or mapping.until_next):
         events = report.drop(source, "with no label", events, events[stream.label] == "")
     if stream.shape == "samples" and mapping.has_episodes:  # Values that are averaged are readings, known at the end.
         events = events.drop(columns="start").rename(columns={"end": "time"})
 
     events = _one_row_each(timing, table, report.drop(source, "duplicates", events, events.duplicated()), stream)
-    if stream.shape == "daily" and not mapping.zeros_are_real:
-        events = report.drop(
-            source, "that are all 0, as when a device is not worn", events, misreads.is_unworn(table, events, mapping)
-        )
-    vital = [value for value in stream.values if re.search(NEVER_ZERO, value) and not mapping.zeros_are_real]
-    events[vital] = events[vital].mask(events[vital] == 0)
+    if not mapping.zeros_are_real:
+        if stream.shape == "daily":
+            is_unworn = misreads.is_unworn(table, events, mapping)
+            events = report.drop(source, "that are all 0, as when a device is not worn", events, is_unworn)
+        vital = [value for value in stream.values if re.search(NEVER_ZERO, value)]
+        events[vital] = events[vital].mask(events[vital] == 0)
     if stream.shape != "episodes":
         events = report.drop(source, "with no value", events, events[list(stream.values)].isna().all(axis="columns"))
     misreads.refuse_later_times(timing, table, events, stream)
