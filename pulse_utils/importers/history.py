@@ -15,7 +15,7 @@ from pulse_utils.files import no_formula
 from pulse_utils.importers.mapping import Mapping
 from pulse_utils.importers.report import Report
 from pulse_utils.importers.roster import Roster
-from pulse_utils.importers.spans import as_spans, united
+from pulse_utils.importers.spans import AWAY, HOME, as_spans, united
 from pulse_utils.study import Study
 from pulse_utils.study.folder import table_files
 from pulse_utils.study.reading import Columns, File, read_table, read_text
@@ -57,9 +57,15 @@ class History:
 
     def refuse_new_clocks(self, spans: pd.DataFrame) -> None:
         """A running study's exports have another name and content each day, so this goes by whose rows they hold."""
-        both = spans.merge(self.spans, on=["participant_id", "stream", "table"], suffixes=("", "_then"))
-        moved = both.query("clock != clock_then and first <= last_then and first_then <= last")
-        for person, stream, now, then in moved[["participant_id", "stream", "clock", "clock_then"]].to_numpy():
+        key = ["participant_id", "stream"]
+        read = spans[~spans["stream"].isin([AWAY, HOME])]
+        both = read.merge(self.spans, on=key, suffixes=("", "_then")).query("first <= last_then and first_then <= last")
+        tables = both[["table", "table_then"]].to_numpy()
+        both = both.loc[[not set(now.split()).isdisjoint(then.split()) for now, then in tables]]
+        is_known = (
+            (both["clock"] == both["clock_then"]).groupby([both[name] for name in [*key, "clock"]]).transform("any")
+        )
+        for person, stream, now, then in both.loc[~is_known, [*key, "clock", "clock_then"]].to_numpy():
             raise PulseError(
                 f"The mapping: {stream} of {person} were imported with {then}, and not with {now}. They would be there "
                 f"twice. {TWICE}"

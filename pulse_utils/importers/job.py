@@ -55,7 +55,7 @@ class Job:
         rows: pd.DataFrame,
         events: pd.DataFrame | None = None,
         closes: pd.Series | bool | None = None,
-        **how_read: pd.Series | str,
+        **about: object,
     ) -> None:
         """Episodes that were made from a log come with its `events`, and with whether each `closes` an episode."""
         if "end" in rows.select_dtypes("datetimetz") and "retracted_at" not in rows:
@@ -67,7 +67,7 @@ class Job:
         span, counts = extents(events), rows["participant_id"].value_counts()
         if isinstance(closes, pd.Series):
             closes = closes[events.groupby("participant_id")["time"].idxmin()].set_axis(span.index)
-        self.cover(stream, span.assign(closes=closes, rows=counts, **how_read).fillna({"rows": 0}).reset_index())
+        self.cover(stream, span.assign(closes=closes, rows=counts, **about).fillna({"rows": 0}).reset_index())
         if len(rows):
             ends = span.add_prefix("_").loc[rows["participant_id"]].set_axis(rows.index)
             self.sensing.setdefault(stream, []).append(stage(rows.assign(**ends), self.scratch))
@@ -77,7 +77,7 @@ class Job:
 
     def spans_of(self, stream: str) -> pd.DataFrame:
         spans = as_spans(*self.spans.get(stream, []))
-        return spans.assign(stream=stream, reach=spans["last"].max())
+        return spans.assign(stream=stream, reach=spans["reach"].fillna(spans["last"]).max())
 
     def people(self) -> set[str]:
         """Everyone with a survey or an event so far."""

@@ -61,6 +61,10 @@ SHAPES = [
 ]
 
 
+def is_of_devices(column: str) -> bool:
+    return bool(re.fullmatch(r"(data_?)?(source|origin|dev(ice)?)(_?(id|uuid|name|type))?", column))
+
+
 class MappingError(PulseError):
     """The mapping lacks something, so leaving a file out would not help."""
 

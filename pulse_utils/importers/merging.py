@@ -101,7 +101,7 @@ class Merge:
         if added["closes"].notna().any():
             return overlaps.stitched(rows, name, stream, united(as_spans(self.stored, added), PERSON))
         if mapping and stream.shape == "episodes" and stream.values:
-            return overlaps.counted_once(rows, name, mapping)
+            return overlaps.counted_once(rows, name, stream, mapping)
         if mapping and stream.known_column:
             return overlaps.one_a_day(rows, name, stream, mapping)
         return rows
@@ -116,7 +116,8 @@ def merged_streams(
     local = everything[everything["zone"] != ""]
     trips = trips_of(everything, surveys, job.roster)
     have_rows = {name for name in before if before.spans(name)}
-    touched = {*job.spans, *(local["stream"] if AWAY in job.spans else ())} & {*job.sensing, *have_rows}
+    travelled = local["stream"][local["participant_id"].isin(trips["participant_id"]) & (AWAY in job.spans)]
+    touched = {*job.spans, *travelled} & {*job.sensing, *have_rows}
     history.spans = history.spans[history.spans["stream"].isin([*have_rows, *NOT_STREAMS])]
     for name in sorted(touched):
         if name in have_rows and name not in set(history.spans["stream"]):  # It was written by hand, or by 2587889.

@@ -9,12 +9,13 @@ import re
 import pandas as pd
 
 from pulse_utils.errors import PulseError
-from pulse_utils.importers.mapping import Mapping
+from pulse_utils.importers.mapping import Mapping, is_of_devices
 from pulse_utils.importers.spans import INSTANT, span_at, times_of
 from pulse_utils.study.streams import Stream
 from pulse_utils.study.tables import identity_of
 
-SLIGHT_OVERLAP = pd.Timedelta(minutes=1)
+SLIGHT_OVERLAP, NO_OVERLAP = pd.Timedelta(minutes=1), pd.Timedelta(seconds=10)
+AN_AMOUNT = r"steps|count|kcal|calorie|distance|floors|minutes"
 REVISED = r"updat|modif|revis|sync"  # in the name of a column of times
 
 
@@ -31,23 +32,30 @@ def newest_of_logs(rows: pd.DataFrame, name: str, stream: Stream) -> pd.DataFram
 def newest_of_tables(rows: pd.DataFrame, name: str, stream: Stream, mapping: Mapping) -> pd.DataFrame:
     """An export's last row may be only part of its day, hour or episode, and a newer export may correct any row.
 
-    Where an export that seems older differs anywhere else, it could as well be the correction.
+    Where an export that seems older differs anywhere else, it could as well be the correction. And a first
+    row that has shrunk may be cut by the export's start, or be another device's.
     """
     identity = identity_of(name, stream)
+    if stream.label and rows.duplicated([*identity, "_last", "_is_new"]).any():  # Then kinds go on side by side.
+        identity = list({*identity, stream.label})
     values = [*stream.values, *(["end"] if stream.shape == "episodes" else [])]
     twice = rows[rows.duplicated(identity, keep=False)]
-    is_last, is_claimed = times_of(twice).max(axis="columns") >= twice["_last"], twice["_is_new"] & mapping.is_newest
-    so_far = twice[list(stream.values)].sum(axis="columns").where(is_last & stream.total, 0)  # A total only grows.
-    twice = twice.assign(_is_last=is_last, _is_whole=is_claimed & ~is_last, _is_claimed=is_claimed, _so_far=so_far)
-    order = ["_is_whole", "_last", "_is_claimed", "_reach", "_so_far"]
+    times, is_claimed = times_of(twice), twice["_is_new"] & mapping.is_newest
+    is_first, is_last = times.iloc[:, 0] <= twice["_first"], times.max(axis="columns") >= twice["_last"]
+    amounts = [value for value in stream.values if stream.total or re.search(AN_AMOUNT, value)]
+    amount = twice[amounts].sum(axis="columns")
+    so_far = amount.where(is_last & stream.total, 0)  # A total only grows.
+    twice = twice.assign(_is_first=is_first, _is_last=is_last, _is_claimed=is_claimed, _amount=amount, _so_far=so_far)
+    order = ["_is_claimed", "_last", "_reach", "_so_far"]
     twice = twice.sort_values([*order, "_is_new"])
     # In a long table, each file may hold some of a moment's values.
-    best = twice.groupby(identity, dropna=False)[[*order, *values]].transform("last", skipna=bool(mapping.long))
+    best = twice.groupby(identity, dropna=False).transform("last", skipna=bool(mapping.long))
     is_same = (twice[values] == best[values]) | (twice[values].isna() & (best[values].isna() | bool(mapping.long)))
     is_a_tie = (twice[order] == best[order]).all(axis="columns")
     may_correct = twice["_is_new"] & ~twice["_is_last"] & ~twice["_is_claimed"]
+    is_cut = best["_is_first"] & (best["_amount"] < 0.9 * twice["_amount"]) & ~(best["_is_claimed"] & ~twice["_is_new"])
     _refuse(
-        twice[~is_same.all(axis="columns") & (is_a_tie | may_correct)],
+        twice[~is_same.all(axis="columns") & (is_a_tie | may_correct | is_cut)],
         f"{name}: two exports have different values for {{}}, and PULSE cannot tell which is newer. If both are in "
         "this import, take the older file out, or choose one device with `files`. If this export is newer than the "
         "study's, add `is_newest: true` to the mapping.",
@@ -87,13 +95,14 @@ def stitched(rows: pd.DataFrame, name: str, stream: Stream, spans: pd.DataFrame)
     return rows
 
 
-def counted_once(rows: pd.DataFrame, name: str, mapping: Mapping) -> pd.DataFrame:
-    """The amounts of episodes are added up, so none may cover the time of another."""
-    rows = rows.sort_values(["participant_id", "start"])
-    if mapping.is_newest:  # A device may move an episode's start.
-        rows = rows[rows["_is_new"] | ~_overlap(rows)]
+def counted_once(rows: pd.DataFrame, name: str, stream: Stream, mapping: Mapping) -> pd.DataFrame:
+    """The amounts of episodes are added up, so none may cover the time of another of its kind."""
+    by = ["participant_id", *([stream.label] if stream.label and not is_of_devices(str(mapping.label)) else [])]
+    rows = rows.sort_values([*by, "start"])
+    while mapping.is_newest and (was_moved := _overlap(rows, by) & ~rows["_is_new"]).any():
+        rows = rows[~was_moved]
     _refuse(
-        rows[_overlap(rows)],
+        rows[_overlap(rows, by)],
         f"{name}: the episode of {{}} overlaps another, so their values would count twice. If two devices recorded "
         "them, choose one with `keep: {{COLUMN: [its name]}}` or `files`. If this export corrects an episode that the "
         "study has, add `is_newest: true` to the mapping.",
@@ -101,12 +110,12 @@ def counted_once(rows: pd.DataFrame, name: str, mapping: Mapping) -> pd.DataFram
     return rows
 
 
-def _overlap(rows: pd.DataFrame) -> pd.Series:
+def _overlap(rows: pd.DataFrame, by: list[str]) -> pd.Series:
     """Both of two neighbours that share over a minute, or over half of one of them. One of the two must be new."""
-    before = rows.groupby("participant_id")[["start", "end"]].shift()
+    before = rows.groupby(by)[["start", "end"]].shift()
     shared = rows["end"].where(rows["end"] < before["end"], before["end"]) - rows["start"]
     halves = [(one["end"] - one["start"]) / 2 for one in (rows, before)]
-    overlaps = (shared > SLIGHT_OVERLAP) | (shared > halves[0]) | (shared > halves[1])
+    overlaps = (shared > SLIGHT_OVERLAP) | ((shared > NO_OVERLAP) & ((shared > halves[0]) | (shared > halves[1])))
     overlaps &= rows["_is_new"] | rows["_is_new"].shift(fill_value=False)
     return overlaps | overlaps.shift(-1, fill_value=False)
 

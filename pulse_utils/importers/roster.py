@@ -75,21 +75,21 @@ class Roster:
     def refuse_doubles(self, people: set[str], stored: set[str]) -> None:
         """One person under two ids would be their own peer. Two people must never be joined on a guess."""
         said = {*self._listed, *self._owners.values()}
+        for alias in sorted((self._owners.keys() & stored) - said):
+            if self._owners[alias] in people:
+                raise PulseError(
+                    f"The study has rows of {alias!r}, who is now listed as {self._owners[alias]!r}. Those rows would "
+                    "be there under both ids. Import into a new folder."
+                )
         alike = defaultdict(set)
         for person in people | stored:
             alike[person.casefold()].add(person)
         for ids in sorted(alike.values(), key=min):
             if len(ids) > 1 and ids & people and not ids <= said:
                 raise PulseError(
-                    f"The ids {listed(ids)} differ only in letter case. If they are one person, correct the export, or "
-                    f"give both the same participant in `ids` or `participants`. If they are two, list both there. "
+                    f"The ids {listed(ids)} differ only in letter case. If they are one person, give both the id "
+                    "that the study has, or either, in `ids` or `participants`. If they are two, list both there. "
                     "Either way, list everyone else too."
-                )
-        for alias in sorted((self._owners.keys() & stored) - said):
-            if self._owners[alias] in people:
-                raise PulseError(
-                    f"The study has rows of {alias!r}, who is now listed as {self._owners[alias]!r}. Those rows would "
-                    "be there under both ids. Import into a new folder."
                 )
 
     def is_listed(self, alias: str) -> bool:

@@ -11,12 +11,13 @@ COLUMNS = {
     "last": UTC,
     "reach": UTC,  # the last time in the whole export, of anyone
     "closes": "boolean",  # in a log: whether the first event ends an episode that is under way, or retracts it
-    "table": "str",  # what a mapping reads
+    "table": "str",  # each item or stream that a mapping reads, with its column of times
     "clock": "str",  # the settings by which it reads times
     "zone": "str",  # the person's own, if their times had none
 }
-AWAY = "(away)"  # in place of a stream, for a survey that was answered in another zone
-NOT_STREAMS = ("surveys", AWAY, "")  # The last stands for tables that were imported before spans were kept.
+# In place of a stream: surveys whose offset, kept as their `clock`, is another than their zone's, or the same.
+AWAY, HOME = "(away)", "(home)"
+NOT_STREAMS = ("surveys", AWAY, HOME, "")  # The last stands for tables that were imported before spans were kept.
 INSTANT = pd.Timedelta(microseconds=1)
 
 

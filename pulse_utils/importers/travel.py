@@ -7,28 +7,24 @@ those days' rows are left out.
 import pandas as pd
 
 from pulse_utils.importers.roster import Roster
-from pulse_utils.importers.spans import AWAY, INSTANT, span_at, times_of
+from pulse_utils.importers.spans import AWAY, HOME, INSTANT, span_at, times_of
 from pulse_utils.study.reading import on_the_wall
 from pulse_utils.study.streams import Stream
 
 AWAY_REASON = "with a local time, on a day when the person's surveys show another zone"
-NO_TIME = pd.Timedelta(0)
+NO_TIME, EPOCH = pd.Timedelta(0), pd.Timestamp(0, tz="UTC")
 
 
-def surveys_away(surveys: pd.DataFrame, offsets: pd.Series, zones: pd.Series) -> pd.DataFrame:
-    """For each survey whose offset is not that of its person's zone, its `time` on both clocks."""
+def offsets_of(surveys: pd.DataFrame, offsets: pd.Series, zones: pd.Series) -> dict[str, pd.DataFrame]:
+    """Spans to keep: each survey that was `AWAY`, with its time on both clocks, and the offsets at `HOME`."""
     times = surveys["time"]
-    ahead = (times.dt.tz_localize(None) + offsets - on_the_wall(times, zones)).dropna()
-    is_away = ahead != NO_TIME
-    is_shared = surveys["participant_id"].nunique() > 1 and (offsets.nunique() == 1 or is_away.all())
-    if is_shared or (offsets.dropna() == NO_TIME).all():  # Then it is a server's clock.
-        is_away[:] = False
-    both = [surveys.assign(time=time).loc[ahead.index[is_away]] for time in (times, times + ahead)]
-    return (
-        pd.concat(both)
-        .groupby(level=0)
-        .agg(participant_id=("participant_id", "first"), first=("time", "min"), last=("time", "max"))
+    ahead = times.dt.tz_localize(None) + offsets - on_the_wall(times, zones)
+    both = pd.concat([times, times + ahead], axis="columns")
+    spans = surveys[["participant_id"]].assign(
+        clock=offsets.dt.total_seconds().astype("str"), first=both.min(axis=1), last=both.max(axis=1)
     )
+    home = spans[ahead == NO_TIME].assign(first=EPOCH, last=EPOCH).drop_duplicates()
+    return {AWAY: spans[ahead.notna() & (ahead != NO_TIME)], HOME: home}
 
 
 def trips_of(spans: pd.DataFrame, surveys: pd.DataFrame, roster: Roster) -> pd.DataFrame:
@@ -36,7 +32,7 @@ def trips_of(spans: pd.DataFrame, surveys: pd.DataFrame, roster: Roster) -> pd.D
 
     A trip begins after the survey before it. What that one saw must not depend on where the next was answered.
     """
-    away = spans[spans["stream"] == AWAY].sort_values("first")
+    away = _on_a_phones_clock(spans[spans["stream"] == AWAY], spans[spans["stream"] == HOME]).sort_values("first")
     people, zones = away["participant_id"], roster.zones(away["participant_id"])
     earlier = surveys[["participant_id"]].assign(first=surveys["time"])
     previous = span_at(earlier, people, away["first"] - INSTANT)["first"] if len(away) else away["first"]
@@ -45,6 +41,19 @@ def trips_of(spans: pd.DataFrame, surveys: pd.DataFrame, roster: Roster) -> pd.D
     last = on_the_wall(away["last"], zones).dt.normalize() + pd.Timedelta(days=1)
     since = away["first"] - pd.Timedelta(days=2)
     return pd.DataFrame({"participant_id": people, "zone": zones, "first": first, "last": last, "since": since})
+
+
+def _on_a_phones_clock(away: pd.DataFrame, home: pd.DataFrame) -> pd.DataFrame:
+    """An offset may be a server's. It is the phone's if the person has another one at home.
+
+    Of someone who has not been seen at home, it is the phone's unless it is UTC, or others like them have it too.
+    """
+    who = ["participant_id", "table"]
+    pairs = away.reset_index().merge(home[[*who, "clock"]], on=who, suffixes=("", "_at_home"))
+    unseen = away.drop(pairs["index"])
+    is_their_own = unseen.groupby("clock")["participant_id"].transform("nunique") == 1
+    differs = pairs.loc[pairs["clock"] != pairs["clock_at_home"], "index"].unique()
+    return pd.concat([away.loc[differs], unseen[is_their_own & (unseen["clock"] != "0.0")]])
 
 
 def is_away(rows: pd.DataFrame, stream: Stream, trips: pd.DataFrame) -> pd.Series:

@@ -15,7 +15,8 @@ STEPS_IN_A_GRID, MOST = 10, 2 / 3  # The steps must be in a row, or be most of t
 # Names of values that make no sense when they are added up.
 NO_AMOUNT = (
     r"(?:^|_)(?:rate|bpm|hr[vm]|(?:resting|avg|mean|max|min)_?hr|rmssd|sdnn|spo2|speed|pace|cadence|avg|average|mean|"
-    r"median|max|score|level|percent|pct|efficiency|ratio|temp|temperature|confidence|quality|weight|pressure)(?:$|_)"
+    r"median|max|score|level|percent|pct|efficiency|ratio|temp|temperature|confidence|quality|weight|pressure|"
+    r"glucose|stress|vo2\w*|power|mets?|intensity)(?:$|_)"
     r"|heart_?rate|^(?:hr|pulse)$"
 )
 

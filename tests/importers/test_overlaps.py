@@ -139,7 +139,9 @@ def test_of_two_downloads_in_one_folder_the_newer_stands(bring, names):
         assert bring("table", hours[0] | hours[1], **HOURLY).rows("hour") == ["05-06 13:00,9"]
 
 
-@pytest.mark.parametrize(("later", "expected"), [(days(1, 2, 9), [1, 2, 9]), (days(9, 5), [9, 2, 3])])
+@pytest.mark.parametrize(
+    ("later", "expected"), [(days(1, 2, 9), [1, 2, 9]), (days(9, 5), [9, 5, 3]), (days(1, 5, 6, first=7), [1, 1, 5, 6])]
+)
 def test_an_export_that_may_be_older_or_a_correction_must_say_which(bring, later, expected):
     folder = bring("table", days(1, 2, 3), **DAILY).folder
     with pytest.raises(PulseError, match=r"cannot tell which is newer.* `is_newest: true`"):
@@ -159,7 +161,14 @@ def test_a_study_with_no_record_of_its_spans_is_taken_to_end_with_its_last_row(b
     for later, expected in [(days(1, 5), [1, 2, 3]), (days(7, 8, first=8), [1, 2, 7, 8])]:
         folder = bring("table", days(1, 2, 3), **DAILY).folder
         (folder / "import_spans.parquet").unlink()
-        assert bring("table", later, folder, **DAILY).study.sensing["day"]["steps"].tolist() == expected
+        for _ in range(2):
+            assert bring("table", later, folder, **DAILY).study.sensing["day"]["steps"].tolist() == expected
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_export_whose_row_for_today_is_still_empty_goes_further(bring, order):
+    first, second = [days(540), days(9800, "")][::order]
+    assert bring("table", second, bring("table", first, **DAILY).folder, **DAILY).rows("day") == ["05-06 00:00,9800"]
 
 
 def log(name, header, *rows):

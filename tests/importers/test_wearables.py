@@ -1,5 +1,7 @@
 """Invented exports of wearables and daily diaries. Each is read right, or is refused with what settles it."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,7 +34,7 @@ def seen(imported, at, stream, participant="P01"):
 
 @pytest.mark.parametrize("mapping", ["finished-draft.yaml", "mapping-noon.yaml"])
 def test_a_night_is_hidden_until_it_has_ended(case, mapping):
-    with pytest.raises(PulseError, match=r"row \d: bedtime_end is .* Set `known_at: bedtime_end`"):
+    with pytest.raises(PulseError, match=r"row \d: by bedtime_end, .* Set `known_at: bedtime_end`"):
         case("table", "night-dated-by-bedtime/nights.csv", mapping)
     imported = case("table", "night-dated-by-bedtime/nights.csv", mapping, known_at="bedtime_end")
     scores = [seen(imported, f"2024-05-07 {at}", "nights").get("nights_score") for at in ("00:30", "06:10", "06:11")]
@@ -44,6 +46,11 @@ def test_a_night_is_hidden_until_it_has_ended(case, mapping):
     [
         (["id,date,n,wake", "p,2024-05-06,1,1715076600"], DAILY, "known_at: wake"),
         (["id,date,n,Up", "p,2024-05-16,1,05/17/2024 6:10 AM", "p,2024-05-17,1,--"], DAILY, "known_at: up"),
+        (["id,date,n,end", 'p,2024-05-06,1,"May 7, 2024 6:10 AM"'], DAILY, "known_at: end"),
+        (["id,date,n,end", "p,2024-05-06,1,5/7/2024 06:10"], DAILY, "date_order"),
+        (["id,date,n,end_date,end_time", "p,2024-05-06,1,2024-05-07,06:10"], DAILY, "known_at: [end_date, end_time]"),
+        (["id,date,n,wake", "p,2024-05-06,1,11:30"], DAILY | {"known_at": "08:00"}, "known_at: [date, wake]"),
+        (["id,date,n,bedtime_start", "p,2024-05-06,1,2024-05-06 23:20"], DAILY, "start"),
         (["id,date,n,updated_at", "p,2024-05-06,1,2024-05-08 09:00"], DAILY, "known_at: updated_at"),
         (["id,date,n", "p,2024-05-06 14:00,1"], DAILY | {"known_at": "12:00"}, "known_at: date"),
         (["id,at,n,end", "p,2024-05-06 09:00,1,2024-05-06 12:00"], STEPS, "end: end"),
@@ -55,7 +62,9 @@ def test_a_night_is_hidden_until_it_has_ended(case, mapping):
     ],
 )
 def test_no_row_is_visible_before_a_time_that_it_holds(bring, lines, mapping, fix):
-    with pytest.raises(PulseError, match=f"a model would see this row before that.*`{fix}"):
+    with pytest.raises(
+        PulseError, match=f"(see this row too early|see this night before|cannot be told apart).*`{re.escape(fix)}"
+    ):
         bring("table", csv(*lines), **mapping)
 
 
@@ -63,7 +72,8 @@ def test_no_row_is_visible_before_a_time_that_it_holds(bring, lines, mapping, fi
     ("lines", "mapping"),
     [
         (["id,date,n,exported,log", "p,2024-05-06,1,2024-08-01 09:00,1815076600"], DAILY),
-        (["id,date,n,end", "p,2024-05-06,1,2024-05-07 00:00"], DAILY),
+        (["id,date,n,end,end_utc", "p,2024-05-06,1,2024-05-07 00:00,2024-05-07 03:59:59"], DAILY),
+        (["id,date,n,bedtime_start,wake", "p,2024-05-06,1,2024-05-05 23:00,07:00"], DAILY),
         (["id,date,n,woke,created", "p,2024-05-06,1,2024-05-06 07:00,2024-05-09 07:00"], DAILY | {"known_at": "woke"}),
         (["id,at,n,end,creationDate", "p,2024-05-06 09:00,1,2024-05-06 10:00,2024-05-07 10:00"], STEPS),
     ],
@@ -95,10 +105,24 @@ def test_only_local_times_of_a_day_away_are_left_out_whichever_is_imported_first
     assert [imported.study.sensing[name]["n"].tolist() for name in ("steps", "utc", "day")] == [[0, 1, 5, 7], [1], [1]]
 
 
-@pytest.mark.parametrize("rows", [["p,2024-05-07T13:00+00:00,3"], [f"{who},2024-05-07T13:00-06:00,3" for who in "pq"]])
-def test_a_servers_offset_is_no_trip(bring, rows):
-    folder = bring("table", csv("id,at,pa", *rows), **MOOD).folder
-    assert bring("table", csv("id,at,n", "p,2024-05-07 09:00,5"), folder, **STEPS).rows("steps") == ["05-07 13:00,5"]
+@pytest.mark.parametrize(
+    ("exports", "is_a_trip"),
+    [
+        ([["p,05-07T13:00+00:00"]], False),
+        ([["p,05-07T13:00+02:00"], ["q,05-06T13:00+02:00"]], False),
+        ([["p,01-07T13:00-05:00"], ["p,05-07T13:00-05:00"]], False),
+        ([["p,05-07T13:00-07:00"]], True),
+        ([["p,05-07T13:00+00:00"], ["p,05-06T13:00-04:00"]], True),
+        ([["p,05-06T13:00-04:00", "q,05-06T13:00-04:00"], ["p,05-07T13:00-07:00", "q,05-07T13:00-07:00"]], True),
+    ],
+)
+def test_a_trip_is_told_from_a_servers_offset_by_all_the_exports_together(bring, exports, is_a_trip):
+    folder = None
+    for rows in exports:
+        folder = bring("table", csv("id,at,pa", *(f"{row[:2]}2024-{row[2:]},3" for row in rows)), folder, **MOOD).folder
+    assert (
+        "steps" not in bring("table", csv("id,at,n", "p,2024-05-07 09:00,5"), folder, **STEPS).study.sensing
+    ) == is_a_trip
 
 
 @pytest.mark.parametrize(("name", "unit"), [("minutes", "min"), ("milliseconds", "ms"), ("clock", None)])
@@ -114,7 +138,10 @@ def test_a_workout_lasts_as_long_as_its_unit_says(case, name, unit):
 @pytest.mark.parametrize(
     ("header", "length", "unit"),
     [
-        *((header, "45", "min") for header in ("Duration (min)", "durationMinutes", "minutesAsleep", "duration_m")),
+        *(
+            (header, "45", "min")
+            for header in ("Duration (min)", "durationMinutes", "TotalMinutesAsleep", "duration_m")
+        ),
         ("durationMs", "2700000", "ms"),
         ("Hours", "0.75", "h"),
         ("time", "45:00", "min"),
@@ -213,6 +240,8 @@ def test_two_peoples_archives_are_never_one_person(case):
         ("folder", ["2024-05-06/P01/a.csv", "2024-05-07/P01/a.csv"], False),
         ("folder", ["leeds/01/a.csv", "york/01/a.csv"], True),
         ("folder", ["P01/2024-05/a.csv", "P02/2024-05/a.csv"], True),
+        ("folder", ["P01_export/Zones/a.csv", "P02_export/Zones/a.csv"], True),
+        ("folder", ["20240001/DI/a.csv", "20240002/DI/a.csv"], True),
         ("file", ["P01/a.csv", "P02/a.csv"], True),
         ("file", ["am/P01.csv", "pm/P01.csv", "pm/P02.csv"], False),
     ],
@@ -275,6 +304,22 @@ def test_zeros_on_a_day_with_steps_are_real_but_for_a_heart_rate(bring):
     files = csv("id,date,steps,floors,active,resting_hr", "p,2024-05-06,300,0,0,0")
     mapping = DAILY | {"values": {name: name for name in ("floors", "active", "resting_hr")}}
     assert bring("table", files, **mapping).rows("day") == ["05-06 00:00,0,0,"]
+
+
+def test_a_day_without_steps_is_unworn_whatever_is_estimated_and_a_day_without_calls_is_real(bring):
+    for header, n_kept in [("steps,km,calories", 1), ("calls_in,calls_out,none", 2)]:
+        files = csv(f"id,date,{header}", f"p,2024-05-06,0,0,{1700 * (n_kept == 1)}", "p,2024-05-07,1,1,1")
+        assert (
+            len(bring("table", files, **DAILY | {"values": {name: name for name in header.split(",")}}).rows("day"))
+            == n_kept
+        )
+
+
+def test_episodes_of_different_kinds_may_go_on_together_and_metres_are_no_minutes(bring):
+    files = csv("id,start,took,unit,app,kcal", "p,2024-05-06 09:00,3600,m,mail,100", "p,2024-05-06 09:00,3600,m,maps,4")
+    mapping = RUNS | {"duration": "took", "label": "app"}
+    imported = bring("table", files, bring("table", files, **mapping).folder, **mapping)
+    assert imported.study.sensing["runs"]["kcal"].tolist() == [100, 4]
 
 
 def test_javas_unix_times_have_lost_nothing_and_excels_have(case, bring):
@@ -351,6 +396,15 @@ def test_a_change_of_state_lasts_until_the_persons_next_row(bring, unknown):
     ]
     with pytest.raises(PulseError, match=r"row 3: type is 'IN_VEHICLE'.* `labels`"):
         bring("table", files, **LOG)
+
+
+def test_rows_that_mark_ends_end_an_episode_and_another_devices_do_not(bring):
+    rows = ["09:00,walking,enter,a", "09:01,running,enter,b", "09:10,walking,exit,a", "09:10,running,enter,a"]
+    files = csv("id,at,type,change,device", *(f"p,2024-05-06 {row}" for row in rows))
+    with pytest.raises(PulseError, match="row 5: another state begins at this time too"):
+        bring("table", files, **LOG)
+    imported = bring("table", files, **LOG, keep={"change": "enter", "device": "a"})
+    assert imported.rows("motion") == ["05-06 13:00,05-06 13:10,walking", "05-06 13:10,05-06 14:10,running"]
 
 
 @pytest.mark.parametrize(
@@ -455,6 +509,20 @@ def drafted(source, tmp_path, **options):
         (
             csv("id,timestamp,transitionType", "p,1715000400000,EXIT_STILL", "p,1715000400000,ENTER_ON_BICYCLE"),
             {"stream": "motion", "until_next": "TODO", "labels": {"ENTER_ON_BICYCLE": "cycling", "EXIT_STILL": ""}},
+        ),
+        (
+            csv("id,time,transition,activity", "p,1715000400000,EXIT,STILL", "p,1715000400000,ENTER,WALKING"),
+            {"label": "activity", "keep": {"transition": ["enter"]}},
+        ),
+        (csv("id,date,time,lat,lon", "p,2024-05-06,09:00,37.5,127.1"), {"stream": "gps", "time": ["date", "time"]}),
+        (csv("id,Date,Calories,Time", "p,2024-05-06 17:00,410,00:45:00"), {"start": "date", "duration": "time"}),
+        (
+            csv("id,start,end,kcal,start_lat,start_lng", "p,2024-05-06 17:00,2024-05-06 18:00,9,37.5,127.1"),
+            {"end": "end", "values": {"kcal": "kcal"}},
+        ),
+        (
+            csv("id,time,com.a.b.heart_rate.heart_rate,com.a.b.heart_rate.min", "p,2024-05-06 17:00,70,60"),
+            {"values": {"heart_rate": "com.a.b.heart_rate.heart_rate", "min": "com.a.b.heart_rate.min"}},
         ),
         (csv("id,time,activity,calm,tired", "p,2024-05-06 09:00,walking,3,4"), {"time_means": "TODO"}),
     ],

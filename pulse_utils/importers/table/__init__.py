@@ -9,15 +9,15 @@ import pandas as pd
 from pulse_utils.errors import PulseError, listed, suggest
 from pulse_utils.importers.answers import add_surveys, cleaned, parts_of, wanted_columns, widened
 from pulse_utils.importers.job import OUTSIDE, Job
-from pulse_utils.importers.mapping import Mapping
+from pulse_utils.importers.mapping import Mapping, is_of_devices
 from pulse_utils.importers.matching import BY_DATE
 from pulse_utils.importers.sensors import codes
-from pulse_utils.importers.spans import AWAY, extents
+from pulse_utils.importers.spans import extents
 from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export, refuse_identifiers
 from pulse_utils.importers.table.owners import ids_in_names
 from pulse_utils.importers.table.sensing import add_events, first_times
 from pulse_utils.importers.table.timing import CLOCK_CHANGE, Timing, joined
-from pulse_utils.importers.travel import surveys_away
+from pulse_utils.importers.travel import offsets_of
 from pulse_utils.study.reading import Columns, File, column_name
 from pulse_utils.study.reading.columns import NO_NUMBER
 from pulse_utils.study.reading.sheets import refuse_other_content
@@ -113,6 +113,8 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
     timing, days, log = Timing(job, source, zone, job.roster.zones(people), people), job.roster.days, None
     if mapping.until_next:
         log = pd.DataFrame({"participant_id": people, "time": timing.read(whole, mapping.start, days)}).dropna()
+        for name in filter(is_of_devices, [*mapping.keep, *mapping.drop]):  # Another device's rows end nothing.
+            log = log[codes(whole, name)[log.index].isin(codes(table, name))]
     if mapping.stream:
         columns, times = first_times(timing, table, days)
     elif mapping.sent:
@@ -144,9 +146,10 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
 
 def _add_survey_rows(timing: Timing, table: Columns, rows: pd.DataFrame) -> None:
     job, mapping = timing.job, timing.job.mapping
-    job.cover("surveys", extents(rows).assign(**timing.how_read(rows, bool(timing.local))).reset_index())
-    if len(away := surveys_away(rows, timing.offsets(table), timing.zones[rows.index])):
-        job.cover(AWAY, away)
+    how_read = timing.how_read(rows, bool(timing.local))
+    job.cover("surveys", extents(rows).assign(**how_read).reset_index())
+    for place, spans in offsets_of(rows, timing.offsets(table), timing.zones[rows.index]).items():
+        job.cover(place, spans.assign(table="+".join(mapping.time)))
     if mapping.time_of_day:
         rows["time_source"] = BY_DATE
     if mapping.sent:

@@ -9,12 +9,13 @@ import pandas as pd
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.answers import without_codes
 from pulse_utils.importers.job import Job
-from pulse_utils.importers.mapping import TODO, Mapping, load_mapping
+from pulse_utils.importers.mapping import TODO, Mapping, is_of_devices, load_mapping
 from pulse_utils.importers.table import table_files
 from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export
-from pulse_utils.importers.table.misreads import AN_END, DEVICES, later_columns
+from pulse_utils.importers.table.misreads import AN_END, later_columns
 from pulse_utils.importers.table.owners import EXTENSIONS
 from pulse_utils.importers.table.timing import A_CLOCK, A_DATE
+from pulse_utils.study.config import COORDINATES
 from pulse_utils.study.items import PAPER_ITEMS
 from pulse_utils.study.reading import Columns
 from pulse_utils.study.reading.columns import YES_NO
@@ -31,7 +32,7 @@ SENSOR = (
 )
 MOST_TABLES = 30
 A_SURVEY_FILE = r"survey|question|diary|mood|(?<![a-z])(?:ema|esm)(?![a-z])"
-A_SENSOR_FILE = rf"{SENSOR}|sleep|activit|transition|workout|exercise|location|gps"
+A_SENSOR_FILE = rf"{SENSOR}|sleep(?!.?(?:log|qual))|activit|transition|workout|exercise|location|gps"
 PLACE = {"latitude": r"(?:^|[\W_])lat(?:itude)?$", "longitude": r"(?:^|[\W_])(?:lng|long?(?:itude)?)$"}
 PLACE["accuracy_m"] = r"accuracy"
 MOTION = {
@@ -127,20 +128,31 @@ def _sensing_lines(table: Columns, ids: list[str], file_name: str, taken: list[s
     start, end = _column(times, "start|begin|^from$"), _column(times, AN_END)
     others = {name: text for name, text in filled.items() if name not in times and not re.search(NO_VALUE, name)}
     numbers = [name for name, text in others.items() if _numbers(text).notna().mean() > 0.5]
-    values = {_name(name) or f"value_{n}": name for n, name in enumerate(numbers, start=1)}
-    label = _column(list(others), r"activity(?:_?(?:type|name))?$|transition|^(?:type|state|label|sport)$")
+    values: dict[str, str] = {}
+    for n, name in enumerate(numbers, start=1):
+        value = _name(re.sub(r"^com\.\S+\.", "", name))
+        if not COORDINATES & set(value.split("_")):
+            values[f"value_{n}" if not value or value in values else value] = name
+    clocks = [name for name, text in others.items() if text.str.fullmatch(A_CLOCK).all()]
+    marks = next((name for name, text in others.items() if text.str.fullmatch("(?i)enter|exit").all()), None)
+    label = _column(
+        [name for name in others if name != marks],
+        r"activity(?:_?(?:type|name))?$|transition|^(?:type|state|label|sport)$",
+    )
     place = {value: column for value, pattern in PLACE.items() if (column := _column(numbers, pattern))}
     time = f"{_quoted(times[0]) if len(times) == 1 else TODO}  # one of: {', '.join(times or filled)}"
+    if dates and (clock := _column(clocks, "^(?:time|clock|hour)$")):
+        time, dates, clocks = f"[{_quoted(dates[0])}, {clock}]", [], []
     total = f"total: {TODO}  # true if the values add up, as steps do; false to average them"
 
     stream = _name(re.sub(r"^com\.\w+\.\w+\.", "", _stem(file_name))) or TODO
     stream += "_records" if (stream in BUILT_IN and (dates or numbers)) or stream in RESERVED_NAMES else ""
     stream = f"{stream[:36]}_{len(taken)}" if stream in taken else stream
     taken.append(stream)
-    if {"latitude", "longitude"} <= place.keys():
+    if {"latitude", "longitude"} <= place.keys() and not (start and end):
         stream, values, lines = "gps", place, [f"time: {time}"]
     elif dates:
-        lines = [f"date: {_quoted(dates[0])}", _known_at_line(table, filled, dates[0])]
+        lines = [f"date: {_quoted(dates[0])}", _known_at_line(table, dates[0])]
     elif start and end:
         lines = [
             f"start: {_quoted(start)}",
@@ -148,8 +160,12 @@ def _sensing_lines(table: Columns, ids: list[str], file_name: str, taken: list[s
             f"# label: {_quoted(label or 'COLUMN')}  # its kind",
         ]
         lines += [total] if values else []
-    elif duration := _column(list(others), "duration"):
-        lines = [f"start: {time}", f"duration: {_quoted(duration)}", f"duration_unit: {TODO}  # ms, s, min or h"]
+    elif duration := _column(list(others), "duration") or _column(clocks, "time"):
+        lines = [
+            f"start: {time}",
+            f"duration: {_quoted(duration)}",
+        ]
+        lines += [] if duration in clocks else [f"duration_unit: {TODO}  # ms, s, min or h"]
         values = {value: column for value, column in values.items() if column != duration}
         lines += [total] if values else []
     elif label and set(numbers) <= {label, _column(numbers, "confidence")}:
@@ -158,12 +174,13 @@ def _sensing_lines(table: Columns, ids: list[str], file_name: str, taken: list[s
             f"start: {time}",
             f"until_next: {TODO}  # A row lasts until the next, and at most this long, such as 1h.",
         ]
+        lines += [f"keep: {{{_quoted(marks)}: [enter]}}"] if marks else []
         lines += [f"label: {_quoted(label)}", f'labels:  # {", ".join(MOTION)}, or "" for no episode']
         lines += [f"  {_quoted(kind)}: {_activity(kind)}" for kind in sorted(set(filled[label]))[:MOST_TABLES]]
     else:
         covers = f"covers: {TODO}  # the span that a row stands for from that time, such as 1h; 0s for an instant"
         lines = [f"time: {time}", covers, total]
-    if (device := _column(list(others), DEVICES[0])) and others[device].nunique() > 1:
+    if (device := next(filter(is_of_devices, others), None)) and others[device].nunique() > 1:
         lines.append(f"# keep: {{{_quoted(device)}: [NAME]}}  # if several devices record the same thing")
     lines = [f"stream: {stream}  # This looks like sensing.", *_participant_lines(ids), *lines]
     lines.append("# description: TEXT  # a few words for the model")
@@ -173,15 +190,13 @@ def _sensing_lines(table: Columns, ids: list[str], file_name: str, taken: list[s
     return lines + [f"  {value}: {_quoted(column)}" for value, column in values.items()]
 
 
-def _known_at_line(table: Columns, filled: dict[str, pd.Series], date: str) -> str:
-    later = [name for name in later_columns(table, is_daily=True) if name != date]
-    clocks = [name for name, text in filled.items() if text.str.fullmatch(A_CLOCK).all() and re.search(AN_END, name)]
-    if not later and not clocks:
-        return (
-            '# known_at: "12:00"  # if the values surely exist by then. Otherwise they count once their day has ended.'
-        )
-    choices = ", ".join([*later, *(f"[{date}, {name}]" for name in clocks)])
-    return f"known_at: {_quoted(_column(later, AN_END) or TODO)}  # when a row's values came to exist, of: {choices}"
+def _known_at_line(table: Columns, date: str) -> str:
+    later = [columns for columns in later_columns(table, date) if columns != (date,)]
+    if not later:
+        return '# known_at: "12:00"  # if the values surely exist by then, and not only when their day has ended'
+    end = _column([columns[0] for columns in later if len(columns) == 1], AN_END)
+    choices = ", ".join(f"[{', '.join(columns)}]" for columns in later)
+    return f"known_at: {_quoted(end or TODO)}  # when a row's values came to exist, of: {choices}. Check its date."
 
 
 def _activity(kind: str) -> str:

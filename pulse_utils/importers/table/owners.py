@@ -10,7 +10,12 @@ from pulse_utils.importers.job import Job
 from pulse_utils.study.reading import File
 
 EXTENSIONS = r"(?i)(\.(csv|tsv|txt|dat|xls[xm]|parquet|gz|zst))+$"
-A_ROUND = r"(?i)wave|week|phase|round|batch|export|download|\d{4}\D?\d\d\D?\d\d"  # One person may be in several.
+# One person may have a folder in each of these.
+ROUND, DATE = (
+    r"(wave|week|phase|round|batch|export|download)[\W_]*",
+    r"20\d\d\D?(0[1-9]|1[0-2])\D?(0[1-9]|[12]\d|3[01])",
+)
+A_ROUND = rf"(?i){ROUND}\w{{0,2}}|({ROUND})?{DATE}"
 NO_PERSON = (
     r"(?i)([\W_]|sleep|score|steps|heart|rate|physical|activity|daily|data|global|export|takeout|fitbit|apple|health|"
     r"garmin|oura|withings|samsung)+"
@@ -32,7 +37,7 @@ def ids_in_names(job: Job, paths: list[File]) -> list[str]:
         folders[name].add(around.parts)
     for name, places in folders.items():
         differing = set().union(*places) - set.intersection(*map(set, places))
-        is_shared = any(not re.search(A_ROUND, part) for part in differing)
+        is_shared = any(not re.fullmatch(A_ROUND, part) for part in differing)
         is_shared &= mapping.participant_from == "folder" or len(folders) == 1
         if (is_shared or re.fullmatch(NO_PERSON, name)) and not (mapping.folder_level or job.roster.is_listed(name)):
             cause = "different folders give the same id," if is_shared else "this does not look like a person's id:"

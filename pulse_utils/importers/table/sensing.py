@@ -59,6 +59,11 @@ def add_events(
         events = report.drop(source, "with no end or no start", events, is_unfinished)
     if stream.label and (name in KINDS or mapping.until_next):
         events = report.drop(source, "with no label", events, events[stream.label] == "")
+    if mapping.until_next:
+        table.refuse(
+            events.drop_duplicates().duplicated(["participant_id", "start"]),
+            lambda _: "another state begins at this time too. If rows also mark ends, choose the starts with `keep`.",
+        )
     if stream.shape == "samples" and mapping.has_episodes:  # Values that are averaged are readings, known at the end.
         events = events.drop(columns="start").rename(columns={"end": "time"})
 
@@ -66,7 +71,8 @@ def add_events(
     if not mapping.zeros_are_real:
         if stream.shape == "daily":
             is_unworn = misreads.is_unworn(table, events, mapping)
-            events = report.drop(source, "that are all 0, as when a device is not worn", events, is_unworn)
+            report.count(source, "that are all 0", is_unworn.sum(), example=", as if not worn; see `zeros_are_real`")
+            events = events[~is_unworn]
         vital = [value for value in stream.values if re.search(NEVER_ZERO, value)]
         events[vital] = events[vital].mask(events[vital] == 0)
     if stream.shape != "episodes":
@@ -78,7 +84,10 @@ def add_events(
     checked = check_stream(Columns(table.place, events), name, stream, zones)
     report.count(source, "with a row of the same time", len(events) - len(checked), "joined")
     is_local = bool(timing.local) or (stream.shape == "daily" and not stream.known_column)
-    job.add(name, checked, log, True if mapping.until_next else None, **timing.how_read(rows, is_local))
+    about = timing.how_read(rows, is_local)
+    if stream.shape == "daily" and (rows["time"] == events["date"].max() + pd.Timedelta(days=1)).any():
+        about["reach"] = events["date"].max().tz_localize("UTC") + pd.Timedelta(days=1)  # Today's row is still empty.
+    job.add(name, checked, log, True if mapping.until_next else None, **about)
 
 
 def _episodes(

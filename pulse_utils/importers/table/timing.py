@@ -102,12 +102,13 @@ class Timing:
         is_the_phones = mapping.times_are_in == "participant" and not mapping.wall_clock
         return pd.to_timedelta(minutes if is_the_phones else minutes * float("nan"), unit="min")
 
-    def how_read(self, rows: pd.DataFrame, is_local: bool) -> dict[str, pd.Series | str]:
+    def how_read(self, rows: pd.DataFrame, is_local: bool) -> dict[str, object]:
         """For the spans that the study keeps of this file."""
         mapping = self.job.mapping
+        times = mapping.time or mapping.start
         clock = mapping.model_dump(include={"times_are_in", "wall_clock", "offset_s", "time_of_day"})
         return {
-            "table": " ".join([*mapping.time, *mapping.start, *sorted(mapping.items), *mapping.files]),
+            "table": " ".join(f"{name}@{'+'.join(times)}" for name in sorted(mapping.items) or [str(mapping.stream)]),
             "clock": ", ".join(f"`{name}: {value}`" for name, value in clock.items() if value),
             "zone": self.zones[rows.index].groupby(rows["participant_id"]).first() if is_local else "",
         }
