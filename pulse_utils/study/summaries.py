@@ -17,7 +17,7 @@ NO_AMOUNT = (
     r"(?:^|_)(?:rate|bpm|hr[vm]|(?:resting|avg|mean|max|min)_?hr|rmssd|sdnn|spo2|speed|pace|cadence|avg|average|mean|"
     r"median|max|score|level|percent|pct|efficiency|ratio|temp|temperature|confidence|quality|weight|pressure|"
     r"glucose|stress|vo2\w*|power|mets?|intensity)(?:$|_)"
-    r"|heart_?rate|^(?:hr|pulse)$"
+    r"|heart_?rate|speed|^(?:hr|pulse)$"
 )
 
 
@@ -45,7 +45,11 @@ def refuse_undeclared_summaries(study: Study) -> None:
 
 def _refuse_rates(study: Study, name: str) -> None:
     stream = study.config.streams[name]
-    rates = [value for value in stream.values if "total" in stream.model_fields_set or re.search(NO_AMOUNT, value)]
+    rates = [
+        value
+        for value in stream.values
+        if "total" in stream.model_fields_set or re.search(NO_AMOUNT, name if value == "value" else value)
+    ]
     if rates:
         raise PulseError(
             f"{study.config.name}: the values of episodes are added up, and {rates[0]} in the stream {name} may be no "

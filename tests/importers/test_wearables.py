@@ -169,6 +169,8 @@ def test_surveys_that_took_hours_may_be_timed_in_milliseconds(bring):
 def test_heart_rates_of_episodes_are_averaged_and_never_added(case):
     with pytest.raises(PulseError, match=r"heart_rate in the stream pulse may be no amount.* `total: false`"):
         case("table", "episode-rates-added/pulse.csv", "finished-draft.yaml")
+    with pytest.raises(PulseError, match="value in the stream pulse may be no amount"):
+        case("table", "episode-rates-added/pulse.csv", "finished-draft.yaml", values={"value": "heart_rate"})
     imported = case("table", "episode-rates-added/pulse.csv", "mapping-total-false.yaml")
     assert [seen(imported, f"2024-05-06 {at}", "pulse") for at in ("09:30", "12:00")] == [
         {"pulse_heart_rate": 62},
@@ -241,6 +243,7 @@ def test_two_peoples_archives_are_never_one_person(case):
         ("folder", ["leeds/01/a.csv", "york/01/a.csv"], True),
         ("folder", ["P01/2024-05/a.csv", "P02/2024-05/a.csv"], True),
         ("folder", ["P01_export/Zones/a.csv", "P02_export/Zones/a.csv"], True),
+        ("folder", ["export1/DI/a.csv", "export2/DI/a.csv"], True),
         ("folder", ["20240001/DI/a.csv", "20240002/DI/a.csv"], True),
         ("file", ["P01/a.csv", "P02/a.csv"], True),
         ("file", ["am/P01.csv", "pm/P01.csv", "pm/P02.csv"], False),

@@ -37,7 +37,8 @@ def ids_in_names(job: Job, paths: list[File]) -> list[str]:
         folders[name].add(around.parts)
     for name, places in folders.items():
         differing = set().union(*places) - set.intersection(*map(set, places))
-        is_shared = any(not re.fullmatch(A_ROUND, part) for part in differing)
+        may_be_a_person = len(folders) > 1 or re.search(r"\d", name)
+        is_shared = any(not (may_be_a_person and re.fullmatch(A_ROUND, part)) for part in differing)
         is_shared &= mapping.participant_from == "folder" or len(folders) == 1
         if (is_shared or re.fullmatch(NO_PERSON, name)) and not (mapping.folder_level or job.roster.is_listed(name)):
             cause = "different folders give the same id," if is_shared else "this does not look like a person's id:"

@@ -123,8 +123,12 @@ def _episodes(
 def _labels(timing: Timing, table: Columns) -> pd.Series:
     mapping = timing.job.mapping
     text = cleaned(table, str(mapping.label), mapping)
-    meanings = dict(zip(as_codes(pd.Series(list(mapping.labels), dtype="str")), mapping.labels.values(), strict=True))
-    labels = as_codes(text).map(meanings).astype("str").fillna(text)
+
+    def plain(written: pd.Series) -> pd.Series:
+        return as_codes(written.str.normalize("NFKC").str.rstrip("."))
+
+    meanings = dict(zip(plain(pd.Series(list(mapping.labels), dtype="str")), mapping.labels.values(), strict=True))
+    labels = plain(text).map(meanings).astype("str").fillna(text)
     if kinds := KINDS.get(str(mapping.stream)):
         fix = "Give it one of those under `labels`, or list it under `missing`."
         return table.with_columns({str(mapping.label): labels}).category(str(mapping.label), kinds, fix)
