@@ -1,5 +1,6 @@
 """What a study holds, and what in it looks like a slip."""
 
+from collections import defaultdict
 from itertools import permutations
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from pulse_utils.errors import listed
 from pulse_utils.study.items import RESPONSIVE
-from pulse_utils.study.sensing import Sensing
+from pulse_utils.study.sensing import Sensing, spans_of
 from pulse_utils.study.streams import ABSURD, BUILT_IN, is_absurd
 from pulse_utils.study.study import Study
 
@@ -42,14 +43,15 @@ def coverage(study: Study) -> list[str]:
 
 def _extents(tables: Sensing, name: str, column: str) -> pd.DataFrame:
     """For each person: their `rows`, their `days`, the `min` and `max` of their times, and their `absurd` rows."""
-    found = {}
-    for person in tables.spans(name):
-        rows = tables.rows(name, [person])
-        times = rows[column].to_numpy("datetime64[us]")
-        n_days = len(np.unique(times.astype("datetime64[D]")))
-        found[person] = len(times), n_days, times.min(), times.max(), is_absurd(name, rows).sum()
-    columns = ["rows", "days", "min", "max", "absurd"]
-    return pd.DataFrame(found.values(), pd.Index(found, name="participant_id"), columns)
+    parts, dates = [], defaultdict(set)
+    for rows in tables.pieces(name):
+        times, is_wrong = rows[column].to_numpy("datetime64[us]"), is_absurd(name, rows)
+        for person, own in spans_of(rows["participant_id"]).items():
+            dates[person].update(np.unique(times[own].astype("datetime64[D]")).tolist())
+            parts.append((person, len(times[own]), times[own].min(), times[own].max(), is_wrong[own].sum()))
+    each = pd.DataFrame(parts, columns=["participant_id", "rows", "min", "max", "absurd"]).groupby("participant_id")
+    totals = each.agg({"rows": "sum", "min": "min", "max": "max", "absurd": "sum"})
+    return totals.assign(days=[len(dates[person]) for person in totals.index])
 
 
 def _unmatched(study: Study) -> list[str]:

@@ -248,6 +248,9 @@ def _despite_errors(reader: Any, delimiter: str) -> Iterator[list[str] | None]:
 
 
 def _escapes_with_backslashes(path: File) -> bool:
+    with open_bytes(path) as raw:  # Most logs have no backslash, which is quick to see.
+        if not any(b"\\" in part for part in iter(lambda: raw.read(2**20), b"")):
+            return False
     lead = 0
     for line in lines_of(path):
         if '"' in line:
