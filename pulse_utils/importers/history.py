@@ -35,16 +35,23 @@ class History:
             self.files: dict[str, Any] = json.loads(read_text(folder / HISTORY)) if (folder / HISTORY).is_file() else {}
         except json.JSONDecodeError:
             raise PulseError(f"{folder / HISTORY}: it is damaged. Delete it.") from None
-        self.spans = as_spans(read_table(folder / SPANS, [])) if before and (folder / SPANS).is_file() else as_spans()
-        # Tables that left no spans may have had local times.
-        people = before.participants.rename(columns={"timezone": "zone"}) if before else pd.DataFrame()
-        self._by_hand = as_spans(people.filter(["participant_id", "zone"]).assign(stream=""))
-        if self.files and self.spans.empty:
-            self.spans = self._by_hand
-        if not any(
-            path.suffix.lower() == ".csv" for name, path in table_files(folder).items() if name != "participants"
-        ):
-            self._by_hand = as_spans()
+        self.spans = self._by_hand = as_spans()
+        self._is_new = before is None  # also if its tables were removed
+        if before is None:
+            return
+        # Tables that left no spans may have had local times: those written by hand, or imported by release 2587889.
+        zones = as_spans(
+            before.participants[["participant_id"]].assign(stream="", zone=before.participants["timezone"])
+        )
+        tables = table_files(folder)
+        if any(tables[name].suffix.lower() == ".csv" for name in tables.keys() - {"participants"}):
+            self._by_hand = zones
+        if (folder / SPANS).is_file():
+            spans = as_spans(read_table(folder / SPANS, []))
+            still_there = ["", *before.sensing, *(["surveys", AWAY, HOME] if len(before.surveys) else [])]
+            self.spans = spans[spans["stream"].isin(still_there)]
+        elif self.files:
+            self.spans = zones
 
     def refuse_new_zones(self, roster: Roster) -> None:
         local = as_spans(self.spans, self._by_hand).query("zone != ''")
@@ -62,9 +69,8 @@ class History:
         both = read.merge(self.spans, on=key, suffixes=("", "_then")).query("first <= last_then and first_then <= last")
         tables = both[["table", "table_then"]].to_numpy()
         both = both.loc[[not set(now.split()).isdisjoint(then.split()) for now, then in tables]]
-        is_known = (
-            (both["clock"] == both["clock_then"]).groupby([both[name] for name in [*key, "clock"]]).transform("any")
-        )
+        both = both.assign(is_same=both["clock"] == both["clock_then"])
+        is_known = both.groupby([*key, "clock"])["is_same"].transform("any")
         for person, stream, now, then in both.loc[~is_known, [*key, "clock", "clock_then"]].to_numpy():
             raise PulseError(
                 f"The mapping: {stream} of {person} were imported with {then}, and not with {now}. They would be there "
@@ -100,8 +106,9 @@ class History:
         if self.files:
             files[HISTORY] = json.dumps(self.files, indent=2, sort_keys=True) + "\n"
         path = self.folder / COUNTS
-        if has_changed or not path.is_file():
-            earlier = read_table(path, ["import"]) if path.is_file() else pd.DataFrame(columns=["import"])
+        goes_on = path.is_file() and not self._is_new
+        if has_changed or not goes_on:
+            earlier = read_table(path, ["import"]) if goes_on else pd.DataFrame(columns=["import"])
             number = int(max([0, *Columns(str(path), earlier).number("import", required=True)])) + 1
             counts = pd.concat([earlier, report.counts().map(no_formula).assign(**{"import": number}).astype("str")])
             files[COUNTS] = counts.to_csv(index=False, lineterminator="\n")

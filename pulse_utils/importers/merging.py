@@ -11,7 +11,7 @@ from pulse_utils.importers import overlaps
 from pulse_utils.importers.batches import batches, by_person, staged
 from pulse_utils.importers.history import History
 from pulse_utils.importers.job import CORRECTED, Job
-from pulse_utils.importers.spans import AWAY, NOT_STREAMS, as_spans, extents, span_at, times_of, united
+from pulse_utils.importers.spans import AWAY, as_spans, extents, span_at, times_of, united
 from pulse_utils.importers.travel import AWAY_REASON, is_away, trips_of
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.reading import Columns
@@ -118,7 +118,6 @@ def merged_streams(
     have_rows = {name for name in before if before.spans(name)}
     travelled = local["stream"][local["participant_id"].isin(trips["participant_id"]) & (AWAY in job.spans)]
     touched = {*job.spans, *travelled} & {*job.sensing, *have_rows}
-    history.spans = history.spans[history.spans["stream"].isin([*have_rows, *NOT_STREAMS])]
     for name in sorted(touched):
         if name in have_rows and name not in set(history.spans["stream"]):  # It was written by hand, or by 2587889.
             ends = pd.concat(map(extents, before.pieces(name))).groupby(level=0).agg({"first": "min", "last": "max"})

@@ -6,7 +6,7 @@ from pulse_utils.study.reading import UTC
 
 COLUMNS = {
     "participant_id": "str",
-    "stream": "str",
+    "stream": "str",  # or surveys, or empty for tables that were imported before spans were kept
     "first": UTC,
     "last": UTC,
     "reach": UTC,  # the last time in the whole export, of anyone
@@ -17,7 +17,6 @@ COLUMNS = {
 }
 # In place of a stream: surveys whose offset, kept as their `clock`, is another than their zone's, or the same.
 AWAY, HOME = "(away)", "(home)"
-NOT_STREAMS = ("surveys", AWAY, HOME, "")  # The last stands for tables that were imported before spans were kept.
 INSTANT = pd.Timedelta(microseconds=1)
 
 

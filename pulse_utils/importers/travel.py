@@ -33,6 +33,8 @@ def trips_of(spans: pd.DataFrame, surveys: pd.DataFrame, roster: Roster) -> pd.D
     A trip begins after the survey before it. What that one saw must not depend on where the next was answered.
     """
     away = _on_a_phones_clock(spans[spans["stream"] == AWAY], spans[spans["stream"] == HOME]).sort_values("first")
+    at_home = on_the_wall(away["first"], roster.zones(away["participant_id"])) - away["first"].dt.tz_localize(None)
+    away = away[at_home.dt.total_seconds() != away["clock"].astype(float)]  # Their zone may have been corrected since.
     people, zones = away["participant_id"], roster.zones(away["participant_id"])
     earlier = surveys[["participant_id"]].assign(first=surveys["time"])
     previous = span_at(earlier, people, away["first"] - INSTANT)["first"] if len(away) else away["first"]

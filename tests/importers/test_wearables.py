@@ -125,6 +125,13 @@ def test_a_trip_is_told_from_a_servers_offset_by_all_the_exports_together(bring,
     ) == is_a_trip
 
 
+def test_a_zone_that_is_corrected_is_no_trip_any_more(bring, tmp_path):
+    folder = bring("table", csv("id,at,pa", "p,2024-05-07T13:00-07:00,3"), **MOOD).folder
+    (tmp_path / "people.csv").write_text("participant_id,timezone\np,America/Los_Angeles\n")
+    steps = bring("table", csv("id,at,n", "p,2024-05-07 09:00,5"), folder, **STEPS, participants="../people.csv")
+    assert steps.rows("steps") == ["05-07 16:00,5"]
+
+
 @pytest.mark.parametrize(("name", "unit"), [("minutes", "min"), ("milliseconds", "ms"), ("clock", None)])
 def test_a_workout_lasts_as_long_as_its_unit_says(case, name, unit):
     source, mapping = f"duration-unit/{name}.csv", f"{name}.yaml"
