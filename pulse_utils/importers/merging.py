@@ -18,9 +18,10 @@ from pulse_utils.study.reading import Columns
 from pulse_utils.study.saving import Table
 from pulse_utils.study.sensing import ROWS_IN_A_GROUP, Sensing, StreamFile, rows_of
 from pulse_utils.study.streams import Stream
-from pulse_utils.study.tables import check_stream
+from pulse_utils.study.tables import check_stream, identity_of
 
 PERSON = ["participant_id"]
+SPELLS = ("motion", "keyboard")  # In a log, each of their episodes joins several events.
 
 
 @dataclass
@@ -94,12 +95,16 @@ class Merge:
     def _settled(self, rows: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
         """With one version of each event."""
         name, stream, mapping = self.name, self.stream, self.job.mappings.get(self.name)
+        rows = rows.assign(_is_shared=rows.duplicated(identity_of(name, stream), keep=False))
         if mapping is None:
             rows = overlaps.newest_of_logs(rows, name, stream)
         else:
             rows = overlaps.newest_of_tables(rows, name, stream, mapping)
         if added["closes"].notna().any():
-            return overlaps.stitched(rows, name, stream, united(as_spans(self.stored, added), PERSON))
+            spans = united(as_spans(self.stored, added), PERSON)
+            if mapping is None and name in SPELLS:
+                rows = overlaps.whole_spells(rows, name, stream, spans)
+            return overlaps.ended_by_the_next_export(rows, spans)
         if mapping and stream.shape == "episodes" and stream.values:
             return overlaps.counted_once(rows, name, stream, mapping)
         if mapping and stream.known_column:

@@ -1,7 +1,7 @@
 """Rows that two exports, or two devices, both have. One stands, or else the import is refused.
 
-Each row says whether it `_is_new`, and has the `_first` and `_last` time of its person in its export, and the `_reach`
-of that export. The export that goes further is the newer one.
+Each row says whether it `_is_new`, and whether its event `_is_shared` with another row. It has the `_first` and `_last`
+time of its person in its export, and the `_reach` of that export. The export that goes further is the newer one.
 """
 
 import re
@@ -21,8 +21,7 @@ REVISED = r"updat|modif|revis|sync"  # in the name of a column of times
 
 def newest_of_logs(rows: pd.DataFrame, name: str, stream: Stream) -> pd.DataFrame:
     """An export that saw an episode end is right about it. Of two that go equally far, the one being imported is."""
-    identity, export = identity_of(name, stream), ["_last", "_is_new"]
-    twice = rows[rows.duplicated(identity, keep=False)]
+    identity, export, twice = identity_of(name, stream), ["_last", "_is_new"], rows[rows["_is_shared"]]
     has_ended = stream.shape == "episodes" and twice["end"] <= twice["_last"]
     twice = twice.assign(_has_ended=has_ended).sort_values(["_has_ended", *export])
     is_older = (twice[export] != twice.groupby(identity)[export].transform("last")).any(axis="columns")
@@ -64,28 +63,37 @@ def newest_of_tables(rows: pd.DataFrame, name: str, stream: Stream, mapping: Map
     return rows.drop(twice.index[twice.duplicated(identity, keep="last")])
 
 
-def stitched(rows: pd.DataFrame, name: str, stream: Stream, spans: pd.DataFrame) -> pd.DataFrame:
-    """Episodes of a log that an export's start or end cut short, as they are in the whole log."""
-    rows = rows.sort_values(["participant_id", "start", "_last"], ascending=[True, True, False], ignore_index=True)
-    people, until = rows["participant_id"], rows["retracted_at"].fillna(rows["end"])
-    before, kind = rows.shift(), stream.label or "participant_id"
-    seen = until.clip(upper=rows["_last"] + INSTANT).groupby(people).cummax().groupby(people).shift()
-    may_go_on = (rows["start"] == rows["_first"]) & (rows[kind] == before[kind])
-    is_at_an_edge = may_go_on | (rows["start"] == rows["_last"])
-    is_of_another = (rows["_first"] != before["_first"]) | (rows["_last"] != before["_last"])
-    is_a_part = is_at_an_edge & is_of_another & (rows["start"] < seen)
-    if is_a_part.any():
-        latest = rows.loc[rows.groupby((~is_a_part).cumsum())["_last"].idxmax(), ["end", "retracted_at", "_last"]]
-        rows = rows[~is_a_part]
-        latest = latest.set_axis(rows.index)
-        _refuse(
-            rows[(latest["end"] != rows["end"]) & bool(stream.values)],
-            f"{name}: two exports each have only part of the episode of {{}}, and PULSE cannot tell what they share. "
-            "Export again from some hours earlier.",
-        )
-        rows = rows.assign(**latest)
+def whole_spells(rows: pd.DataFrame, name: str, stream: Stream, spans: pd.DataFrame) -> pd.DataFrame:
+    """Spells of typing or of one activity, without the parts that an export's start or end made of them.
 
-    # One that was under way when its export ended lasts until the next export's first event, at most.
+    A part lies in a spell that another export saw, and that export has no row with its start.
+    """
+    goes_further = span_at(spans, rows["participant_id"], rows["start"])["last"] > rows["_last"]
+    rows = rows[~(goes_further & (rows["start"] == rows["_last"]) & ~rows["_is_shared"])]
+
+    by = ["participant_id", *filter(None, [stream.label])]
+    rows = rows.sort_values([*by, "start"], ignore_index=True)
+    seen_until = rows.assign(until=rows["end"].clip(upper=rows["_last"] + INSTANT)).groupby(by)["until"].cummax()
+    before = rows.assign(seen_until=seen_until).groupby(by).shift()
+    is_of_another = (rows["_first"] != before["_first"]) | (rows["_last"] != before["_last"])
+    may_be_a_part = ~rows["_is_shared"] | (rows["start"] == rows["_first"])
+    is_a_part = may_be_a_part & is_of_another & (rows["start"] < before["seen_until"])
+    if not is_a_part.any():
+        return rows
+    latest = rows.loc[rows.groupby((~is_a_part).cumsum())["_last"].idxmax(), ["end", "_last"]]
+    rows = rows[~is_a_part]
+    latest = latest.set_axis(rows.index)[rows["end"] >= rows["_last"]]  # Only a spell that was under way goes on.
+    _refuse(
+        rows.loc[latest.index][(latest["end"] != rows["end"][latest.index]) & bool(stream.values)],
+        f"{name}: two exports each have only part of the episode of {{}}, and PULSE cannot tell what they share. "
+        "Export again from some hours earlier.",
+    )
+    rows.update(latest)
+    return rows
+
+
+def ended_by_the_next_export(rows: pd.DataFrame, spans: pd.DataFrame) -> pd.DataFrame:
+    """An episode that was under way when its log ended lasts until the next export's first event, at most."""
     until = rows["retracted_at"].fillna(rows["end"])
     under_way = rows[until > rows["_last"]]
     following = span_at(spans, under_way["participant_id"], under_way["_last"], "forward")

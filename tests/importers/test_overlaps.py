@@ -197,6 +197,20 @@ def test_a_spell_of_typing_that_an_export_cuts_counts_once(bring, order):
 
 
 @pytest.mark.parametrize("order", [1, -1])
+def test_two_phones_of_one_person_each_keep_their_own_spell(bring, order):
+    rows = [(0, "x", "still"), (60, "y", "walking"), (120, "x", "still"), (180, "y", "walking"), (240, "x", "still")]
+    rows.append((300, "x", "running"))
+
+    def imported(own, folder=None):
+        lines = [f"{(START.timestamp() + at) * 1000:.0f},{phone},{activity}" for at, phone, activity in own]
+        files = csv("timestamp,device_id,activity_name", *lines, name="activity_recognition.csv")
+        return bring("aware", files, folder, ids={"x": "p", "y": "p"})
+
+    first, second = [rows[:4], rows[1:]][::order]
+    assert imported(second, imported(first).folder).rows("motion") == imported(rows).rows("motion")
+
+
+@pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("code", [0, 3])
 def test_an_unlock_is_ended_by_an_export_that_shares_no_row_with_its_own(bring, order, code):
     rows = [(0, 3), (60, 0), (100, 3), (200, code), (300, 3), (400, 0)]
