@@ -8,6 +8,7 @@ from pulse_utils.importers.mapping import load_mapping
 from pulse_utils.study import load_study
 
 # Surveys and people, each target's rows and base rate, and each stream's rows.
+# SSAQS loses failed scores, readings of 0, second sleeps of a date, and local times on days in another zone.
 COUNTS = {
     "ghent": (
         (16_889, 244),
@@ -22,7 +23,7 @@ COUNTS = {
     "ssaqs": (
         (3133, 35),
         {"stress_state": (3133, 0.403), "anxiety_state": (3133, 0.437)},
-        {"fitbit_stress": 1777 - 341, "hrv": 151_243, "night": 1829, "steps": 658_894},
+        {"fitbit_stress": 1777 - 341, "hrv": 151_243 - 10 - 765, "night": 1829 - 26 - 11, "steps": 658_894},
     ),
 }
 
