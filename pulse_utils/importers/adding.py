@@ -11,7 +11,6 @@ from pulse_utils.importers.history import History
 from pulse_utils.importers.job import CORRECTED, Job
 from pulse_utils.importers.matching import matched
 from pulse_utils.importers.merging import merged_streams
-from pulse_utils.importers.spans import as_spans
 from pulse_utils.study import Study
 from pulse_utils.study.config import FORMAT, StudyConfig, parse_config
 from pulse_utils.study.folder import load_tables, read_config, table_files
@@ -40,9 +39,9 @@ def combined(job: Job, history: History, settings: dict[str, Any], before: Study
     job.roster.refuse_doubles(people, stored)
     history.add_files(job.files_read)
     history.refuse_new_zones(job.roster)
-    history.refuse_new_clocks(as_spans(*map(job.spans_of, job.spans)))
+    history.refuse_new_clocks(added := job.all_spans())
     surveys = _surveys(job, before, config)
-    sensing = merged_streams(job, history, config, Sensing(before.sensing if before else {}), surveys)
+    sensing = merged_streams(job, history, added, config, Sensing(before.sensing if before else {}), surveys)
     participants = job.roster.table(people | stored)
     for setting, holder in {"profile": "the profile lacks", "groups": "the groups lack"}.items():
         if lacking := [name for name in getattr(job.mapping, setting) if name not in participants]:

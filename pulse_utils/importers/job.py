@@ -75,9 +75,10 @@ class Job:
     def cover(self, stream: str, spans: pd.DataFrame) -> None:
         self.spans.setdefault(stream, []).append(spans)
 
-    def spans_of(self, stream: str) -> pd.DataFrame:
-        spans = as_spans(*self.spans.get(stream, []))
-        return spans.assign(stream=stream, reach=spans["reach"].fillna(spans["last"]).max())
+    def all_spans(self) -> pd.DataFrame:
+        """Each with the `reach` of its whole stream."""
+        spans = as_spans(*(own.assign(stream=stream) for stream, tables in self.spans.items() for own in tables))
+        return spans.assign(reach=spans["reach"].fillna(spans["last"]).groupby(spans["stream"]).transform("max"))
 
     def people(self) -> set[str]:
         """Everyone with a survey or an event so far."""

@@ -26,12 +26,13 @@ SPELLS = ("motion", "keyboard")  # In a log, each of their episodes joins severa
 
 @dataclass
 class Merge:
-    """One stream's. `stored` has the spans of earlier imports, and `trips` those in which its rows are left out."""
+    """One stream's. The spans are those that are `stored`, those that this import `added`, and its people's `trips`."""
 
     job: Job
     name: str
     stream: Stream
     stored: pd.DataFrame
+    added: pd.DataFrame
     trips: pd.DataFrame
 
     def table(self, before: Sensing) -> Table | None:
@@ -41,17 +42,16 @@ class Merge:
         counts = [pd.Series({person: own.stop - own.start for person, own in places.items()}, dtype=int)]
         counts += [own.set_index("participant_id")["rows"] for own in job.spans.get(name, [])]
         pieces = staged(job.sensing[name]) if name in job.sensing else None
-        added, has_changed, writer = job.spans_of(name), False, None
+        has_changed, writer = False, None
         # Every batch must have the same columns.
-        no_rows = (next(before.pieces(name)) if places else pd.read_parquet(job.sensing[name][0]))[:0].filter(
-            regex="^[^_]"
-        )
+        example = next(before.pieces(name)) if places else pd.read_parquet(job.sensing[name][0])
+        no_rows = example[:0].filter(regex="^[^_]")
         with ExitStack() as files:
             for people in batches(counts):
                 known = [person for person in people if person in places]
                 new = rows_of(pieces, people) if pieces else no_rows
                 old = before.rows(name, known) if known else no_rows
-                rows, differs = self._merged(old, new, added)
+                rows, differs = self._merged(old, new)
                 has_changed |= differs
                 table = pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
                 if writer is None:
@@ -63,12 +63,12 @@ class Merge:
             return None
         return StreamFile.if_large(path) or pd.read_parquet(path)
 
-    def _merged(self, old: pd.DataFrame, new: pd.DataFrame, added: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
+    def _merged(self, old: pd.DataFrame, new: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
         """The rows, and whether they differ from the old ones.
 
         Old rows from before all that is new are not checked again, which is what makes adding a day quick.
         """
-        since = pd.concat([added["first"], self.trips["since"]]).min()
+        since = pd.concat([self.added["first"], self.trips["since"]]).min()
         starts = times_of(old).iloc[:, 0]
         until = old["retracted_at"].fillna(old["end"]) if self.stream.shape == "episodes" else starts
         is_recent = starts >= starts[until >= since].min()
@@ -76,10 +76,10 @@ class Merge:
 
         span = span_at(self.stored, old["participant_id"][is_recent], starts[is_recent]).reset_index(drop=True)
         stored = recent.join(span[["first", "last", "reach"]].fillna(since).add_prefix("_")).assign(_is_new=False)
-        rows = pd.concat([stored, new.assign(_reach=added["reach"].max(), _is_new=True)], ignore_index=True)
+        rows = pd.concat([stored, new.assign(_reach=self.added["reach"].max(), _is_new=True)], ignore_index=True)
         report, source = self.job.report, self.job.report.of_stream(self.name)
         rows = report.drop(source, AWAY_REASON, rows, is_away(rows, self.stream, self.trips))
-        n_before, rows = len(rows), self._settled(rows, added)
+        n_before, rows = len(rows), self._settled(rows)
 
         zones = pd.Series("UTC", rows["participant_id"].unique())  # No time is local any more.
         table = Columns(f"sensing/{self.name}", rows.set_axis(range(1, len(rows) + 1)))
@@ -92,7 +92,7 @@ class Merge:
         earlier = [] if is_recent.all() else [old[~is_recent]]
         return by_person(pd.concat([*earlier, checked])[checked.columns]), not n_same == len(recent) == len(checked)
 
-    def _settled(self, rows: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    def _settled(self, rows: pd.DataFrame) -> pd.DataFrame:
         """With one version of each event."""
         name, stream, mapping = self.name, self.stream, self.job.mappings.get(self.name)
         rows = rows.assign(_is_shared=rows.duplicated(identity_of(name, stream), keep=False))
@@ -100,8 +100,8 @@ class Merge:
             rows = overlaps.newest_of_logs(rows, name, stream)
         else:
             rows = overlaps.newest_of_tables(rows, name, stream, mapping)
-        if added["closes"].notna().any():
-            spans = united(as_spans(self.stored, added), PERSON)
+        if self.added["closes"].notna().any():
+            spans = united(as_spans(self.stored, self.added), PERSON)
             if mapping is None and name in SPELLS:
                 rows = overlaps.whole_spells(rows, name, stream, spans)
             return overlaps.ended_by_the_next_export(rows, spans)
@@ -113,11 +113,11 @@ class Merge:
 
 
 def merged_streams(
-    job: Job, history: History, config: StudyConfig, before: Sensing, surveys: pd.DataFrame
+    job: Job, history: History, added: pd.DataFrame, config: StudyConfig, before: Sensing, surveys: pd.DataFrame
 ) -> dict[str, Table]:
     """The study's streams, with this import's rows. This also brings the `history` up to date."""
     streams = dict(before.data)
-    everything = as_spans(history.spans, *map(job.spans_of, job.spans))
+    everything = as_spans(history.spans, added)
     local = everything[everything["zone"] != ""]
     trips = trips_of(everything, surveys, job.roster)
     have_rows = {name for name in before if before.spans(name)}
@@ -129,7 +129,8 @@ def merged_streams(
             history.add(ends.reset_index().assign(stream=name, reach=ends["last"].max()))
         stored = united(history.spans[history.spans["stream"] == name], PERSON)
         own_trips = trips[trips["participant_id"].isin(local["participant_id"][local["stream"] == name])]
-        if (table := Merge(job, name, config.all_streams[name], stored, own_trips).table(before)) is not None:
+        merge = Merge(job, name, config.all_streams[name], stored, added[added["stream"] == name], own_trips)
+        if (table := merge.table(before)) is not None:
             streams[name] = table
-    history.add(*map(job.spans_of, job.spans))
+    history.add(added)
     return dict(sorted(streams.items()))

@@ -34,11 +34,11 @@ def newest_of_tables(rows: pd.DataFrame, name: str, stream: Stream, mapping: Map
     Where an export that seems older differs anywhere else, it could as well be the correction. And a first
     row that has shrunk may be cut by the export's start, or be another device's.
     """
-    identity = identity_of(name, stream)
-    if stream.label and rows.duplicated([*identity, "_last", "_is_new"]).any():  # Then kinds go on side by side.
+    identity, shared = identity_of(name, stream), rows[rows["_is_shared"]]
+    if stream.label and shared.duplicated([*identity, "_last", "_is_new"]).any():  # Then kinds go on side by side.
         identity = list({*identity, stream.label})
     values = [*stream.values, *(["end"] if stream.shape == "episodes" else [])]
-    twice = rows[rows.duplicated(identity, keep=False)]
+    twice = shared[shared.duplicated(identity, keep=False)]
     times, is_claimed = times_of(twice), twice["_is_new"] & mapping.is_newest
     is_first, is_last = times.iloc[:, 0] <= twice["_first"], times.max(axis="columns") >= twice["_last"]
     amounts = [value for value in stream.values if stream.total or re.search(AN_AMOUNT, value)]

@@ -150,9 +150,8 @@ def is_same(table: Table, before: Table | None) -> bool:
 
 
 def _is_hand_made(path: Path, table: Table) -> bool:
-    return not (path.suffix == ".parquet" and path.name.islower()) or not set(pq.read_schema(path).names) <= set(
-        table.columns
-    )
+    has_our_name = path.suffix == ".parquet" and path.name.islower()
+    return not has_our_name or not set(pq.read_schema(path).names) <= set(table.columns)
 
 
 @contextmanager

@@ -69,9 +69,9 @@ class StreamFile:
     @cached_property
     def spans(self) -> dict[str, slice]:
         counts = Counter[str]()
-        as_codes = pq.ParquetFile(self._file, read_dictionary=["participant_id"])  # which is five times faster
-        for number in range(as_codes.num_row_groups):
-            ids = as_codes.read_row_group(number, ["participant_id"], use_threads=False).column(0).to_pandas()
+        file = pq.ParquetFile(self._file, read_dictionary=["participant_id"])  # Each id is then decoded only once.
+        for number in range(file.num_row_groups):
+            ids = file.read_row_group(number, ["participant_id"], use_threads=False).column(0).to_pandas()
             counts.update({person: own.stop - own.start for person, own in spans_of(ids).items()})
         ends = pairwise([0, *accumulate(counts.values())])
         return {person: slice(*own) for person, own in zip(counts, ends, strict=True)}
