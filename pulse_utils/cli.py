@@ -133,12 +133,13 @@ def predict(study: str, participant: str, at: str, diary: str | None, run: Path 
 @with_parameters
 def decide(study: str, at: str, log: Path, parameters: dict) -> None:
     """Decide for every participant whether to treat them now, and add a row for each to the log. It sends nothing."""
-    from pulse_utils import runs
+    from pulse_utils.runs.live.decide import decide, refuse_a_bad_day
 
     parameters |= {"study": study, "log": log}
-    rows = runs.decide(at=at, progress=True, **parameters)
+    rows = decide(at=at, progress=True, **parameters)
     counts = f"{len(rows):,} people, {rows['availability'].sum():,} available, {rows['treatment'].sum():,} to treat"
     click.echo(f"{log} holds the decisions for {rows['time'].iloc[0]:%Y-%m-%dT%H:%M:%SZ}: {counts}.")
+    refuse_a_bad_day(rows)
 
 
 @main.command()
@@ -150,7 +151,7 @@ def serve(study: str, participant: str, at: str, parameters: dict) -> None:
     """Serve the eight tools over stdio, for one participant as of one moment. Peers are everyone else."""
     import anyio
 
-    from pulse_utils.runs.live.moment import toolbox_to_serve
+    from pulse_utils.runs.live.serve import toolbox_to_serve
     from pulse_utils.tools.server import serve_stdio
 
     anyio.run(serve_stdio, *toolbox_to_serve(study, participant, at, parameters))
@@ -180,19 +181,12 @@ def check(study: str, surveys: int, parameters: dict) -> None:
 def forget(study: Path, participant: str, outputs: tuple[Path, ...], yes: bool) -> None:
     """Remove a participant from STUDY, and offer to delete the runs and caches that used them."""
     from pulse_utils import ethics
-    from pulse_utils.ethics.traces import Search
+    from pulse_utils.ethics.traces import Traces
 
     roots = [Path.cwd(), *outputs]
-    traces = Search(study.expanduser(), participant).under(roots)  # first, while their diaries can be looked for
+    traces = Traces(study, participant, roots)  # first, while their diaries can be looked for
     click.echo(ethics.forget(study, participant))
-    places = " and ".join(map(str, roots))
-    click.echo(f"Under {places}, PULSE made {len(traces.ours)} files and folders from their data.")
-    for path, how in traces.ours.items():
-        click.echo(f"  {path}: {how}")
-    if traces.doubtful:
-        click.echo("These may hold their data too, and will not be deleted. Check them yourself:")
-    for path, why in traces.doubtful.items():
-        click.echo(f"  {path}: {why}")
+    click.echo(f"Under {' and '.join(map(str, roots))}, {traces}")
     question = "Delete what PULSE made? Runs on a language model would have to be paid for again"
     if traces.ours and (yes or click.confirm(question)):
         traces.delete()

@@ -1,7 +1,8 @@
-"""Writing files safely: against a process that dies, a full disk, a second process, and a spreadsheet's formulas."""
+"""Hashing files, and writing them safely: against a process that dies, a full disk, a second process, and formulas."""
 
+import hashlib
+import json
 import os
-import pickle
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,19 +12,30 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from pulse_utils.errors import RESUMES, PulseError
+from pulse_utils.errors import PulseError
 
+Json = dict[str, Any]
 # A spreadsheet would run text that starts like this. An apostrophe in front makes it show the text.
 FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
 GITIGNORE, IGNORE_ALL = ".gitignore", "# This folder holds personal data.\n*\n"
 
 
-def whole_lines(path: Path) -> list[bytes]:
-    """What follows the last line break was being written when its process died."""
-    return path.read_bytes().split(b"\n")[:-1] if path.is_file() else []
+def whole_lines(path: Path, start: int = 0, end: int | None = None) -> list[bytes]:
+    """A file's lines, from byte `start` to `end`. What follows the last was being written when its process died."""
+    return path.read_bytes()[start:end].split(b"\n")[:-1] if path.is_file() else []
+
+
+def json_lines(path: Path, start: int = 0, end: int | None = None) -> list[Json]:
+    """The same lines as JSON, without any that is damaged."""
+    entries = []
+    for line in whole_lines(path, start, end):
+        with suppress(ValueError):
+            entries.append(json.loads(line))
+    return entries
 
 
 def drop_half_line(path: Path) -> None:
+    """Cut a file back to its last line break."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 1))
         is_whole = file.read() == b"\n"
@@ -32,11 +44,13 @@ def drop_half_line(path: Path) -> None:
 
 
 def append_line(path: Path, line: str) -> None:
+    """Add a `line` to a file, which need not exist."""
     with _writing(path), path.open("ab") as file:
         file.write(line.encode() + b"\n")
 
 
 def replace_file(path: Path, content: str | bytes) -> None:
+    """Give a file this `content`, whole or not at all."""
     draft = path.with_suffix(f".{os.getpid()}.draft")
     with _writing(path):
         try:
@@ -60,27 +74,34 @@ def read_cache(path: Path) -> pd.DataFrame | None:
 
 
 def write_cache(path: Path, table: pd.DataFrame) -> None:
+    """Keep a `table` for `read_cache`, as data that cannot run code."""
     with suppress(PulseError):  # A full disk is for what cannot be computed again to report.
         replace_file(path, table.to_parquet())
 
 
-def read_pickle(path: Path) -> Any:
-    """None if it is missing or damaged, or if the code that wrote it has changed."""
-    with suppress(Exception):
-        return pickle.loads(path.read_bytes())
-    return None
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def write_pickle(path: Path, value: Any) -> None:
-    with suppress(PulseError):
-        replace_file(path, pickle.dumps(value))
+def text_digest(text: str) -> str:
+    """The SHA-256 of a `text`."""
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def digest_of(value: Any) -> str:
+    """The SHA-256 of a `value` as JSON."""
+    return text_digest(json.dumps(value))
 
 
 def no_formula(value: object) -> object:
+    """A `value` that a spreadsheet will show, and not run."""
     return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
 
 def as_written(text: str) -> str:
+    """A `text` as it was before `no_formula`."""
     return text[1:] if re.match(f"'{FORMULA}", text) else text
 
 
@@ -103,5 +124,5 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise PulseError(
-            f"{path}: cannot be written ({error.strerror}). Make room on the disk, or check its permissions. {RESUMES}"
+            f"{path}: cannot be written ({error.strerror}). Make room on the disk, or check its permissions."
         ) from None

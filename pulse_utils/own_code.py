@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 
 from pulse_utils.errors import PulseError, suggest
-from pulse_utils.provenance import text_digest
+from pulse_utils.files import text_digest
 from pulse_utils.study.reading import read_text
 
 

@@ -12,11 +12,9 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from pulse_utils import PulseError, importers
+from pulse_utils import importers
 from pulse_utils.agent import CONDITIONS
 from pulse_utils.cli import main
-from pulse_utils.features import effort
-from pulse_utils.notebook import start
 from pulse_utils.project import SHIPPED, copy_project
 from pulse_utils.runs import Experiment
 from pulse_utils.study import save_study
@@ -89,7 +87,7 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(quickly, cohort, tm
     assert [link for link in links if not (tmp_path / "out" / link).is_file()] == []
     assert all("synthetic" in shown(path) and "not a language model" in shown(path) for path in executed)
 
-    assert any(tmp_path.glob("out/cache/**/output.pkl"))
+    assert {path.suffix for path in tmp_path.glob("out/cache/**/*.*")} == {".parquet"}
     assert quickly("pulse forget small --participant P001 --yes").exit_code == 0
     assert [path.name for path in (tmp_path / "out").rglob("*") if path.is_file()] == [".gitignore"]
 
@@ -136,12 +134,6 @@ def test_the_comparison_sets_the_briefed_agents_cost_beside_the_papers(quickly, 
     assert "dollars for 1,000 surveys" in shown.text and "opening: briefing" in shown.text
 
 
-def test_a_notebook_that_imports_the_function_effort_still_starts():
-    assert start({"effort": effort, "max_surveys": 1}).settings.effort is None
-    with pytest.raises(PulseError, match="effort: this notebook imports a function of that name"):
-        start({"effort": effort, "In": ['# Parameters\neffort = "low"']})
-
-
 def test_a_controls_switch_is_for_its_own_run_only(quickly, monkeypatch, server, tmp_path):
     only_notebooks(monkeypatch, "03", "07")
     notebooks.with_few_kernels(monkeypatch, "07_controls")
@@ -154,10 +146,9 @@ def test_a_controls_switch_is_for_its_own_run_only(quickly, monkeypatch, server,
 
 
 def test_another_study_of_the_same_name_is_refused_before_it_writes_over_a_supplement(quickly, cohort, tmp_path):
-    Experiment(changed(cohort, sensing={}), n_evaluated=2, max_surveys=1, output_dir=tmp_path / "outputs/demo").run(
-        "callm"
-    )
-    assert "the data changed" in quickly("pulse run -p study study").stderr
+    other = changed(cohort, surveys=cohort.surveys.assign(pa=30 - cohort.surveys["pa"]), sensing={})
+    Experiment(other, n_evaluated=2, max_surveys=1, output_dir=tmp_path / "outputs/demo").run("callm")
+    assert "the results of another study" in quickly("pulse run -p study study").stderr
     assert not (tmp_path / "outputs/demo/notebooks").exists()
 
 
@@ -203,11 +194,11 @@ def test_a_shareable_run_with_no_diaries_in_an_odd_folder_names_no_path_and_can_
     only_notebooks(monkeypatch, "03")
     save_study(changed(cohort, surveys=cohort.surveys.assign(diary=""), sensing={}), tmp_path / "plain")
     out = tmp_path / "out {wave} {0} }"
-    line = "pulse run -p shareable true -p min_surveys 1 -p n_evaluated 5 -p max_surveys 1 -p act_above 0.5 -p study"
+    line = "pulse run -p shareable true -p min_surveys 1 -p n_evaluated 5 -p max_surveys 1 -p region eu -p study"
     done = quickly(line, tmp_path / "plain", "-p", "output_dir", out)
     assert done.exit_code == 0, done.stderr
     assert "Skipping struct_multi, auto_multi, callm: they read the diary of the moment" in done.stderr
-    assert "WARNING: pulse run does not use act_above." in done.stderr
+    assert "WARNING: The offline model does not use region." in done.stderr
     assert sorted(path.name for path in out.glob("runs/*")) == ["auto_sense-offline", "struct_sense-offline"]
     assert [
         path for path in [*out.glob("notebooks/*"), out / "index.html"] if tmp_path.name in path.read_text("utf-8")

@@ -4,6 +4,7 @@ import ast
 import re
 import symtable
 import tomllib
+from graphlib import TopologicalSorter
 from importlib.metadata import distributions
 
 import nbformat
@@ -13,8 +14,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from pulse_utils.agent import load_condition
+from pulse_utils.agent.conditions import SWITCHES
 from pulse_utils.project import PACKAGE, SHIPPED
-from pulse_utils.runs.settings import AnalysisSettings, Settings, parse_settings
+from pulse_utils.runs.settings import Settings, parse_settings
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.tools.toolbox import TOOLS
 from tests.support.notebooks import NOTEBOOKS
@@ -42,15 +44,34 @@ def test_data_flows_one_way(package):
     assert set(re.findall(r"pulse_utils\.(\w+)", source)) & set(MAY_IMPORT) <= {package, *MAY_IMPORT[package]}
 
 
+def test_no_files_import_each_other():
+    imports = {}
+    for path in PACKAGE.rglob("*.py"):
+        name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+        lines = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)]
+        imports[name] = {node.module: [one.name for one in node.names] for node in lines}
+    graph = {
+        name: {f"{module}.{one}" if f"{module}.{one}" in imports else module for module in own for one in own[module]}
+        for name, own in imports.items()
+        if re.match(r"pulse_utils\.(agent|models|runs|ethics|notebook|supplement)", name)
+    }
+    assert "pulse_utils.runs.arm" in list(TopologicalSorter(graph).static_order())  # It raises for a cycle.
+
+
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_parameter_has_the_same_default_in_every_notebook(notebook):
     (cell,) = (cell for cell in nbformat.read(notebook, 4).cells if "parameters" in cell.metadata.get("tags", []))
     defaults = {}
     exec(cell.source, {}, defaults)
     assert defaults == Settings().model_dump(include=set(defaults))
-    assert notebook.stem != "03_agent_runs" or set(defaults) == set(Settings.model_fields) - set(
-        AnalysisSettings.model_fields
-    )
+
+
+def test_every_parameter_and_switch_is_in_some_notebooks_first_cell():
+    listed = {"deadline": None}  # Only `pulse decide` has one.
+    for notebook in NOTEBOOKS:
+        (cell,) = (cell for cell in nbformat.read(notebook, 4).cells if "parameters" in cell.metadata.get("tags", []))
+        exec(cell.source, {}, listed)
+    assert set(SWITCHES) <= set(listed) == set(Settings.model_fields)
 
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)

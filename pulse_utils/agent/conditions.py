@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
-from pulse_utils.errors import PulseError, closest, explain, suggest
+from pulse_utils.errors import PulseError, explain, suggest
 from pulse_utils.measures.past import OwnHistory
 from pulse_utils.project import project_files
 from pulse_utils.study.reading import read_yaml
@@ -146,8 +146,8 @@ def load_condition(name: str, *, extra_tools: Collection[str] = (), **switches: 
         )
     place = str(files.get(name, f"condition {name}"))
     stored = read_yaml(files[name]) if name in files else {}
-    # The file may hold other notebook parameters, which are the run's to obey. A misspelt switch is an error.
-    stored = {switch: value for switch, value in stored.items() if closest(switch, SWITCHES)}
+    # The file may hold other notebook parameters, which are the run's to obey.
+    stored = {switch: value for switch, value in stored.items() if switch in SWITCHES}
     try:
         condition = Condition.model_validate(stored | given | {"condition": name})
     except ValidationError as error:

@@ -11,8 +11,8 @@ from pulse_utils.agent.agent import brief
 from pulse_utils.errors import PulseError
 from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.measures.trust import CLOCKS_FIX, SHIFTS_H, clock_verdict, phone_in_use
-from pulse_utils.runs.inputs import Inputs
 from pulse_utils.runs.settings import say_unused
+from pulse_utils.runs.setup import Setup
 from pulse_utils.study import Study
 from pulse_utils.study.coverage import coverage
 from pulse_utils.study.summaries import refuse_undeclared_summaries
@@ -27,18 +27,20 @@ CLOSE = pd.Timedelta(minutes=10)
 
 @dataclass(frozen=True)
 class Checked:
+    """Whether the study `passed`, and the `text` of the report."""
+
     passed: bool
     text: str
 
 
 def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0, **parameters: Any) -> Checked:
-    """An invalid study raises `PulseError`. The future is rewritten at a seeded sample of `n_surveys`.
+    """An invalid `study` raises `PulseError`. The future is rewritten at `n_surveys`, which the `seed` draws.
 
     Of the notebook `parameters`, it takes `extra_tools`, and tests those too.
     """
-    inputs = Inputs(study, **parameters)
-    say_unused("pulse check", inputs.settings, ("study", "signal", "state_rule", "extra_tools"))
-    study, extra = inputs.study, [extra_tool(code) for code in inputs.tool_files]
+    setup = Setup(study, **parameters)
+    say_unused("pulse check", parameters, ("study", "signal", "state_rule", "extra_tools"))
+    study, extra = setup.study, [extra_tool(code) for code in setup.tool_files]
     gaps = study.surveys.groupby("participant_id")["time"].diff()
     sample = study.moments[~(gaps <= SAVED_TWICE_WITHIN)].sample(frac=1, random_state=seed).head(n_surveys)
     faults = []

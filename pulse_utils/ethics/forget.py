@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -13,16 +11,16 @@ from pulse_utils.errors import PulseError, suggest
 from pulse_utils.files import GITIGNORE
 from pulse_utils.importers.history import COUNTS, HISTORY, SPANS
 from pulse_utils.study import Study
-from pulse_utils.study.config import StateRule, StudyConfig
+from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.folder import CHECKED, PENDING, SUFFIXES, WITHDRAWN, load_tables, read_config, withdrawn_from
 from pulse_utils.study.reading import Columns, read_table
 from pulse_utils.study.reading.sheets import copy_without_rows
-from pulse_utils.study.saving import LOCK, ORIGINALS, VERSIONS, changing, locked, with_versions
+from pulse_utils.study.saving import LOCK, ORIGINALS, changing, locked
 from pulse_utils.study.sensing import ROWS_IN_A_GROUP
 
 
 def forget(folder: str | Path, participant: str) -> str:
-    """Remove their rows from every table of a study folder, and keep later imports from bringing them back."""
+    """Remove a `participant` from every table of a study `folder`, for later imports too. It returns what it did."""
     folder = Path(folder).expanduser()
     read_config(folder)  # Raises for what is no study.
     with locked(folder), changing(folder) as draft:
@@ -41,11 +39,7 @@ def forget(folder: str | Path, participant: str) -> str:
                     copy_without_rows(path, set(ids.index[is_theirs]), draft / name, config.encoding)
         if not counts and participant not in withdrawn:
             raise PulseError(f"{folder} has no participant {participant!r}. {suggest(participant, sorted(people))}")
-        texts = {WITHDRAWN: "".join(f"{one}\n" for one in sorted({*withdrawn, participant}))}
-        if counts:
-            texts |= with_versions(folder, config.name, digests_of(study_in(folder)))
-        for file_name, text in texts.items():
-            (draft / file_name).write_text(text, "utf-8")
+        (draft / WITHDRAWN).write_text("".join(f"{one}\n" for one in sorted({*withdrawn, participant})), "utf-8")
 
     removed = ", ".join(f"{n:,} of {name}" for name, n in counts.items()) or "none were left"
     lines = [f"Removed the rows of {participant}: {removed}. Their id stays in {WITHDRAWN}, so that imports skip it."]
@@ -56,7 +50,7 @@ def forget(folder: str | Path, participant: str) -> str:
 
 
 def study_in(folder: Path) -> Study | None:
-    """None if it does not load, as when its last participant has gone. That must not stop a withdrawal."""
+    """The study in a `folder`. None if it does not load, as when its last participant has gone."""
     config = read_config(folder)
     places = [place for place in (folder, folder / PENDING) if place.is_dir()]
     files = {name: path for place in places for path, name in _tables(place, config).items()}
@@ -71,14 +65,6 @@ def _tables(folder: Path, config: StudyConfig) -> dict[Path, str]:
     files = sorted(path for path in [*folder.iterdir(), *folder.glob("sensing/*")] if path.suffix.lower() in SUFFIXES)
     found = {path: path.relative_to(folder).with_suffix("").as_posix().lower() for path in files}
     return {path: name for path, name in found.items() if name in names}
-
-
-def digests_of(study: Study | None) -> set[str]:
-    """A run may have been made under any `state_rule`."""
-    if study is None:
-        return set()
-    configs = [study.config.model_copy(update={"state_rule": rule}) for rule in get_args(StateRule)]
-    return {replace(study, config=config).digest for config in configs}
 
 
 def _ids_in_tables(folder: Path, config: StudyConfig) -> Iterator[tuple[Path, pd.Series]]:
@@ -100,7 +86,7 @@ def _copy_parquet(path: Path, unwanted: pd.Series, copy: Path) -> None:
 
 def _strays(folder: Path, searched: set[Path]) -> list[Path]:
     known = searched | {
-        folder / name for name in ("study.yaml", HISTORY, COUNTS, WITHDRAWN, VERSIONS, CHECKED, LOCK, GITIGNORE)
+        folder / name for name in ("study.yaml", HISTORY, COUNTS, WITHDRAWN, "versions.txt", CHECKED, LOCK, GITIGNORE)
     }
     known |= set(folder.glob(f"{ORIGINALS}/study*.yaml"))
     here = [*folder.iterdir(), *folder.glob("sensing/*"), *folder.glob(f"{ORIGINALS}/*")]

@@ -4,253 +4,186 @@ import html
 import json
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from pulse_utils.errors import PulseError
-from pulse_utils.ethics.forget import digests_of, study_in
-from pulse_utils.provenance import PARAMETERS, WRITTEN, file_digest, written_in
-from pulse_utils.runs.folder import RunWriter
-from pulse_utils.runs.inputs import folder_name
-from pulse_utils.runs.live.log import HEADER, read_log
-from pulse_utils.runs.manifest import Manifest
-from pulse_utils.study import Study
+from pulse_utils.ethics.forget import study_in
+from pulse_utils.files import append_line, json_lines, replace_file
+from pulse_utils.runs.folder import REPLIES, RunWriter
+from pulse_utils.runs.output import MARK, PARAMETERS, WRITTEN, Fingerprint, Mark, OutputFolder
 from pulse_utils.study.borrowing import PEER
-from pulse_utils.study.folder import read_config, withdrawn_from
-from pulse_utils.study.saving import earlier_versions
-from pulse_utils.study.study import SURVEY
 
-A_LOG = "a trial's log, with their decisions. It is primary data, so your consent form says whether their rows must go"
-POOLED = "made from everyone's data"
 FOLDERS = ("baselines", "cache", "dry_run", "earlier", "figures", "manuscript", "notebooks", "tables")
-RESULTS = (*FOLDERS, "index.html", PARAMETERS)
+RESULTS = (*FOLDERS, "index.html", PARAMETERS, WRITTEN)
 # The names that PULSE gives its files in a run's folder, in `baselines/` and in `cache/`. A `.draft` was being written.
 IN_A_RUN = (
-    r"(manifest|spent)\.json|predictions\.csv|dates\.txt|\.lock|(manifest|spent|predictions)\.\d+\.draft"
-    r"|(records|pending|superseded|decisions|seen)/\w*-[0-9a-f]{8}\.(jsonl|parquet|\d+\.draft)"
+    r"(manifest|spent|predictions)\.(json|csv|\d+\.draft)|dates\.txt|\.lock"
+    r"|(records|replies|decisions|seen|pending|superseded)/\w*-[0-9a-f]{8}\.(jsonl|parquet|\d+\.draft)"
 )
-FINDINGS = r"findings-\d+-(?P<data>[0-9a-f]{16})/[0-9a-f]{24}\.(parquet|pickle|\d+\.draft)"
-FITS = (
-    r"embeddings-[0-9a-f]{16}\.(parquet|\d+\.draft)|\.gitignore"
+IN_THE_CACHE = (
+    r"(findings-\d+-[0-9a-f]{16}/|embeddings-|fit-)[0-9a-f]{16,32}\.(parquet|pickle|\d+\.draft)|\.gitignore"
     r"|(.+/)?(cross_validate|fit_and_predict)/(func_code\.py|[0-9a-f]{32}/(output\.pkl|metadata\.json)[^/]*)"
 )
-NAMING_THE_STUDY = ("tables/*.csv", "dry_run/*/about.json", "notebooks/*.html")
-LARGEST_PAGE_BYTES, TEXT_SEARCHED = 200_000_000, 2_000_000
-TEXTS = (".csv", ".tsv", ".txt", ".md", ".json", ".jsonl")
-
-
-@dataclass
-class Traces:
-    """Each path with how it used them. A folder is among `ours` only if everything in it is."""
-
-    ours: dict[Path, str] = field(default_factory=dict)
-    doubtful: dict[Path, str] = field(default_factory=dict)
-    files: set[Path] = field(default_factory=set)  # those of `ours`
-
-    def add(self, folder: Path, own_files: Iterable[Path], how: str) -> None:
-        """Some of a folder's files are ours, and the rest are doubtful."""
-        own, everything = set(own_files), set(_files_in(folder))
-        self.files |= own
-        self.ours |= dict.fromkeys([folder] if own and own == everything else own, how)
-        self.doubtful |= dict.fromkeys(everything - own, "among this study's results, but not known to be PULSE's")
-
-    def delete(self) -> None:
-        """File by file, so that what was put there meanwhile stays. Manifests go last, so that this can be resumed."""
-        for path in sorted(self.files, key=lambda path: path.name in ("manifest.json", WRITTEN)):
-            path.unlink(missing_ok=True)
-        for folder in (path for path in self.ours if path.is_dir()):
-            for here, _, _ in os.walk(folder, topdown=False):
-                with suppress(OSError):
-                    Path(here).rmdir()
+SPENT = "forgotten.jsonl"  # among a run's logs: what deleted ones cost, and nothing else
+TEXTS, PAGES = (".csv", ".tsv", ".txt", ".md", ".json", ".jsonl", ".log"), (".ipynb", ".html")
+LARGEST_SEARCHED_BYTES = 200_000_000
 
 
 def traces_of(folder: str | Path, participant: str, roots: Iterable[str | Path] = (".",)) -> dict[Path, str]:
-    """The runs, caches and results under `roots` that PULSE made from a participant's data, each with how."""
-    return Search(Path(folder).expanduser(), participant).under(roots).ours
+    """What PULSE made under `roots` from a `participant` of the study in a `folder`, each with how."""
+    return Traces(Path(folder), participant, roots).ours
 
 
-class Search:
-    """A study is known by its digests: now, before each import or withdrawal, and in runs that have its surveys."""
+class Traces:
+    """What there is under `roots` of a `participant` of the study in a `folder`.
 
-    def __init__(self, folder: Path, participant: str) -> None:
-        self.folder, self.participant, self.config = folder.resolve(), participant, read_config(folder)
-        self.study, self.withdrawn = study_in(folder), withdrawn_from(folder)
-        self.digests = digests_of(self.study) | earlier_versions(folder, self.config.name)
-        diaries = self.study.surveys_of(participant)["diary"] if self.study else []
-        self.phrases = {letters[:30] for letters in map(_letters, diaries) if len(letters) >= 8}
-        self.found = Traces()
-        # For each output folder, the digests of studies that borrowed this one's people, and that lent it theirs.
-        self.borrowers, self.lenders = defaultdict[Path, set[str]](set), defaultdict[Path, set[str]](set)
+    `ours` is what PULSE wrote in that study's output folders, and `doubtful` is the rest. Each path has its reason.
+    """
 
-    def under(self, roots: Iterable[str | Path]) -> Traces:
-        files = sorted({path for root in roots for path in _searched_files(Path(root).expanduser())})
-        for path in files:
-            if path.name == "manifest.json" and path.parent.name != "baselines":
-                self._look_at_run(RunWriter(path.parent))
-        outputs = {path.parent for path in files if path.name == WRITTEN}
-        outputs |= {parent.parent for path in files for parent in path.parents if parent.name in ("runs", *RESULTS)}
+    def __init__(self, folder: Path, participant: str, roots: Iterable[str | Path]) -> None:
+        self._folder, self._participant = folder.expanduser().resolve(), participant
+        self._study = study_in(self._folder)
+        diaries = self._study.surveys_of(participant)["diary"] if self._study else []
+        self._phrases = {letters[:30] for letters in map(_letters, diaries) if len(letters) >= 8}
+        self.ours, self.doubtful = dict[Path, str](), dict[Path, str]()
+        self._files, self._marks, self._unsearched = set[Path](), dict[Path, Mark](), set[str]()
+
+        files = sorted({path for root in roots for path in _files_under(Path(root).expanduser())})
+        outputs = {path.parent for path in files if path.name in (MARK, WRITTEN)}
+        outputs |= {path.parents[2] for path in files if path.match("runs/*/manifest.json")}
         for output in sorted(outputs):
-            self._look_at_results(output)
+            self._look_in(OutputFolder(output))
         for path in files:
-            if path not in self.found.files and (sign := self._sign_in(path)):
-                self.found.doubtful[path] = sign
-        found = self.found
-        return Traces(dict(sorted(found.ours.items())), dict(sorted(found.doubtful.items())), found.files)
+            is_told = path in self._files or path in self.doubtful or path.is_relative_to(self._folder)
+            if not is_told and (sign := self._sign_in(path)):
+                self.doubtful[path] = sign
 
-    def _look_at_run(self, run: RunWriter) -> None:
-        try:
-            manifest = run.manifest
-        except PulseError:
-            if (run.folder / "records").is_dir():
-                self.found.doubtful[run.folder] = "a run whose manifest cannot be read"
+    def __str__(self) -> str:
+        lines = [f"PULSE made {len(self.ours)} files and folders from their data."]
+        lines += [f"  {path}: {how}" for path, how in sorted(self.ours.items())]
+        if self.doubtful:
+            lines.append("These may hold their data too, and will not be deleted. Check them yourself:")
+            lines += [f"  {path}: {why}" for path, why in sorted(self.doubtful.items())]
+        if self._unsearched:
+            lines.append(f"These kinds of file were not searched: {', '.join(sorted(self._unsearched))}.")
+        return "\n".join(lines)
+
+    def _look_in(self, output: OutputFolder) -> None:
+        mark, study = None, self._study
+        with suppress(PulseError):
+            mark = output.mark()
+        if not mark or not study:
+            self.doubtful[output.path] = (
+                "an output folder that does not say whose it is. If it is this study's, run the study into it once, "
+                "and then this command again"
+            )
             return
-        output = run.folder.parent.parent
-        is_borrowed = any(PEER + self.participant in fold["training"] for fold in manifest.split)
-        borrowing = f"a run of {manifest.study} that borrowed them as a peer"
-        if manifest.peer_data in self.digests:
-            self.borrowers[output].add(manifest.hashes["data"])
-            if is_borrowed:
-                self._add_run(run, _named(run.folder, IN_A_RUN), borrowing)
+        lender = mark.lenders.get(study.config.name)
+        is_own, has_lent = mark.study.is_of(study), bool(lender and lender.is_of(study))
+        if not is_own and not has_lent:
+            if mark.study.name == study.config.name:
+                self.doubtful[output.path] = "the results of a study with this name, but with other surveys"
             return
-        if is_borrowed and manifest.settings["peer_study"] == self.config.name:
-            self.found.doubtful[run.folder] = f"{borrowing}, if its {self.config.name} is this study"
-        has_our_name, has_our_digest = manifest.study == self.config.name, manifest.hashes["data"] in self.digests
-        has_our_surveys = has_our_digest or self._has_our_surveys(run)
-        is_ours = has_our_digest or (has_our_name and has_our_surveys)
-        if is_ours:
-            self.digests.add(manifest.hashes["data"])
-            self.lenders[output].update(filter(None, [manifest.peer_data]))
-        how = _role_in(manifest, self.participant)
-        if how and is_ours and manifest.log and (log := (output / manifest.log).resolve()).is_file():
-            self.found.doubtful[log] = A_LOG
-        if how and is_ours and manifest.peer_data:  # They were nobody's peer, so the others' records stand.
-            theirs = set(_named(run.folder, IN_A_RUN)) & set(run.files_of(self.participant))
-            tables = _named(run.folder, r"predictions\.(csv|\d+\.draft)") if theirs else []
-            self._add_run(run, [*theirs, *tables], "their part of a run, which can go on without them", is_whole=False)
-        elif how and is_ours:
-            self._add_run(run, _named(run.folder, IN_A_RUN), how)
-        elif how and has_our_surveys:
-            self.found.doubtful[run.folder] = f"a run of {manifest.study}, which has this id and the same surveys"
-        elif how and has_our_name:
-            self.found.doubtful[run.folder] = "a run with this study's name and this id, but not with its surveys"
+        self._marks[output.path] = mark
+        for path in output.path.glob("runs/*/manifest.json"):
+            with suppress(PulseError):  # The files of a run with a damaged manifest are searched like any others.
+                self._look_at(RunWriter(path.parent), study.config.name if has_lent else None)
 
-    def _add_run(self, run: RunWriter, files: list[Path], how: str, is_whole: bool = True) -> None:
-        if files and run.is_in_use():
-            self.found.doubtful[run.folder] = f"{how}, and that is running. Stop it, and run this command again"
-        elif is_whole:
-            self.found.add(run.folder, files, how)
-        else:
-            self.found.files.update(files)
-            self.found.ours |= dict.fromkeys(files, how)
-
-    def _has_our_surveys(self, run: RunWriter) -> bool:
-        """For a study that was changed by hand, or by a release that kept no versions."""
-        try:
-            rows = run.predictions()
-        except (OSError, ValueError, KeyError):
-            return False
-        rows = rows[~rows["participant_id"].isin(self.withdrawn)]
-        return self.study is not None and len(rows) > 0 and _are_of(self.study, rows)
-
-    def _look_at_results(self, output: Path) -> None:
-        written = written_in(output)
-        findings = {path: _match(output / "cache", path, FINDINGS) for path in _files_in(output / "cache")}
-        sources = {digest[:16] for digest in [*written.values(), *_manifest_digests(output)]}
-        sources |= {found["data"] for found in findings.values() if found}
-        digests, lent = self.digests | self.borrowers[output], {digest[:16] for digest in self.lenders[output]}
-        ours, sources = {digest[:16] for digest in digests}, sources - lent
-        if not sources & ours:
-            notes = [path for pattern in NAMING_THE_STUDY for path in output.glob(pattern)]
-            is_default = (output.parent.name, output.name) == ("outputs", folder_name(self.config.name))
-            if is_default or any(map(self._sign_in, notes)):
-                there = [output / name for name in RESULTS if (output / name).exists()]
-                self.found.doubtful |= dict.fromkeys(
-                    there, "it looks like this study's results, but that is not certain"
-                )
-            return
-
-        def was_written(path: Path) -> bool:
-            name = path.relative_to(output).as_posix()
-            return name in names and written.get((name, file_digest(path))) in digests
-
-        names = {name for name, _ in written}
-        own = {path for name in RESULTS for path in _files_in(output / name) if was_written(path)}
-        own |= {path for path, found in findings.items() if found and found["data"] in ours}
-        if sources <= ours:  # These do not say which study they are of, so no other may have used the folder.
-            own |= set(_named(output / "cache", FITS))
-        if _digest_in(output / "baselines/manifest.json") in digests:
-            own |= set(_named(output / "baselines", IN_A_RUN))
+        cache = output.path / "cache"
+        own = output.written() | _named(cache, IN_THE_CACHE) | _named(output.path / "baselines", IN_A_RUN)
+        # What was learnt from another study's people alone stays, since a trial would have to wait for it.
+        others = [one.digest[:16] for one in mark.lenders.values() if not has_lent]
+        lent = {path for digest in others for path in cache.glob(f"findings-*-{digest}/*")}
         for name in RESULTS:
-            self.found.add(output / name, own & set(_files_in(output / name)), POOLED)
-        for path, found in findings.items():
-            if found and found["data"] in lent:  # made from another study's people alone
-                self.found.doubtful.pop(path, None)
-        if written and set(written.values()) <= digests:
-            self.found.add(output / WRITTEN, [output / WRITTEN], "the list of these files")
+            self._add(output.path / name, own | {output.path / WRITTEN}, "made from everyone's data", but=lent)
+
+    def _look_at(self, run: RunWriter, lender: str | None) -> None:
+        manifest, person, files = run.manifest, self._participant, _named(run.folder, IN_A_RUN)
+        theirs = {path for path in files if path.name.startswith(f"{run.path_of(person).stem}.")}
+        evaluated, peers = (
+            {one for fold in manifest.split for one in fold[part]} for part in ("evaluated", "training")
+        )
+        if lender:
+            is_borrowed = manifest.settings["peer_study"] == lender and PEER + person in peers
+            how = f"a run of {manifest.study} that borrowed them as a peer" * is_borrowed
+        elif manifest.peer_data:  # They were nobody's peer, so the others' records stand.
+            how = "their part of a run, which can go on without them" * bool(theirs)
+        else:
+            is_evaluated = person in evaluated or theirs
+            how = "a run that evaluated them" if is_evaluated else "a run that had them as a peer" * (person in peers)
+        if manifest.log and not lender and (log := (run.folder.parents[1] / manifest.log).resolve()).is_file():
+            self.doubtful[log] = "a trial's log. It is primary data, so your consent form says whether their rows go"
+        if how and run.is_in_use():
+            self.doubtful[run.folder] = f"{how}, and that is running. Stop it, and run this command again"
+        elif how and manifest.peer_data and not lender:
+            theirs |= _named(run.folder, r"predictions\.(csv|\d+\.draft)")
+            self._files |= theirs
+            self.ours |= dict.fromkeys(theirs, how)
+        elif how:
+            self._add(run.folder, files, how, but={run.folder / REPLIES / SPENT})
+
+    def _add(self, place: Path, own: set[Path], how: str, but: set[Path]) -> None:
+        """A folder is listed whole only if everything in it is ours."""
+        everything = set(_files_in(place)) - but
+        self._files |= everything & own
+        self.ours |= dict.fromkeys([place] if everything and everything <= own else everything & own, how)
+        self.doubtful |= dict.fromkeys(everything - own, "among this study's results, but not known to be PULSE's")
 
     def _sign_in(self, path: Path) -> str | None:
         """Why a file that PULSE cannot vouch for may hold their data."""
-        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-            if _is_a_log(path):
-                return A_LOG if (read_log(path)["id"] == self.participant).any() else None
-            is_page = path.suffix.lower() in (".ipynb", ".html") and path.stat().st_size < LARGEST_PAGE_BYTES
-            if not is_page and (path.suffix.lower() not in TEXTS or path.is_relative_to(self.folder)):
+        kind = path.suffix.lower()
+        try:
+            if kind not in (*TEXTS, *PAGES) or path.stat().st_size > LARGEST_SEARCHED_BYTES:
+                self._unsearched.add(f"{kind} over 200 MB" if kind in (*TEXTS, *PAGES) else kind or "no extension")
                 return None
-            with path.open(encoding="utf-8", errors="replace") as file:
-                text = _shown_in(path) if is_page else file.read(TEXT_SEARCHED)
-            letters, their_id = _letters(text), re.escape(self.participant)
-            if any(phrase in letters for phrase in self.phrases):
-                return "it shows words from their diary"
-            if re.search(rf"(?<![\w.]){their_id}(?!\w|\.\d)" if is_page else f'"participant_id":"{their_id}"', text):
-                return "it shows their id"
-            if self.config.source in text or json.dumps(self.config.source) in text:
-                return "it holds results of a study with this name"
-        return None
+            text = path.read_text("utf-8", "replace").replace("\0", "")  # With UTF-16, that leaves the letters.
+        except OSError:
+            return "it could not be read"
+        edge = r"[\s,;|\"'<>]" if kind in PAGES else r"[\t\n,;|\"']"
+        if kind in PAGES:  # What a reader sees, without the pictures.
+            text = html.unescape(re.sub(r"[\w+/=]{200,}|\\n", " ", text))
+        if re.search(rf"{edge} ?{re.escape(self._participant)} ?{edge}", f"\n{text}\n"):
+            return "it holds their id"
+        letters = _letters(re.sub(r"\\u[0-9a-f]{4}|\\n", lambda escape: json.loads(f'"{escape[0]}"'), text))
+        return "it holds words from their diary" if any(phrase in letters for phrase in self._phrases) else None
+
+    def delete(self) -> None:
+        """Delete what is `ours`, file by file, so that what was put there meanwhile stays. It can be resumed."""
+        for run in {path.parents[1] for path in self._files if path.match("runs/*/*/*.jsonl")}:
+            self._keep_spending(RunWriter(run))
+        for path in sorted(self._files, key=lambda path: path.name in ("manifest.json", WRITTEN)):
+            path.unlink(missing_ok=True)
+        for folder in filter(Path.is_dir, self.ours):
+            for here, _, _ in os.walk(folder, topdown=False):
+                with suppress(OSError):
+                    Path(here).rmdir()
+        for output, mark in self._marks.items():
+            self._take_out_of(output, mark)
+
+    def _keep_spending(self, run: RunWriter) -> None:
+        """A budget still counts what their replies cost."""
+        logs = {path.name: json_lines(path) for path in self._files if path.parent == run.folder / REPLIES}
+        going = {path.name for path in self._files if path.parents[1] == run.folder}
+        logs |= {name: log for name, log in run.old_logs().items() if name in going}
+        spent = [json.dumps({"usage": one["usage"], "usd": one.get("usd")}) for log in logs.values() for one in log]
+        if spent:
+            append_line(run.folder / REPLIES / SPENT, "\n".join(spent))
+
+    def _take_out_of(self, output: Path, mark: Mark) -> None:
+        """The mark has a hash of each of their surveys. With no run left, it is not needed."""
+        if not any(output.glob("runs/*/manifest.json")):
+            (output / MARK).unlink(missing_ok=True)
+        elif study := study_in(self._folder):
+            if mark.study.is_of(study):
+                mark.study = Fingerprint.of(study)
+            else:
+                mark.lenders[study.config.name] = Fingerprint.of(study)
+            replace_file(output / MARK, mark.model_dump_json())
 
 
-def _is_a_log(path: Path) -> bool:
-    if path.suffix.lower() not in (*TEXTS, ".log") or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(HEADER)) == HEADER
-
-
-def _role_in(manifest: Manifest, participant: str) -> str | None:
-    if any(participant in fold["evaluated"] for fold in manifest.split):
-        return "a run that evaluated them"
-    return "a run that had them as a peer" if any(participant in fold["training"] for fold in manifest.split) else None
-
-
-def _are_of(study: Study, rows: pd.DataFrame) -> bool:
-    """Whether every row is a survey of the study, with its answers.
-
-    A person's usual level moves as a study grows, so their states need only split their answers at some level.
-    """
-    for target, own in rows.groupby("target"):
-        item = study.config.targets.get(target, target)
-        if item not in study.config.variables:
-            return False
-        answers = study.surveys[SURVEY].assign(answer=study.surveys[item], label=study.labels.get(target))
-        own = own.merge(answers, how="left")
-        if own["answer"].isna().any():
-            return False
-        if item == target and not np.allclose(own["answer"], own["truth"]):
-            return False
-        if item != target and not own["label"].equals(own["truth"]):
-            highest_no = own[own["truth"] == 0].groupby("participant_id")["answer"].max()
-            lowest_yes = own[own["truth"] == 1].groupby("participant_id")["answer"].min()
-            if (highest_no - lowest_yes >= 0).any():
-                return False
-    return True
-
-
-def _searched_files(root: Path) -> Iterator[Path]:
+def _files_under(root: Path) -> Iterator[Path]:
     """Installed programs and hidden folders are left out, but for Jupyter's copies of notebooks."""
     if not root.is_dir():
         raise PulseError(f"{root}: this is not a folder. Name one that holds results.")
@@ -271,35 +204,8 @@ def _files_in(path: Path) -> list[Path]:
     return [inner for child in (path.iterdir() if path.is_dir() else ()) for inner in _files_in(child)]
 
 
-def _match(folder: Path, path: Path, pattern: str) -> re.Match[str] | None:
-    return re.fullmatch(pattern, path.relative_to(folder).as_posix())
-
-
-def _named(folder: Path, pattern: str) -> list[Path]:
-    return [path for path in _files_in(folder) if _match(folder, path, pattern)]
-
-
-def _manifest_digests(output: Path) -> list[str]:
-    manifests = [*output.glob("runs/*/manifest.json"), output / "baselines/manifest.json"]
-    return [digest for digest in map(_digest_in, manifests) if digest]
-
-
-def _digest_in(manifest: Path) -> str | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return str(json.loads(manifest.read_bytes())["hashes"]["data"])
-    return None
-
-
-def _shown_in(path: Path) -> str:
-    """The text of a page, or of a notebook's cells and outputs, without its pictures."""
-    text = path.read_text("utf-8", "replace")
-    if path.suffix.lower() == ".ipynb":
-        cells = json.loads(text)["cells"]
-        outputs = [output for cell in cells for output in cell.get("outputs", [])]
-        parts = [cell["source"] for cell in cells] + [output.get("text", "") for output in outputs]
-        parts += [own for output in outputs for kind, own in output.get("data", {}).items() if kind.startswith("text/")]
-        text = " ".join("".join(part) for part in parts)
-    return html.unescape(re.sub(r"base64,[\w+/=\s]+|\\n", " ", text))
+def _named(folder: Path, pattern: str) -> set[Path]:
+    return {path for path in _files_in(folder) if re.fullmatch(pattern, path.relative_to(folder).as_posix())}
 
 
 def _letters(text: str) -> str:

@@ -21,14 +21,12 @@ from pulse_utils.study.coverage import coverage
 from pulse_utils.study.folder import withdrawn_from
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.study.saving import (
-    VERSIONS,
     is_same,
     locked,
     scratch_in,
     tables_of,
     update_study,
     with_checksums,
-    with_versions,
 )
 from pulse_utils.study.summaries import refuse_undeclared_summaries
 from pulse_utils.workers import Workers
@@ -92,10 +90,6 @@ def _add(kind: str, source: Path, folder: Path, given: Mapping, scratch: Path, w
     refuse_undeclared_summaries(study)
     has_changed = not before or _has_changed(before, study)
     others = history.contents(job.report, has_changed) | with_checksums(study)
-    if before and has_changed:
-        others |= with_versions(folder, before.config.name, {before.digest})
-    if not before and (folder / VERSIONS).exists():  # Its tables were removed, so this is a new study.
-        others[VERSIONS] = ""
     summary = [*coverage(study), f"Wrote {folder}. {study!r}"]
     moved = update_study(study, folder, tables, others)
     job.report.notes += [f"{name} was written anew. What it was is kept in originals/." for name in moved]

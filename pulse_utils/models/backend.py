@@ -1,4 +1,4 @@
-"""The one seam between runs and models: the settings of a model, and all that a run may ask about it."""
+"""What a run gives a model: its settings, and what it may learn from."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -10,9 +10,8 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, Field, field_validator
 
 from pulse_utils.agent import Condition
-from pulse_utils.agent.conversation import Conversation, Model, Step
+from pulse_utils.agent.conversation import Conversation, Step
 from pulse_utils.errors import suggest
-from pulse_utils.own_code import OwnCode
 from pulse_utils.study import Study
 from pulse_utils.tools import PeerPool
 from pulse_utils.tools.toolbox import ToolSpec
@@ -109,19 +108,3 @@ class Training:
     cache: Path | None = None
     workers: Workers = field(default_factory=Workers)
     progress: bool = False
-
-
-class Backend:
-    """A kind of model."""
-
-    about = ""  # what a reader of its results must know
-    is_remote = False  # It is sent text, so diaries are masked, and its replies are paid for.
-    runs_unasked = False  # An analysis may make a run that it lacks.
-    is_agent = True  # It is given the prompts and the tools.
-    code: OwnCode | None = None
-
-    def __init__(self, settings: ModelSettings) -> None:
-        self.settings, self.name, self.short_name = settings, settings.model, settings.model
-
-    def fit(self, training: Training) -> Model:
-        raise NotImplementedError

@@ -7,20 +7,20 @@ import re
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from importlib import import_module
 from itertools import chain, repeat
 from types import ModuleType
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import anyio
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
 from tqdm import tqdm
 
 from pulse_utils.agent.conversation import Step, Usage
-from pulse_utils.errors import RESUMES, PulseError, warn
+from pulse_utils.errors import PulseError, warn
 from pulse_utils.models.backend import PROVIDERS, Json, ModelSettings
 
 CHARACTERS_A_TOKEN = 4
@@ -107,14 +107,8 @@ def tokens_in(content: Any) -> int:
     return len(json.dumps(content, ensure_ascii=False)) // CHARACTERS_A_TOKEN
 
 
-class Payer(Protocol):
-    def room_for_a_request(self) -> AbstractAsyncContextManager[None]: ...
-
-    def pay(self, usage: Usage, was_answered: bool) -> None: ...
-
-
 @asynccontextmanager
-async def connect(settings: ModelSettings, payer: Payer) -> AsyncIterator["Connection"]:
+async def connect(settings: ModelSettings) -> AsyncIterator["Connection"]:
     """The client takes its address and headers from these settings alone, whatever else the environment holds."""
     provider = provider_of(settings)
     make_client, options = provider.sign_in(settings)
@@ -130,7 +124,7 @@ async def connect(settings: ModelSettings, payer: Payer) -> AsyncIterator["Conne
         )
     async with client:
         key = options.get("api_key") or options.get("access_token") or PLACEHOLDER_KEY
-        yield Connection(provider, client, settings, payer, client.base_url.netloc.decode(), key)
+        yield Connection(provider, client, settings, client.base_url.netloc.decode(), key)
 
 
 @contextmanager
@@ -150,7 +144,6 @@ class Connection:
     provider: ModuleType
     client: Any
     settings: ModelSettings
-    payer: Payer
     host: str
     key: str = field(repr=False)
     _quiet_until: float = 0
@@ -173,12 +166,9 @@ class Connection:
             async for attempt in attempts:
                 while self._quiet_until > time.monotonic():
                     await anyio.sleep(self._quiet_until - time.monotonic())
-                with attempt:
-                    async with self.payer.room_for_a_request():
-                        with self._faults_named(request, note_lost):
-                            raw = await self.provider.endpoint(self.client).with_raw_response.create(**request)
-                            step = self._read(request, raw.http_response)
-                        self.payer.pay(step.usage, was_answered=True)
+                with attempt, self._faults_named(request, note_lost):
+                    raw = await self.provider.endpoint(self.client).with_raw_response.create(**request)
+                    step = self._read(request, raw.http_response)
         except ServerError as error:
             if error.is_too_long:
                 return Step(stop="context_window", usage=Usage(requests=1))
@@ -194,7 +184,6 @@ class Connection:
         except Exception as error:
             fault = self._fault_of(error, request)
             if fault.lost:
-                self.payer.pay(fault.lost, was_answered=False)
                 note_lost(fault.lost)
             raise fault from None
 
@@ -252,7 +241,7 @@ class Connection:
         if error.lacks_credit:
             fix = "Add credit to the account, or raise its limit."
         if error.status in FOR_EVERY_SURVEY or error.lacks_credit or error.asks_too_much:
-            return PulseError(f"{self._about(error)} {fix} {RESUMES}")
+            return PulseError(f"{self._about(error)} {fix}")
         rejected = RejectedError(f"{self._about(error)} {fix}")
         rejected.cause = self._about(error)
         return rejected

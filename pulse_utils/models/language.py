@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pulse_utils.agent.answer import SUBMIT, Answer
 from pulse_utils.agent.conversation import Call, Conversation, Step, Usage
-from pulse_utils.models.backend import Backend, Json, ModelSettings, Send
+from pulse_utils.models.backend import Json, ModelSettings, Send
 from pulse_utils.models.connection import provider_of, tokens_in
 from pulse_utils.tools.extra import example_arguments
 from pulse_utils.tools.toolbox import TOOLS
@@ -14,14 +14,10 @@ OUTPUT_TOKENS = 300  # a guess at one reply. A model that thinks at length write
 NOTE = "A stand-in for the model's own note, of the usual length. " * 3
 
 
-class LanguageBackend(Backend):
-    """It is not fitted. A run connects, and makes a `LanguageModel` around each survey's `send`."""
-
-    is_remote = True
-
-
 @dataclass(frozen=True)
 class LanguageModel:
+    """Writes each request in its provider's format, and hands it to `send`."""
+
     settings: ModelSettings
     send: Send
 

@@ -12,31 +12,22 @@ import numpy as np
 from pulse_utils.agent.answer import Answer
 from pulse_utils.agent.conversation import Conversation, Step
 from pulse_utils.errors import suggest
-from pulse_utils.models.backend import Backend, ModelSettings, Training
+from pulse_utils.models.backend import Training
 from pulse_utils.own_code import OwnCode, blaming
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.tools import Past
 
 
-class PredictorBackend(Backend):
-    about = "which is a predictor of the researcher's own, and uses neither the tools nor the prompts"
-    is_agent = False
-    code: OwnCode
-
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__(settings)
-        self.code = OwnCode("model", settings.model)
-        self.name, self.short_name = self.code.label, self.code.name
-
-    def fit(self, training: Training) -> "Predictor":
-        kind = self.code.load()
-        if not isinstance(kind, type) or not hasattr(kind, "predict"):
-            raise self.code.mistake(f"{self.code.name} must be a class with a method `predict(self, past, diary)`.")
-        with blaming(self.code.path, line=self.code.line):
-            instance = kind()
-            if hasattr(instance, "fit"):
-                instance.fit(Cases(training))
-        return Predictor(self.code, instance, training.peers.base_rates)
+def fit_predictor(code: OwnCode, training: Training) -> "Predictor":
+    """An instance of the class that `code` names, fitted to the `training` people if it has a `fit`."""
+    kind = code.load()
+    if not isinstance(kind, type) or not hasattr(kind, "predict"):
+        raise code.mistake(f"{code.name} must be a class with a method `predict(self, past, diary)`.")
+    with blaming(code.path, line=code.line):
+        instance = kind()
+        if hasattr(instance, "fit"):
+            instance.fit(Cases(training))
+    return Predictor(code, instance, training.peers.base_rates)
 
 
 @dataclass(frozen=True)

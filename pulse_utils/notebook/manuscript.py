@@ -7,11 +7,10 @@ from pathlib import Path
 from pulse_utils.agent.agent import Moment
 from pulse_utils.agent.prompts import FOLDER, VARIABLES
 from pulse_utils.errors import warn
-from pulse_utils.files import replace_file
-from pulse_utils.provenance import PARAMETERS, file_digest, note_written, text_digest, written_in
+from pulse_utils.files import text_digest
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.arm import Arm
 from pulse_utils.runs.manifest import OF_THE_RELEASE, OWN
+from pulse_utils.runs.output import PARAMETERS
 from pulse_utils.study.reading import read_text, read_yaml
 
 LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
@@ -56,9 +55,9 @@ class Wording:
 
 def prompts_of(experiment: Experiment, condition: str) -> Wording:
     """The templates and tool schemas, which hold no participant's data. None of the user's code is run for them."""
-    arm, fold = Arm(experiment, experiment.condition(condition)), experiment.folds[0]
+    arm, fold = experiment.arm(condition), experiment.folds[0]
     survey = experiment.study.surveys_of(fold.evaluated[0]).iloc[0]
-    agent = experiment.agent(arm.condition, experiment.peers(arm.condition, fold.training))
+    agent = experiment.agent(arm.condition, fold.training)
     toolbox = agent.toolbox(Moment(survey["participant_id"], survey["time"], ""))
     schemas = [vars(spec) for spec in agent.offered(toolbox)]
     templates = {f"{name}.md.jinja": read_text(FOLDER / f"{name}.md.jinja") for name in VARIABLES}
@@ -91,18 +90,16 @@ def save_manuscript(experiment: Experiment, files: dict[str, str | bytes]) -> li
 
     A file that someone has edited stays, and the new one is put beside it, as `methods.new.md`.
     """
-    output_dir, folder = experiment.output_dir, experiment.output_dir / "manuscript"
-    known, paths = written_in(output_dir), []
-    for path in [path for path in folder.rglob("*") if path.is_file()]:
-        if (path.relative_to(output_dir).as_posix(), file_digest(path)) in known:
-            path.unlink()
+    folder, paths = experiment.output_dir / "manuscript", []
+    experiment.claim()
+    for path in experiment.folder.written() & set(folder.rglob("*")):
+        path.unlink()
     for name, content in files.items():
         path = folder / name
         while path.exists():
             path = path.with_suffix(f".new{path.suffix}")
         if path != folder / name:
             warn(f"manuscript/{name} has been edited, so it is kept. The new version is {path.name}.")
-        replace_file(path, content)
-        note_written(output_dir, [path], experiment.study.digest)
+        experiment.write(path.relative_to(experiment.output_dir), content)
         paths.append(path)
     return [path.relative_to(folder).as_posix() for path in paths]

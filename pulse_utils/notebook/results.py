@@ -9,10 +9,9 @@ import pandas as pd
 from IPython.display import Image, display
 from matplotlib.figure import Figure
 
-from pulse_utils.files import keep_out_of_git, no_formula, replace_file
+from pulse_utils.files import no_formula
 from pulse_utils.notebook.figures import drawable, png_of, width_on_screen
 from pulse_utils.notebook.text import NO_MATHS, NO_MODEL, Models, given, models_of
-from pulse_utils.provenance import note_written
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.predictions import baseline_names
 from pulse_utils.scoring import intervals, scoreboard
@@ -94,7 +93,7 @@ def save(
         names = "; ".join(f"{name} (not a language model)" if about[name] else name for name in about)
         source = drawable(f"Data: {data}. Model: {names}.")
         result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
-        _write(experiment, f"figures/{name}.png", png_of(result))
+        experiment.write(f"figures/{name}.png", png_of(result))
         return
     models = pd.Series(", ".join(about), result.index, "str")
     systems = [column for column in result if str(column).partition(",")[0] == "system"]
@@ -102,7 +101,7 @@ def save(
         models = models.mask(result[systems[0]].isin(baseline_names(experiment.output_dir / "baselines")), NO_MODEL)
     table = _without_small_counts(experiment, result).drop(columns=["data", "model"], errors="ignore")
     table = table.assign(data=result.get("data", data), model=result.get("model", models))
-    _write(experiment, f"tables/{name}.csv", table.map(no_formula).rename(columns=no_formula).to_csv(index=False))
+    experiment.write(f"tables/{name}.csv", table.map(no_formula).rename(columns=no_formula).to_csv(index=False))
 
 
 def _without_small_counts(experiment: Experiment, table: pd.DataFrame) -> pd.DataFrame:
@@ -159,9 +158,3 @@ def _written(digits: int, value: object, is_p: bool) -> str:
     if is_p:
         return f"{value:.4f}" if round(value, 4) else "<0.0001"
     return f"{round(value, digits) + 0:,.{digits}f}"
-
-
-def _write(experiment: Experiment, name: str, content: str | bytes) -> None:
-    keep_out_of_git(experiment.output_dir)
-    replace_file(experiment.output_dir / name, content)
-    note_written(experiment.output_dir, [experiment.output_dir / name], experiment.study.digest)

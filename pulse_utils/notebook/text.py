@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable
 import pandas as pd
 from IPython.display import HTML, display
 
-from pulse_utils.models import backend_for
-from pulse_utils.models.backend import ModelSettings
+from pulse_utils.models import Backend
+from pulse_utils.models.backend import OFFLINE
 from pulse_utils.runs import Experiment, Record
 
 Models = str | list[str] | None  # None is the experiment's own
@@ -127,7 +127,9 @@ def _folded(title: str, text: str, is_open: bool) -> str:
 def models_of(experiment: Experiment, model: Models) -> dict[str, str]:
     """Each model's name, with what a reader must know of one that is no language model."""
     names = model if isinstance(model, list) else [model or experiment.backend.name]
-    return {name: backend_for(ModelSettings(model=name)).about for name in names or [NO_MODEL]}
+    about = {OFFLINE: "which is not a language model. It is a regularised additive model"}
+    predictor = "which is a predictor of the researcher's own, and uses neither the tools nor the prompts"
+    return {name: predictor if Backend(name).code else about.get(name, "") for name in names or [NO_MODEL]}
 
 
 def banner(experiment: Experiment, model: Models = None, data: str | None = None) -> HTML:

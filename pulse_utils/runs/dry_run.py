@@ -1,9 +1,8 @@
-"""A dry run: what a language model would be sent, written to files, and a plan of what that would cost."""
+"""A dry run: what a language model would be sent, written to files, and what that would cost."""
 
 import json
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,30 +12,26 @@ from pulse_utils.agent.agent import Moment, Record
 from pulse_utils.agent.conversation import Usage
 from pulse_utils.agent.memory import Memory, Reflection
 from pulse_utils.errors import warn
-from pulse_utils.files import replace_file
 from pulse_utils.models.backend import Json
 from pulse_utils.models.language import NOTE, DryRunModel
-from pulse_utils.provenance import note_written
 from pulse_utils.runs.arm import Arm
-from pulse_utils.runs.settings import Settings, check_file_is_obeyed
+from pulse_utils.runs.settings import Settings
 from pulse_utils.workers import run_async
 
 N_PEOPLE = 3
 FEW_CALLS = 2
 MORE_INPUT, MORE_OUTPUT = 1.3, 4  # at the high end: a newer tokenizer, and a model that thinks at length
-PARTS = {"output": "the model's replies", "new": "input that is new", "cached": "input read from the cache"}
 
 
 class StandIn:
-    """Predicts one person's surveys with no server."""
+    """Predicts a `person`'s surveys for an `arm`, with no server."""
 
     def __init__(self, arm: Arm, person: str) -> None:
-        experiment, self.arm = arm.experiment, arm
-        fold = next(fold for fold in experiment.folds if person in fold.evaluated)
-        self.agent = experiment.agent(arm.condition, experiment.peers(arm.condition, fold.training))
+        fold = next(fold for fold in arm.sample.folds if person in fold.evaluated)
+        self.arm, self.agent = arm, arm.setup.agent(arm.condition, fold.training)
 
     def predict(self, survey: pd.Series, n_earlier: int, n_calls: float = math.inf) -> tuple[Record, list[Json]]:
-        """Its record and requests, with as much memory as `n_earlier` surveys would leave."""
+        """A `survey`'s record and requests, with the memory of `n_earlier` surveys, and at most `n_calls` calls."""
         prompts, model = self.agent.prompts, DryRunModel(self.arm.settings, n_calls)
         note = prompts.render("note", reflection=Reflection(moment="an earlier survey", feedback=None, text=NOTE))
         memory = Memory(prompts, notes=Memory(notes=(note,) * n_earlier).latest(3000))
@@ -46,21 +41,20 @@ class StandIn:
 
 
 def check_before_running(arm: Arm) -> None:
-    """A dry run of one survey finds most mistakes in the user's own files before any money is spent."""
-    experiment, backend = arm.experiment, arm.experiment.backend
-    check_file_is_obeyed(arm.condition.name, arm.settings)
-    if experiment.prompts.own and not experiment.sends_text:
+    """A dry run of one of an `arm`'s surveys finds most mistakes in the user's own files before any money is spent."""
+    setup, backend = arm.setup, arm.setup.backend
+    if setup.prompts.own and not setup.sends_text:
         warn(f"The {backend.name} model reads no prompts, so yours change nothing. A language model does.")
     if backend.code:
         backend.code.load()
-    if (experiment.extra_tools or experiment.prompts.own) and backend.is_remote:
+    if (setup.extra_tools or setup.prompts.own) and backend.is_remote:
         survey = arm.moments.iloc[len(arm.moments) // 2]
         StandIn(arm, survey["participant_id"]).predict(survey, n_earlier=1)
 
 
 def write_dry_run(arm: Arm) -> pd.DataFrame:
-    """Write the files, and return the estimate for one survey and for them all."""
-    experiment, files, cases = arm.experiment, {}, defaultdict(list)
+    """Write an `arm`'s files, and return the estimate for one survey and for them all."""
+    files, cases = {}, defaultdict(list)
     usual_calls = 0 if arm.condition.opening == "briefing" else math.inf
     for number, (person, own) in enumerate(list(arm.moments.groupby("participant_id"))[:N_PEOPLE], start=1):
         stand_in, halfway = StandIn(arm, person), (own.iloc[len(own) // 2], len(own) // 2)
@@ -80,7 +74,7 @@ def write_dry_run(arm: Arm) -> pd.DataFrame:
     one, n = tables["pilot" if cases["pilot"] else "usual"].mean(), len(arm.moments)
     estimate = pd.DataFrame({"one survey": one, f"all {n:,} surveys": one * n}).T[[*Usage.model_fields, "cost_usd"]]
     plan = n * pd.concat([one, _range_of(tables), pd.Series({"surveys": 1})])
-    about = {"data": experiment.study.config.source, "model": experiment.backend.name, "condition": arm.condition.name}
+    about = {"data": arm.setup.study.config.source, "model": arm.setup.backend.name, "condition": arm.condition.name}
     about["peers"] = _about_borrowed_peers(arm)
     numbers = {
         "estimate": json.loads(estimate.round(4).to_json(orient="index")),
@@ -89,19 +83,19 @@ def write_dry_run(arm: Arm) -> pd.DataFrame:
     files["about.json"] = _as_json(about | numbers)
 
     folder = dry_run_folder(arm)
+    arm.setup.claim()
     for stale in [*folder.glob("first_request_[1-3].json"), *folder.glob("sample_[1-3].txt")]:
         stale.unlink()
     for name, text in files.items():
-        replace_file(folder / name, text + "\n")
-    note_written(experiment.output_dir, [folder / name for name in files], experiment.study.digest)
+        arm.setup.write(folder.relative_to(arm.setup.output_dir) / name, text + "\n")
     return estimate
 
 
 def _about_borrowed_peers(arm: Arm) -> str:
-    lender, condition = arm.experiment.study.config.lender, arm.condition
+    lender, condition = arm.setup.study.config.lender, arm.condition
     if not lender or not condition.peers:
         return ""
-    if arm.settings.peer_diaries and condition.diary and (arm.experiment.peer_study.moments["diary"] != "").any():
+    if arm.settings.peer_diaries and condition.diary and (arm.setup.peer_study.moments["diary"] != "").any():
         return (
             f"Answers and diaries of people in {lender.name} are sent too, as peer cases. Check that their consent "
             "covers this. With peer_diaries false, their words are not sent."
@@ -110,7 +104,8 @@ def _about_borrowed_peers(arm: Arm) -> str:
 
 
 def dry_run_folder(arm: Arm) -> Path:
-    return arm.experiment.output_dir / "dry_run" / arm.run.folder.name
+    """Where an `arm`'s files go."""
+    return arm.setup.output_dir / "dry_run" / arm.run.folder.name
 
 
 def _priced(settings: Settings, usages: list[Usage]) -> pd.DataFrame:
@@ -143,56 +138,3 @@ def _range_of(tables: dict[str, pd.DataFrame]) -> pd.Series:
 
 def _as_json(content: Any) -> str:
     return json.dumps(content, indent=2, ensure_ascii=False)
-
-
-@dataclass(frozen=True)
-class Plan:
-    table: pd.DataFrame  # of text, with a row for each condition and one for the total
-    notes: list[str]
-
-    def __str__(self) -> str:
-        return "\n".join([self.table.to_string(index=False), "", *self.notes])
-
-
-def plan_of(folders: list[Path], total_cost_usd: float | None) -> Plan:
-    """Each folder holds one condition's dry run."""
-    abouts = [json.loads((folder / "about.json").read_bytes()) for folder in folders]
-    rows = pd.DataFrame([about["plan"] for about in abouts], [about["condition"] for about in abouts])
-    rows.loc["total"] = rows.drop(columns="pilot").astype(float).sum(min_count=len(rows))
-    total, is_priced = rows.loc["total"], pd.notna(rows.loc["total", "cost_usd"])
-    table = pd.DataFrame({"condition": rows.index}, rows.index)
-    for column in ("surveys", "requests", "tokens"):
-        table[column] = rows[column].map("{:,.0f}".format)
-    if is_priced:
-        table["cost"] = rows["cost_usd"].map(_dollars)
-        table["range"] = rows["low_usd"].map(_dollars) + " to " + rows["high_usd"].map(_dollars)
-    table["from"] = ["" if pd.isna(n) else f"{n:,.0f} real surveys" if n else "assumptions" for n in rows["pilot"]]
-
-    notes = [f"This is the plan for {abouts[0]['model']} on {abouts[0]['data']}."]
-    notes += sorted({about["peers"] for about in abouts if about["peers"]}, key=len)[-1:]  # the one that sends most
-    if not is_priced:
-        notes.append("There are no prices. Set price_input and price_output to see the cost.")
-    elif total["cost_usd"]:
-        shares = ", ".join(f"{words} {total[part] / total['cost_usd']:.0%}" for part, words in PARTS.items())
-        costliest = rows["cost_usd"].drop("total").idxmax()
-        each = rows.loc[costliest, "requests"] / rows.loc[costliest, "surveys"]
-        notes.append(f"What drives the cost: {shares}. {costliest} costs most, at {each:.1f} requests a survey.")
-    if (rows["pilot"] == 0).any():
-        notes.append(
-            "The assumptions are that a token is four characters, a reply is 300 tokens, and an agent calls each tool "
-            "once (auto_briefed calls none). The low end has two calls at most, and replies half as long. The high end "
-            "has every call, 30% more input, and replies four times as long, as from a model that thinks at length. "
-            "Run a pilot with max_surveys, and the next dry run will project from what it really used."
-        )
-    if (rows["pilot"] > 0).any():
-        notes.append(
-            "Real surveys are projected at their mean use, and are part of the total. The range is two standard "
-            "errors, and its high end also allows for history and notes that grow longer."
-        )
-    if is_priced and total_cost_usd and total["high_usd"] > total_cost_usd:
-        notes.append(f"total_cost_usd is {_dollars(total_cost_usd)}, so the runs may stop before they finish.")
-    return Plan(table, notes)
-
-
-def _dollars(amount: float) -> str:
-    return f"${amount:,.{0 if amount >= 100 else 2}f}"

@@ -1,33 +1,41 @@
-"""What is stored under `OUTPUT_DIR`: each run's folder, with its records. `docs/runs.md` gives the format."""
+"""A run's folder: its manifest, its records and its log of replies. `docs/runs.md` gives the format."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from pydantic import ValidationError
 
 from pulse_utils.agent.agent import Record
-from pulse_utils.agent.conversation import Usage
 from pulse_utils.errors import PulseError, warn
-from pulse_utils.files import append_line, drop_half_line, locking, read_cache, replace_file, whole_lines
-from pulse_utils.provenance import text_digest
+from pulse_utils.files import (
+    Json,
+    append_line,
+    drop_half_line,
+    json_lines,
+    locking,
+    read_cache,
+    replace_file,
+    text_digest,
+    whole_lines,
+)
+from pulse_utils.runs import upgrade
 from pulse_utils.runs.manifest import FORMAT, OF_THE_RELEASE, PEERS, Manifest
 from pulse_utils.runs.predictions import read_baselines, read_predictions
 
 DECISIONS = "decisions"  # the folder for the records of `pulse decide`
-SPENT = "spent.json"  # a running total, for the other runs under `total_cost_usd`
+REPLIES = "replies"
+FAILED = "failed"  # in a log of replies, in place of a request: those before it led to a failure
 DATES = "dates.txt"  # the days on which records were made, which a paper must report
 
 
 class Run:
-    """One condition's results under one model, at `OUTPUT_DIR/runs/RUN_NAME`."""
+    """One condition's results under one model. Its `folder` is `OUTPUT_DIR/runs/RUN_NAME`."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
@@ -38,26 +46,27 @@ class Run:
 
     @property
     def manifest(self) -> Manifest:
+        """What it was made from."""
         try:
             stored = json.loads(self._manifest.read_bytes())
-            if stored["format"] == FORMAT:
-                return Manifest.model_validate(stored)
+            if stored["format"] <= FORMAT:
+                return Manifest.model_validate(upgrade.manifest(stored))
         except (OSError, ValueError, KeyError, TypeError):
             raise PulseError(f"{self._manifest}: missing or damaged. Restore it, or use another run_name.") from None
         raise PulseError(f"{self._manifest}: this PULSE reads format {FORMAT}, not {stored['format']}. Upgrade PULSE.")
 
     @property
     def dates(self) -> list[str]:
-        """The days (UTC) on which its records were made, in order. Runs of the first release do not say."""
+        """The days (UTC) on which its records were made, in order."""
         text = b"\n".join(whole_lines(self.folder / DATES)).decode(errors="replace")
         return sorted(set(re.findall(r"\d{4}-\d\d-\d\d", text)))
 
     def records(self, participant: str | None = None) -> Iterator[Record]:
-        """One participant's records in order, or everyone's."""
+        """One `participant`'s records in order, or everyone's."""
         return self._read("records", participant)
 
     def decisions(self, participant: str | None = None) -> Iterator[Record]:
-        """The predictions that `pulse decide` made, apart from those of surveys."""
+        """The predictions that `pulse decide` made, for one `participant` or for everyone."""
         return self._read(DECISIONS, participant)
 
     def _read(self, folder: str, participant: str | None) -> Iterator[Record]:
@@ -72,10 +81,11 @@ class Run:
                     ) from None
 
     def predictions(self) -> pd.DataFrame:
+        """Its predictions table."""
         return read_predictions(self.folder)
 
     def warn_if_mixed(self, names_hosts: bool) -> None:
-        """A gateway, or a new `base_url`, may have put another model behind the same name."""
+        """A gateway, or a new `base_url`, may have put another model behind the name. `names_hosts` says where."""
         sources: Counter[tuple[str | None, str | None]] = Counter()
         for record in self.records() if self.manifest.is_remote else ():
             replies = [*record.steps, *filter(None, [record.reflection])]
@@ -88,13 +98,13 @@ class Run:
             warn(f"{self.folder.name} holds replies from more than one model or host: {'; '.join(told)}.")
 
     def path_of(self, participant: str, folder: str = "records") -> Path:
-        """Any id makes a safe file name, and one of its own even where letter case is ignored."""
+        """A `participant`'s file in a `folder`. Any id makes a safe name of its own, even if letter case is ignored."""
         readable = re.sub(r"[^A-Za-z0-9_]", "_", participant)[:40]
         return self.folder / folder / f"{readable}-{text_digest(participant)[:8]}.jsonl"
 
 
 def runs_in(output_dir: str | Path, model: str) -> list[Run]:
-    """A model's run of each condition, and then the baselines as a run, without loading the study.
+    """A `model`'s run of each condition in `output_dir`, and then the baselines as a run, without loading the study.
 
     Of several runs of a condition, it is the one with the default name. They must be of one data set and one split.
     """
@@ -108,32 +118,36 @@ def runs_in(output_dir: str | Path, model: str) -> list[Run]:
     if not found:
         return []
     latest = max(found.values(), key=lambda run: (run.folder / "predictions.csv").stat().st_mtime).manifest
-    runs = []
+    runs, made_from = [], {name: latest.hashes[name] for name in ("data", "split")}
     for run in found.values():
         if run.manifest.changes(latest).keys() & {"data", "split", PEERS}:
             raise PulseError(f"{folder}: its runs are of different data or splits. Move the odd ones away.")
-        if run.manifest.has_the_data_of(latest):
+        if run.manifest.has_data(latest.sources, made_from):
             runs.append(run)
         else:
             warn(f"{run.folder.name} is left out, since it has not been run since the last import.")
-    made_from = {name: latest.hashes[name] for name in ("data", "split")}
     has_baselines = read_baselines(folder / "baselines", made_from) is not None
     return [*runs, *([Run(folder / "baselines")] if has_baselines else [])]
 
 
 class RunWriter(Run):
-    """The side of a run that only an experiment uses."""
+    """The side of a run that only PULSE uses."""
+
+    def is_begun(self) -> bool:
+        """Whether it has a manifest."""
+        return self._manifest.is_file()
 
     def has_records(self) -> bool:
+        """Whether anyone has one."""
         return any(self.folder.glob("records/*.jsonl"))
 
     def n_records(self, participant: str) -> int:
-        path = self.path_of(participant)
-        return path.read_bytes().count(b"\n") if path.is_file() else 0
+        """How many a `participant` has."""
+        return len(whole_lines(self.path_of(participant)))
 
     def check(self, wanted: Manifest, ignoring: Collection[str] = ()) -> None:
-        changes = {name: text for name, text in self.manifest.changes(wanted).items() if name not in ignoring}
-        if changes:
+        """Refuse a run that was made otherwise than `wanted`, `ignoring` some settings."""
+        if changes := self.manifest.changes(wanted, ignoring):
             fix = "Finish it with the PULSE that began it" if changes.keys() & OF_THE_RELEASE else "Restore them"
             is_growing = changes.keys() & {PEERS, "data"} and not wanted.peer_data
             raise PulseError(
@@ -150,105 +164,64 @@ class RunWriter(Run):
         )
 
     def is_in_use(self) -> bool:
-        if not (self.folder / ".lock").exists():
+        """Whether another process holds it."""
+        with suppress(PulseError), self.locked() if (self.folder / ".lock").exists() else nullcontext():
             return False
-        try:
-            with self.locked():
-                return False
-        except PulseError:
-            return True
+        return True
 
-    def begin(self, wanted: Manifest, has_work: bool) -> None:
-        """The run must be new, or have the same settings. One that needs no work may be an earlier release's."""
-        if self.has_records():
-            # Masking is on by default, and a run from before it could not ask for it.
-            excused = OF_THE_RELEASE if "mask" in self.manifest.settings else (*OF_THE_RELEASE, "mask")
-            self.check(wanted, () if has_work else excused)
-        else:  # Nothing can be mixed with a run that never got to its first record.
-            self.describe(wanted)
-        self.drop_half_lines()
-
-    def is_begun(self) -> bool:
-        return self._manifest.is_file()
-
-    def drop_half_lines(self) -> None:
+    def go_on_with(self, manifest: Manifest) -> None:
+        """Store its `manifest`, and make it ready to be added to. One in format 1 becomes one in format 2."""
+        upgrade.write_replies(self.folder, self.old_logs())
+        replace_file(self._manifest, manifest.model_copy(update={"format": FORMAT}).model_dump_json(indent=2))
+        upgrade.remove_leftovers(self.folder)
         for path in self.folder.glob("*/*.jsonl"):
             drop_half_line(path)
 
-    def describe(self, manifest: Manifest) -> None:
-        replace_file(self._manifest, manifest.model_dump_json(indent=2))
+    def keep(self, record: Record, folder: str = "records", replaces: bool = False) -> None:
+        """Add a `record` to its person's file in a `folder`.
 
-    def seen(self, participant: str) -> pd.DataFrame | None:
-        return read_cache(self.path_of(participant, "seen").with_suffix(".parquet"))
-
-    def keep_seen(self, participant: str, rows: pd.DataFrame) -> None:
-        replace_file(self.path_of(participant, "seen").with_suffix(".parquet"), rows.to_parquet())
-
-    def files_of(self, participant: str) -> list[Path]:
-        return list(self.folder.glob(f"*/{self.path_of(participant).stem}.*"))
-
-    def last_decision(self, participant: str) -> Record | None:
-        lines = whole_lines(self.path_of(participant, DECISIONS))
-        with suppress(ValidationError, IndexError):
-            return Record.model_validate_json(lines[-1])
-        return None
-
-    def append(self, record: Record, folder: str = "records") -> None:
+        If it `replaces` a failure and leaves a note, the later records go too. All that goes is kept in the log.
+        """
+        path, log = self.path_of(record.participant_id, folder), self.path_of(record.participant_id, REPLIES)
         today = pd.Timestamp.now("UTC").date().isoformat()
         if today not in self.dates:
             append_line(self.folder / DATES, today)
-        append_line(self.path_of(record.participant_id, folder), record.model_dump_json())
-        path = self.path_of(record.participant_id, "pending")
-        # A survey that is tried again comes before one that was under way.
-        if later := [json.dumps(one) + "\n" for one in _entries(path) if _time_of(one) > record.time]:
-            replace_file(path, "".join(later))
+        records = list(self.records(record.participant_id)) if replaces else []
+        times = [old.time for old in records]
+        if record.time in times:
+            place = times.index(record.time)
+            going = slice(place, None if record.reflection else place + 1)
+            for old in records[going]:
+                append_line(log, json.dumps({"usage": {}, "record": old.model_dump(mode="json")}))
+            records[going] = [record]
+            replace_file(path, "".join(one.model_dump_json() + "\n" for one in records))
         else:
-            path.unlink(missing_ok=True)
+            append_line(path, record.model_dump_json())
+        if record.failure and log.exists():
+            append_line(log, json.dumps({"time": record.time.isoformat(), "request": FAILED, "usage": {}}))
 
-    def add_pending(self, participant: str, time: datetime, entry: dict[str, Any]) -> None:
-        append_line(self.path_of(participant, "pending"), json.dumps({"time": time.isoformat()} | entry))
+    def decision_at(self, participant: str, time: datetime) -> Record | None:
+        """A `participant`'s last decision, if it was at that `time`."""
+        with suppress(ValidationError, IndexError):
+            record = Record.model_validate_json(whole_lines(self.path_of(participant, DECISIONS))[-1])
+            return record if record.time == time else None
+        return None
 
-    def pending(self, participant: str, time: datetime) -> list[dict[str, Any]]:
-        return [entry for entry in _entries(self.path_of(participant, "pending")) if _time_of(entry) == time]
+    def replies(self) -> Iterator[Json]:
+        """Every entry of everyone's log."""
+        for path in self.folder.glob(f"{REPLIES}/*.jsonl"):
+            yield from json_lines(path)
 
-    def paid_for(self) -> Iterator[tuple[Usage, Record | None]]:
-        """Its records, then those set aside, and replies that have no record yet."""
-        set_aside, last = {}, dict[Path, datetime]()
-        for record in self.superseded():
-            if record.status == "ok":
-                set_aside[record.model_dump_json()] = record.usage
-            else:  # A failure is never used again, even if it repeats to the letter.
-                yield record.usage, None
-        for record in chain(self.records(), self.decisions()):
-            if set_aside:
-                set_aside.pop(record.model_dump_json(), None)  # It was used again.
-            path = self.path_of(record.participant_id, "pending")
-            last[path] = max(record.time, last.get(path, record.time))
-            yield record.usage, record
-        yield from ((usage, None) for usage in set_aside.values())
-        for path in self.folder.glob("pending/*.jsonl"):
-            # A survey may have got its record just before the run stopped.
-            waiting = [entry for entry in _entries(path) if path not in last or _time_of(entry) > last[path]]
-            yield from ((Usage(**entry["step"]["usage"]), None) for entry in waiting)
+    def old_logs(self) -> dict[str, list[Json]]:
+        """The logs that a paid run in format 1 would have had, by file name. None for any other."""
+        if not self.is_begun() or (manifest := self.manifest).format == FORMAT or not manifest.is_remote:
+            return {}
+        return upgrade.replies(self.folder, manifest.cost_usd)
 
-    def supersede(self, participant: str, n_standing: int) -> None:
-        """Set aside a participant's records after their first `n_standing`. They were paid for, so none is deleted."""
-        lines = [line + b"\n" for line in whole_lines(self.path_of(participant))]
-        aside = self.path_of(participant, "superseded")
-        replace_file(aside, b"".join([*(line + b"\n" for line in whole_lines(aside)), *lines[n_standing:]]))
-        replace_file(self.path_of(participant), b"".join(lines[:n_standing]))
+    def seen(self, participant: str) -> pd.DataFrame | None:
+        """The hashes of the rows that a `participant`'s records were made from."""
+        return read_cache(self.path_of(participant, "seen").with_suffix(".parquet"))
 
-    def superseded(self, participant: str | None = None) -> Iterator[Record]:
-        return self._read("superseded", participant)
-
-
-def _entries(path: Path) -> list[dict[str, Any]]:
-    found = []
-    with suppress(ValueError):  # What is damaged is asked for again.
-        for line in whole_lines(path):
-            found.append(json.loads(line))
-    return found
-
-
-def _time_of(entry: dict[str, Any]) -> datetime:
-    return datetime.fromisoformat(entry["time"])
+    def keep_seen(self, participant: str, rows: pd.DataFrame) -> None:
+        """Store those `rows` for a `participant`."""
+        replace_file(self.path_of(participant, "seen").with_suffix(".parquet"), rows.to_parquet())

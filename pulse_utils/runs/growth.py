@@ -14,12 +14,15 @@ from pulse_utils.errors import PulseError, warn
 from pulse_utils.measures.clock import EPOCH, MICROSECOND, Ints, instant, instants
 from pulse_utils.runs.folder import RunWriter
 from pulse_utils.study import Study
+from pulse_utils.study.items import RESPONSIVE
 from pulse_utils.study.twins import ends_of
 from pulse_utils.tools import Access
 
 
 @dataclass(frozen=True)
 class Growth:
+    """What a `run` has seen of a `study`, as far as its condition has `access`."""
+
     run: RunWriter
     study: Study
     access: Access
@@ -37,6 +40,7 @@ class Growth:
         return found
 
     def late_surveys(self, person: str) -> set[datetime]:
+        """The times of a `person`'s surveys that came after later ones had been predicted."""
         rows, _ = self._compared(person)
         times = rows.loc[rows["is_late"] & (rows["table"] == "surveys"), "time"]
         return {EPOCH + (time + 1) * MICROSECOND for time in times.tolist()}
@@ -60,7 +64,9 @@ class Growth:
             raise refusal(f", and the file of {person} in seen/ is lost")
         now, last = self.rows_of(person), instant(max(record.time for record in self.run.records(person)))
         used = then[(then["time"] < last) & ~then["is_open"]]
-        lost = used[~used["hash"].isin(now["hash"])].groupby(["table", "begins"]).size().groupby("table").max()
+        # A prompt may be opened, or a survey finished, after an export. No record saw those answers.
+        is_there = used["hash"].isin(now["hash"]) | used["hash"].isin(self._answers(person, are_given=False)["hash"])
+        lost = used[~is_there].groupby(["table", "begins"]).size().groupby("table").max()
         if len(lost):
             rows = ", ".join(f"{n:,} in {table}" for table, n in lost.items())
             raise refusal(f". The records of {person} were made from rows that have been changed or removed ({rows})")
@@ -69,7 +75,7 @@ class Growth:
         return now, int((now["is_late"] & ~now["hash"].isin(then["hash"])).sum())
 
     def rows_of(self, person: str) -> pd.DataFrame:
-        """A survey or an episode counts twice: once as it `begins`, and once whole, when it is over.
+        """A `person`'s rows. A survey or an episode counts twice: once as it `begins`, and once whole, when it is over.
 
         What an import may have cut short `is_open`, and a later import may change it.
         """
@@ -83,11 +89,7 @@ class Growth:
         diary = ["diary"] if access.diary else []
         begun = instants(surveys["time"]) - 1  # A survey's own prediction has seen it begin.
         parts.append(_hashed("surveys", study.moments.loc[surveys.index, ["time", *diary]], begun))
-        over = ends_of(surveys)
-        if config.responsive_within:
-            over = over.mask(surveys["opened_at"].isna(), surveys["time"] + config.responsive_within)
-        answers = surveys[["time", *diary, *access.visible_items(config)]]
-        parts.append(_hashed("surveys", answers, instants(over.astype(surveys["time"].dtype)) - 1, begins=False))
+        parts.append(self._answers(person))
 
         for name, stream in access.visible_streams(config).items():
             rows = study.events_of(person, name)
@@ -104,6 +106,17 @@ class Growth:
                 is_open = (ended == ended.max()) | rows["retracted_at"].notna().to_numpy()
                 parts.append(_hashed(name, whole, ended, begins=False).assign(is_open=is_open))
         return pd.concat(parts, ignore_index=True).assign(is_late=False)
+
+    def _answers(self, person: str, are_given: bool = True) -> pd.DataFrame:
+        """Unless they `are_given`, the rows are those that the surveys had before anyone answered them."""
+        config, surveys = self.study.config, self.study.surveys_of(person)
+        over = ends_of(surveys)
+        if config.responsive_within:
+            over = over.mask(surveys["opened_at"].isna(), surveys["time"] + config.responsive_within)
+        if not are_given:
+            surveys = surveys.assign(**dict.fromkeys(config.variables.keys() - {RESPONSIVE}, np.nan), diary="")
+        answers = surveys[["time", *["diary"] * self.access.diary, *self.access.visible_items(config)]]
+        return _hashed("surveys", answers, instants(over.astype(surveys["time"].dtype)) - 1, begins=False)
 
 
 def _hashed(table: str, rows: pd.DataFrame, times: Ints, begins: bool = True) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """Writing a study folder: whole or not at all, and one writer at a time."""
 
-import json
 import re
 import shutil
 import sys
@@ -19,12 +18,10 @@ from filelock import FileLock, Timeout
 from pulse_utils.errors import PulseError
 from pulse_utils.files import GITIGNORE, IGNORE_ALL
 from pulse_utils.study.folder import CHECKED, PENDING, SET_ASIDE, load_study, read_config, table_files
-from pulse_utils.study.reading import read_text
 from pulse_utils.study.sensing import ROWS_IN_A_GROUP, Sensing, StreamFile
 from pulse_utils.study.study import Study
 
 ORIGINALS = "originals"
-VERSIONS = "versions.txt"
 LOCK = ".lock"
 Table: TypeAlias = pd.DataFrame | StreamFile
 
@@ -73,22 +70,6 @@ def _clear_drafts(folder: Path) -> None:
             if any(scratch.glob("[0-9]*")):  # Release 2587889 was swapping files, so a table may be nowhere but here.
                 _commit(scratch / "new", folder)
             shutil.rmtree(scratch)
-
-
-def earlier_versions(folder: Path, name: str) -> set[str]:
-    """The digests that the study had before each change, by which results made from it are still known.
-
-    A copy of the folder under another name may be another study, so each is kept with the name.
-    """
-    lines = read_text(folder / VERSIONS).splitlines() if (folder / VERSIONS).is_file() else []
-    return {line.partition(" ")[0] for line in lines if line.partition(" ")[2] == json.dumps(name)}
-
-
-def with_versions(folder: Path, name: str, digests: set[str]) -> dict[str, str]:
-    """The file that lists them, by its name."""
-    return {
-        VERSIONS: "".join(f"{one} {json.dumps(name)}\n" for one in sorted(earlier_versions(folder, name) | digests))
-    }
 
 
 def with_checksums(study: Study) -> dict[str, str]:

@@ -17,7 +17,7 @@ from nbconvert.filters import Highlight2HTML, markdown2html_mistune, strip_ansi
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 from pygments.formatters import HtmlFormatter
 
-from pulse_utils.runs.dry_run import Plan
+from pulse_utils.supplement.plan import Plan
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("pulse_utils.supplement"),

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from pulse_utils.files import digest_of, read_cache, write_cache
 from pulse_utils.measures.clock import Bools, Floats, Ints, instants, local_clock
 from pulse_utils.measures.fingerprints import Reference, survey_fingerprints
 from pulse_utils.measures.history import focus_items
@@ -79,10 +81,17 @@ class PeerPool:
             self._local.day_of_week >= 5,
         )
 
-    def prepared(self, workers: Workers | None = None) -> Self:
-        """With its indexes built now, and not at the first search."""
+    def prepared(self, workers: Workers | None = None, cache: Path | None = None) -> Self:
+        """With its indexes built now, and not at the first search. A `cache` folder must be for this study alone."""
         if self._can_sense and "reference" not in vars(self):
-            self.reference = self._build_reference(workers or Workers())
+            made_from = [self._owners, self._access.streams, self._study.config.model_dump_json()]
+            path = cache and cache / f"{digest_of(made_from)[:24]}.parquet"
+            table = read_cache(path) if path else None
+            if table is None:
+                table = self._fingerprints(workers or Workers())
+                if path:
+                    write_cache(path, table)
+            self.reference = Reference({name: column.to_numpy(float) for name, column in table.items()})
         _ = self._text
         return self
 
@@ -139,16 +148,15 @@ class PeerPool:
 
     @cached_property
     def reference(self) -> Reference:
-        return self._build_reference(Workers())
+        return Reference({name: column.to_numpy(float) for name, column in self._fingerprints(Workers()).items()})
 
-    def _build_reference(self, workers: Workers) -> Reference:
+    def _fingerprints(self, workers: Workers) -> pd.DataFrame:
         known = _FINGERPRINTS.setdefault(self._study, {}).setdefault(self._access, {})
         times = {person: own for person, own in self.surveys.groupby("participant_id")["time"] if person not in known}
         # Each in a study of their own, so that their index is not kept once it has served.
         tasks = ((self._study.of([person]), person, own, self._access) for person, own in times.items())
         known |= zip(times, workers.map(_fingerprints_of, tasks), strict=True)
-        table = pd.concat(known[person] for person in self._owners)
-        return Reference({name: column.to_numpy(float) for name, column in table.items()})
+        return pd.concat(known[person] for person in self._owners)
 
 
 # A person's fingerprints are the same in every fold's pool, and for every condition that has the same streams.

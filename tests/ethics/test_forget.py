@@ -1,3 +1,5 @@
+import json
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +13,8 @@ from click.testing import CliRunner
 
 from pulse_utils import ethics, importers
 from pulse_utils.cli import main
+from pulse_utils.ethics.traces import Traces
+from pulse_utils.files import append_line, file_digest
 from pulse_utils.importers import import_study
 from pulse_utils.notebook import as_text, save
 from pulse_utils.runs import Experiment
@@ -89,17 +93,17 @@ def results(study="study", output_dir="out", **parameters):
 
 @pytest.mark.parametrize("output_dir", ["out", "outputs/demo", "."])
 def test_only_what_pulse_wrote_is_deleted_and_the_rest_is_named(forget, output_dir):
-    results(output_dir=output_dir)
+    person = results(output_dir=output_dir).split[0].evaluated[0]
     own = ["figures/mine.png", "tables/notes.txt", "runs/callm-offline/notes.txt", "cache/mine.parquet"]
     own += ["tables/scoreboard.csv", "dry_run/callm-offline/notes_1.txt", "index.html"]
     write("paper/tables/notes.txt")
-    shutil.copy(f"{output_dir}/tables/scoreboard.csv", "paper/tables")
+    shutil.copy(f"{output_dir}/runs/callm-offline/predictions.csv", "paper/tables/scoreboard.csv")
     for name in own:
         write(f"{output_dir}/{name}")
     write(f"{output_dir}/cache/embeddings-0123456789abcdef.parquet")
-    study = {f"study/{name}" for name in {*files_in("study"), "withdrawn.txt", "versions.txt"}}
+    study = {f"study/{name}" for name in {*files_in("study"), "withdrawn.txt"}}
 
-    said = forget("P001", "--yes").output
+    said = forget(person, "--yes").output
     kept = {Path(output_dir, name).as_posix() for name in own} | {"paper/tables/scoreboard.csv"}
     assert files_in(".") - {f"{output_dir}/.gitignore"} == kept | study | {"paper/tables/notes.txt"}
     assert [name for name in kept if name not in said.partition("will not be deleted")[2]] == []
@@ -122,7 +126,7 @@ def test_another_study_with_the_same_name_and_ids_keeps_its_results(forget, coho
     before = files_in("outputs")
     said = forget("P001", "--yes").output
     assert files_in("outputs") == before
-    assert "callm-offline: a run with this study's name and this id, but not with its surveys" in said
+    assert "outputs/demo: the results of a study with this name, but with other surveys" in said
 
 
 def light(person, n=1):
@@ -131,23 +135,24 @@ def light(person, n=1):
     return path
 
 
-@pytest.mark.parametrize("has_versions", [True, False])
-def test_results_from_before_the_study_changed_are_found(forget, has_versions):
+def test_results_from_before_the_study_changed_are_found(forget):
     results()
     results(output_dir="by_median", state_rule="median")
     import_study("aware", light("P002"), "study")
     ethics.forget("study", "P003")
-    if not has_versions:  # as after a change by hand, or by the first release
-        Path("study/versions.txt").unlink()
     forget("P001", "--yes")
     assert files_in("out") | files_in("by_median") == {".gitignore"}
 
 
-def test_a_run_of_the_first_release_is_found(tmp_path):
+def test_a_folder_of_the_first_release_is_listed_and_is_ours_once_its_study_has_been_run_into_it(tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "formats/1", tmp_path, dirs_exist_ok=True)
-    ethics.forget(tmp_path / "study", "P003")
-    run = tmp_path.resolve() / "output/runs/auto_multi-offline"
-    assert ethics.traces_of(tmp_path / "study", "P003", [tmp_path]) == {run: "a run that evaluated them"}
+    traces = Traces(tmp_path / "study", "P003", [tmp_path])
+    assert (traces.ours, "does not say whose it is" in traces.doubtful[tmp_path.resolve() / "output"]) == ({}, True)
+    with pytest.warns(UserWarning, match="shows its stored results"):
+        run = Experiment(tmp_path / "study", output_dir=tmp_path / "output", min_surveys=1, max_surveys=2).run()
+    assert ethics.traces_of(tmp_path / "study", "P003", [tmp_path]) == {
+        run.folder.resolve(): "a run that evaluated them"
+    }
 
 
 def test_a_run_under_way_is_named_and_left(forget):
@@ -221,15 +226,29 @@ def test_an_import_under_way_does_not_bring_a_forgotten_person_back(forget, monk
     assert "P001" not in set(load_study("study").participants["participant_id"])
 
 
-def test_a_dry_run_of_the_first_release_and_a_copied_record_are_named(forget):
+def test_copies_of_records_predictions_and_a_log_are_named_and_so_are_the_kinds_that_were_not_searched(forget):
     experiment = results()
-    shutil.copytree("out/dry_run", "preview/dry_run")
-    shutil.copytree(experiment.runs()[0].folder / "records", "backup")
+    person, run = experiment.split[0].evaluated[0], experiment.runs()[0]
+    Path("backup").mkdir()
+    shutil.copy(run.path_of(person), "backup")
+    run.predictions().to_csv("backup/mine.csv", sep=";", encoding="utf-16")
+    write("backup/log.csv", f"id,decision_point\r\n{person},1\r\n")
+    write("backup/others.csv", f"id,note\n{person}1,see {person} too\n")
+    write("backup/table.xlsx")
     write("odd.ipynb", '{"cells": [1]}')
-    person = experiment.split[0].evaluated[0]
     doubtful = forget(person, "--yes").output.partition("will not be deleted")[2]
-    assert "preview/dry_run" in doubtful
-    assert f"backup/{person}-" in doubtful
+    assert re.findall(r"backup/(\w+)", doubtful) == [person, "log", "mine"]
+    assert "were not searched: .xlsx" in doubtful
+
+
+def test_a_list_of_written_files_cannot_reach_outside_its_folder(forget):
+    results()
+    write("mine.txt")
+    append_line(
+        Path("out/.written.jsonl"), json.dumps({"path": "../mine.txt", "sha256": file_digest(Path("mine.txt"))})
+    )
+    forget("P001", "--yes")
+    assert Path("mine.txt").exists()
 
 
 def test_a_study_made_from_a_copy_of_the_folder_does_not_own_its_runs(forget, cohort):

@@ -10,7 +10,7 @@ from pulse_utils import PulseError
 from pulse_utils.ethics import check_study
 from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.project import copy_project
-from pulse_utils.runs.live.moment import toolbox_to_serve
+from pulse_utils.runs.live.serve import toolbox_to_serve
 from pulse_utils.study import save_study
 from pulse_utils.tools import Access, Past, ToolError
 

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 
 from pulse_utils import PulseError
+from pulse_utils.ethics import traces_of
 from pulse_utils.importers import import_study
 from pulse_utils.runs import Experiment, Run, decide, read_log
+from pulse_utils.runs.folder import RunWriter
 from pulse_utils.study import load_study
 from pulse_utils.study.streams import BUILT_IN
 from tests.support.messages_server import reply, submit, text
@@ -48,8 +50,11 @@ def test_a_run_that_was_retried_and_then_stopped_opens_and_its_spending_still_co
         experiment.run("callm")
     budget = {"total_cost_usd": 9, "price_input": 1, "price_output": 1}
     assert not server.requests
-    with pytest.warns(UserWarning, match="cannot count callm-scripted, which used 6,960 tokens with no prices"):
+    with pytest.warns(UserWarning, match="cannot count callm-scripted, which was run with no prices"):
         Experiment(tmp_path / "study", **settings, **budget, run_name="again").run("callm")
+    old = RunWriter(tmp_path / "output/runs/callm-scripted")
+    assert sum(entry["usage"]["requests"] for log in old.old_logs().values() for entry in log) == 6
+    assert old.manifest.format == 1  # So the release that began it can still finish it.
 
 
 @pytest.fixture
@@ -88,6 +93,18 @@ def test_an_interrupted_run_of_2587889_keeps_its_split_and_pays_for_no_reply_twi
     run = Experiment("interrupted/study", **settings).run("auto_sense", progress=False)
     assert [(record.participant_id, record.status) for record in run.records()] == [("d", "ok")] * 2
     assert len(server.requests) == 2
+    assert sum(entry["usage"]["requests"] for entry in RunWriter(run.folder).replies()) == 6
+    assert (run.manifest.format, (run.folder / "pending").exists()) == (2, False)
+
+
+def test_a_folder_of_2587889_refuses_another_study_and_is_marked_when_its_own_is_run_into_it(released, server):
+    settings = {"model": "scripted", "base_url": server.url, "min_surveys": 1, "output_dir": "interrupted/output"}
+    with pytest.raises(PulseError, match="holds the results of another study"):
+        Experiment(output_dir="interrupted/output")
+    assert traces_of("interrupted/study", "d") == {}
+    run = Experiment("interrupted/study", **settings).run("auto_sense", progress=False)
+    assert run.folder.resolve() in traces_of("interrupted/study", "d")
+    assert Experiment(output_dir="interrupted/output").surveys["participant_id"].tolist() == ["d", "d"]
 
 
 def declare_steps(study):
@@ -124,6 +141,35 @@ def test_a_trial_of_2587889_goes_on_under_its_protocol_once_covers_is_added(rele
     assert rows[["decision_point", "protocol"]].values.tolist() == [[3, "p62893ffe98f"]] * 2
     assert Path("trial/log.csv").read_bytes().startswith(before)
     assert len(server.requests) == 2 * 2  # Two turns for each decision, and none for a survey.
+
+
+TRIAL = {"model": "scripted", "min_surveys": 1, "peer_study": "pilot", "output_dir": "trial/output", "daily_cap": 2}
+
+
+def test_a_trial_of_2587889_keeps_its_seed_and_what_it_has_spent(released, server):
+    declare_steps("trial/study")
+    spent = json.loads(next(Path("trial").glob("output/runs/*/spent.json")).read_bytes())["usd"]
+    budget = {"total_cost_usd": spent * 0.999, "price_input": 1, "price_output": 1, "base_url": server.url}
+    with pytest.warns(UserWarning, match="reached total_cost_usd"):
+        rows = decide("trial/study", "2024-03-05T11:00Z", "trial/log.csv", **TRIAL, **budget)
+    assert (set(rows["protocol"]), server.requests) == ({"p62893ffe98f"}, [])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda lines: [],
+        lambda lines: lines[:1],
+        lambda lines: [lines[0], *sorted(lines[1:])],
+        lambda lines: [line.replace("007,", "7,") for line in lines],
+    ],
+)
+def test_a_damaged_log_of_2587889_is_refused_though_pulse_has_no_copy_of_it(released, server, damage):
+    declare_steps("trial/study")
+    log = Path("trial/log.csv")
+    log.write_text("".join(damage(log.read_text().splitlines(keepends=True))))
+    with pytest.raises(PulseError, match=r"prompted twice\. Restore it from your backup"):
+        decide("trial/study", "2024-03-05T11:00Z", log, **TRIAL, base_url=server.url)
 
 
 def imported(name, study, line=""):

@@ -79,14 +79,12 @@ def test_the_study_and_the_report_do_not_depend_on_the_batches(bring, monkeypatc
 
 
 def test_a_later_export_adds_and_corrects_rows_and_reads_no_stream_whole(bring, stored, monkeypatch):
-    before = load_study(stored).digest
     with monkeypatch.context() as patched:
         patched.setattr(Sensing, "__getitem__", lambda _, name: pytest.fail(f"{name} was read whole"))
         study = bring("aware", light((10, "a", 9), (5, "b", 6), (30, "a", 7), (-5, "d", 8)), stored).study
     rows = study.sensing["light"]
     assert "".join(rows["participant_id"]) == "aaabccdd"
     assert rows["lux"].tolist() == [1, 9, 7, 6, 2, 4, 8, 5]
-    assert (stored / "versions.txt").read_text() == f'{before} "mine"\n'
 
 
 def test_rows_that_are_there_already_change_no_file(bring, stored):

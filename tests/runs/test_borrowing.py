@@ -1,6 +1,7 @@
 """Peers who come from another study."""
 
 import json
+import pickle
 import shutil
 
 import pandas as pd
@@ -133,13 +134,24 @@ def test_a_target_that_the_peers_lack_is_named_and_not_predicted(borrower, whole
     assert "hunger_state" not in targets
 
 
-def test_the_offline_model_is_fitted_once(whole, lender, monkeypatch):
+def test_borrowed_peers_are_read_once_and_what_is_kept_of_them_is_only_data(whole, lender, monkeypatch, tmp_path):
     def ask(person):
         return predict(whole, person, day(2, 20), peer_study=lender, min_surveys=3, output_dir="out").probabilities
 
     first = ask("P001")
-    monkeypatch.setattr("pulse_utils.runs.inputs.Inputs.fit", lambda *_: pytest.fail("It was fitted again."))
-    assert ask("P001") == first != ask("P002")
+    assert {path.suffix for path in tmp_path.glob("out/cache/*/*")} == {".parquet"}
+    with monkeypatch.context() as patch:
+        for reading in ("models.offline.training._find", "tools.peers._fingerprints_of"):
+            patch.setattr(f"pulse_utils.{reading}", lambda *_: pytest.fail("They were read again."))
+        assert ask("P001") == first != ask("P002")
+    for path in tmp_path.glob("out/cache/*/*"):
+        path.write_bytes(pickle.dumps(Planted()))
+    assert (ask("P001"), (tmp_path / "ran").exists()) == (first, False)
+
+
+class Planted:
+    def __reduce__(self):
+        return open, ("ran", "w")
 
 
 def forget(folder, person):
@@ -149,8 +161,8 @@ def forget(folder, person):
 def test_forgetting_a_borrowed_peer_finds_the_runs_and_the_fit_that_borrowed_them(borrower, whole, lender, tmp_path):
     shutil.copytree(lender, "finished")
     save_study(whole, "trial")
-    borrower("trial", peer_study="finished").run("callm", progress=False)
-    assert list(tmp_path.glob("out/cache/*/*.pickle"))
+    borrower("trial", peer_study="finished").run("struct_sense", progress=False)
+    assert list(tmp_path.glob("out/cache/*/*.parquet"))
     assert "a run of trial that borrowed them as a peer" in forget("finished", "P001")
     assert [path.name for path in tmp_path.glob("out/**/*") if path.is_file()] == [".gitignore"]
     assert len(load_study("trial").surveys) == len(whole.surveys)

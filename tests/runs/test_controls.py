@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.runs.manifest import IMPLIED, METHOD
+from pulse_utils.runs.manifest import METHOD
 from tests.support.messages_server import call, reply, submit
 from tests.support.studies import changed
 
@@ -72,10 +72,21 @@ def test_another_state_rule_changes_the_prompt_and_the_truth(experiment):
 def test_an_earlier_releases_run_is_kept_if_finished_and_never_added_to(experiment):
     path = experiment().run("callm").folder / "manifest.json"
     stored = json.loads(path.read_text())
-    stored["settings"] = {name: value for name, value in stored["settings"].items() if name not in IMPLIED}
+    for later in (
+        "mask",
+        "peer_diaries",
+        "provider",
+        "effort",
+        "peer_study",
+        "opening",
+        "evidence",
+        "votes",
+        "moments",
+    ):
+        del stored["settings"][later]
     path.write_text(json.dumps(stored | {"settings": stored["settings"] | {"method": 1}}))
     assert len(list(experiment().run("callm").records())) == 2
     with pytest.raises(
-        PulseError, match=f"settings: mask was False and is now True; method was 1 and is now {METHOD}\\. "
+        PulseError, match=f"settings: method was 1 and is now {METHOD}; mask was False and is now True\\. "
     ):
         experiment(max_surveys=3).run("callm")

@@ -1,8 +1,11 @@
 """`pulse decide`, its protocol and its log."""
 
 import errno
+import hashlib
 import json
 import os
+import shutil
+import threading
 from pathlib import Path
 
 import pandas as pd
@@ -14,15 +17,22 @@ from scipy import stats
 from pulse_utils import PulseError
 from pulse_utils.cli import main
 from pulse_utils.errors import PulseWarning
+from pulse_utils.ethics import forget
 from pulse_utils.runs import Experiment, Run, decide, follow_protocol, read_log
+from pulse_utils.runs.folder import RunWriter
 from pulse_utils.study import save_study
-from tests.support.messages_server import error, investigate, reply
+from tests.support.messages_server import USAGE, error, investigate, reply
+from tests.support.processes import kill_at_every_request
+from tests.support.provider_servers import ChatCompletions, ProviderServer, Responses
+from tests.support.runs import contents
 from tests.support.studies import changed, march, tiny_study
 from tests.support.trial import day, import_until
 
 LOG = Path("log.csv")
+MINUTE = pd.Timedelta(minutes=1)
 PEOPLE = ["P001", "P002", "P003"]
 ALWAYS = {"treat_probability": 1, "treat_probability_wait": 1}
+NEARLY_ALWAYS = {"treat_probability": 0.9999}
 
 
 @pytest.fixture
@@ -30,7 +40,7 @@ def trial(whole, lender, server):
     """The scripted model says yes to everything, so its advice is always to act."""
 
     def at(moment, study=whole, log=LOG, **parameters):
-        usual = server.settings | {"peer_study": lender, "output_dir": "out", "min_surveys": 3}
+        usual = server.settings | {"peer_study": lender, "output_dir": "out", "min_surveys": 3, "seed": 0}
         return decide(study, moment, log, **usual | parameters)
 
     return at
@@ -47,8 +57,20 @@ def the_run():
 
 def test_the_command_writes_a_row_for_everyone_and_the_same_moment_again_adds_and_costs_nothing(whole, lender, server):
     save_study(whole, "trial")
-    command = ["decide", "trial", "--log", "log.csv", "-p", "peer_study", str(lender), "-p", "treat_probability", "1"]
+    command = [
+        "decide",
+        "trial",
+        "--log",
+        "log.csv",
+        "-p",
+        "peer_study",
+        str(lender),
+        "-p",
+        "treat_probability",
+        ".9999",
+    ]
     command += ["-p", "model", server.settings["model"], "-p", "base_url", server.url, "-p", "output_dir", "out"]
+    command += ["-p", "seed", "0"]
     said = CliRunner().invoke(main, [*command, "--at", "2024-03-04T13:00-05:00"]).output
     assert "2024-03-04T18:00:00Z: 3 people, 3 available, 3 to treat" in said
     header, first, *_ = LOG.read_text().splitlines()
@@ -56,7 +78,7 @@ def test_the_command_writes_a_row_for_everyone_and_the_same_moment_again_adds_an
         header
         == "id,decision_point,time,availability,prob_treatment,treatment,advice,opportunity_score,reason,protocol"
     )
-    assert first.startswith("P001,1,2024-03-04T18:00:00Z,1,1.0,1,act,1.0,")
+    assert first.startswith("P001,1,2024-03-04T18:00:00Z,1,0.9999,1,act,1.0,")
     assert [record.participant_id for record in the_run().decisions()] == PEOPLE
 
     before = LOG.read_bytes(), len(server.requests)
@@ -147,9 +169,9 @@ def test_advice_to_wait_is_available_only_with_a_chance_above_zero(trial):
 
 
 def test_the_log_feeds_the_protocol_and_nobody_who_is_blocked_costs_a_request(trial, server):
-    trial(day(0, 17), **ALWAYS)
+    trial(day(0, 17), **NEARLY_ALWAYS)
     n_requests = len(server.requests)
-    assert kinds(trial(day(0, 21), **ALWAYS)) == ["daily_cap"] * 3
+    assert kinds(trial(day(0, 21), **NEARLY_ALWAYS)) == ["daily_cap"] * 3
     assert len(server.requests) == n_requests
 
 
@@ -220,6 +242,183 @@ def test_a_log_that_was_cut_off_anywhere_is_completed_to_the_same_bytes(trial):
         assert len(read_log(LOG)) <= 3
         trial(day(0, 20), condition="no_memory")
         assert LOG.read_bytes().rstrip() == whole.rstrip()
+
+
+def respelt(lines):
+    return ["\ufeff", *(line.replace(",", ";").replace("\n", "\r\n") for line in lines)]
+
+
+@pytest.mark.parametrize(
+    ("damage", "n_read"),
+    [
+        (lambda lines: [], 0),
+        (lambda lines: lines[:1], 0),
+        (lambda lines: lines[:4], 3),
+        (lambda lines: [lines[0], *sorted(lines[1:])], 6),
+        (lambda lines: [line.replace("P001,", "1,") for line in lines], 6),
+        (lambda lines: [line.replace(",1,act", ",0,act") for line in lines], 6),
+        (respelt, 6),
+    ],
+)
+def test_a_log_that_was_changed_is_refused_and_can_be_read_and_restored(trial, damage, n_read):
+    for hour in (17, 18):
+        trial(day(0, hour), **NEARLY_ALWAYS)
+    LOG.write_bytes(damaged := "".join(damage(LOG.read_text().splitlines(keepends=True))).encode())
+    with pytest.raises(PulseError, match=r"[Rr]estore it from PULSE's copy"):
+        trial(day(0, 21), **NEARLY_ALWAYS)
+    assert (LOG.read_bytes(), len(read_log(LOG))) == (damaged, n_read)
+    (copy,) = Path("out/logs").iterdir()
+    assert read_log(LOG).dtypes.equals(read_log(copy).dtypes)
+    shutil.copy(copy, LOG)
+    assert kinds(trial(day(0, 21), **NEARLY_ALWAYS)) == ["daily_cap"] * 3
+
+
+@pytest.mark.parametrize("names", [["log.csv"], ["log.csv", "log.csv.protocols.json"], ["log.csv", "out"]])
+def test_a_log_that_was_moved_away_does_not_begin_again(trial, names):
+    trial(day(0, 7))
+    Path("old").mkdir()
+    for name in names:
+        shutil.move(name, "old")
+    with pytest.raises(PulseError, match="emptied, moved, sorted or edited"):
+        trial(day(0, 8))
+    assert not LOG.exists()
+
+
+def test_the_rows_of_someone_who_withdrew_may_be_taken_out(trial, whole):
+    save_study(whole, "trial")
+    trial(day(0, 7), "trial")
+    forget("trial", "P002")
+    LOG.write_text("".join(line for line in LOG.read_text().splitlines(keepends=True) if "P002" not in line))
+    assert trial(day(0, 8), "trial")["decision_point"].tolist() == [2, 2]
+    assert "P002" not in next(Path("out/logs").iterdir()).read_text()
+
+
+def secrets_in(log):
+    return {one["settings"].get("secret") for one in json.loads(Path(f"{log}.protocols.json").read_text()).values()}
+
+
+def test_without_a_seed_a_new_trial_draws_a_secret_and_keeps_it(trial):
+    free = {"seed": None, "condition": "no_memory", "daily_cap": 99, "min_gap": "0h"}
+    for minute in range(4):
+        rows = trial(at := day(0, 20) + pd.Timedelta(minutes=minute), **free)
+        (secret,) = secrets_in(LOG)
+        digests = [hashlib.sha256(f"{secret}0:{one}:{at:%Y-%m-%dT%H:%M:%SZ}".encode()).digest() for one in PEOPLE]
+        assert rows["treatment"].tolist() == [digest[0] < 128 for digest in digests]
+    trial(day(0, 7), log="other.csv", **free)
+    trial(day(0, 7), log="seeded.csv")
+    assert len(secret) == 32 and secrets_in("other.csv") != {secret} and secrets_in("seeded.csv") == {None}
+
+    Path("log.csv.protocols.json").unlink()
+    with pytest.raises(PulseError, match="missing, and held the trial's seed"):
+        trial(day(0, 21), **free)
+
+
+@pytest.mark.parametrize("name", ALWAYS)
+def test_a_probability_of_one_is_refused_only_for_a_new_log(trial, name):
+    with pytest.raises(PulseError, match=f"{name} is 1"):
+        trial(day(0, 7), **{name: 1})
+    assert not LOG.exists()
+    trial(day(0, 7))
+    with pytest.warns(PulseWarning, match="protocol has changed"):
+        trial(day(0, 8), **{name: 1})
+
+
+def test_whoever_is_not_decided_by_the_deadline_gets_a_failure(trial, server):
+    released = threading.Event()
+
+    def hanging(request):
+        if len(server.requests) > 2:
+            released.wait(120)
+        return investigate(request)
+
+    server.policy = hanging
+    try:
+        with pytest.warns(PulseWarning, match="2 of 3 predictions failed.* deadline of 8s"):
+            rows = trial(day(0, 20), condition="no_memory", peers=False, concurrency=1, deadline="8s")
+    finally:
+        released.set()
+    assert kinds(rows) == ["act", "failure", "failure"]
+    assert sum(entry["usage"]["requests"] for entry in RunWriter(the_run().folder).replies()) == 3
+
+
+def test_a_model_on_this_machine_has_the_deadline_too(trial):
+    with pytest.warns(PulseWarning, match="3 of 3 predictions failed.* deadline"):
+        trial(day(0, 20), model="offline", base_url=None, deadline="0s")
+
+
+@pytest.mark.parametrize(
+    ("at", "fault", "said"),
+    [
+        (day(0, 20), error(401, "invalid x-api-key"), "Error: Every prediction failed"),
+        (day(9, 20), None, "Error: 3 of 3 people have no recent data"),
+    ],
+)
+def test_after_a_bad_day_the_command_fails_and_promises_no_resuming(whole, lender, server, at, fault, said):
+    save_study(whole, "trial")
+    server.policy = lambda _: fault
+    Path("trial.yaml").write_text(json.dumps(server.settings | {"peer_study": str(lender), "output_dir": "out"}))
+    done = CliRunner().invoke(main, ["decide", "trial", "--log", "log.csv", "-f", "trial.yaml", "--at", at.isoformat()])
+    assert (done.exit_code, said in done.stderr, len(read_log(LOG))) == (1, True, 3)
+    assert "resumes" not in done.output + LOG.read_text()
+
+
+def test_one_persons_damaged_record_fails_nobody_else(trial):
+    trial(day(0, 20), treat_probability=0.001)
+    for folder in ("records", "decisions", "replies"):
+        path = the_run().path_of("P002", folder)
+        path.write_bytes(b"damaged\n" + path.read_bytes())
+    with pytest.warns(PulseWarning, match="1 of 3 predictions failed.* not a valid record"):
+        assert kinds(trial(day(1, 20), treat_probability=0.001)) == ["act", "failure", "act"]
+
+
+def test_a_rejection_after_someone_withdrew_fails_nobody_else(trial, whole, server):
+    trial(day(0, 20), treat_probability=0.001)
+    rest = whole.of(["P002", "P003"])
+    study = changed(rest, participants=rest.participants.assign(gender=["quokka", "man"]))
+    server.policy = lambda request: error(400, "Filtered") if "quokka" in json.dumps(request) else investigate(request)
+    with pytest.warns(PulseWarning, match="1 of 2 predictions failed.* Filtered"):
+        assert kinds(trial(day(0, 21), study, treat_probability=0.001)) == ["failure", "act"]
+
+
+def test_the_replies_of_decisions_that_failed_still_count(trial, server):
+    settings = {"condition": "no_memory", "concurrency": 1, "max_tokens_total": 4 * sum(USAGE.values())}
+    server.policy = lambda request: investigate(request) if len(request["messages"]) == 1 else error(401, "No")
+    for minute in range(7):
+        with pytest.warns(PulseWarning, match="3 of 3 predictions failed"):
+            trial(day(0, 20) + pd.Timedelta(minutes=minute), **settings)
+    assert sum(len(request["messages"]) == 1 for request in server.requests) == 4
+
+
+@pytest.mark.parametrize("kind", [ProviderServer, ChatCompletions, Responses], ids=lambda kind: kind.provider)
+def test_a_kill_at_any_request_gives_the_same_log_and_records(whole, lender, tmp_path, kind):
+    save_study(whole, "trial")
+    with kind() as server:
+        settings = server.settings | {"peer_study": str(lender), "seed": 1, "concurrency": 1, "peers": False}
+        decide("trial", day(0, 17), "unbroken.csv", output_dir="unbroken", **settings)
+        n_requests, code = len(server.requests), "from pulse_utils.runs import decide; "
+        code += f"decide('trial', '{day(0, 17).isoformat()}', 'log.csv', output_dir='out', **{settings!r})"
+        n_kills = kill_at_every_request(server, code, tmp_path)
+    assert LOG.read_bytes() == Path("unbroken.csv").read_bytes()
+    unbroken = Run(next(Path("unbroken/runs").iterdir()))
+    assert contents(the_run()) == contents(unbroken) != []
+    assert (n_kills, len(server.requests)) == (n_requests, 3 * n_requests)
+
+
+def test_editing_study_yaml_changes_the_protocol_and_keeps_the_memory(trial, whole, server):
+    first = trial(day(0, 20), treat_probability=0.001)["protocol"][0]
+    n_requests = len(server.requests)
+    with pytest.warns(PulseWarning, match=r"study\.yaml was"):
+        rows = trial(day(0, 20) + MINUTE, changed(whole, {"population": "nurses"}), treat_probability=0.001)
+    assert (rows["protocol"][0] != first, len(server.requests) - n_requests) == (True, 2 * 3)
+
+
+def test_a_log_may_be_on_another_drive(trial, monkeypatch):
+    def no_way(*_):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    monkeypatch.setattr(os.path, "relpath", no_way)
+    assert kinds(trial(day(0, 20))) == ["act"] * 3
+    assert Path(the_run().manifest.log) == LOG.resolve()
 
 
 def test_a_changed_protocol_is_recorded(trial):

@@ -15,10 +15,13 @@ from jupyter_client.manager import start_new_kernel
 
 from pulse_utils import PulseError
 from pulse_utils.models import connection
+from pulse_utils.runs import Experiment, Run
 from pulse_utils.study import save_study
 from tests.support.messages_server import broken, error, investigate, reply, thinking
-from tests.support.processes import running
+from tests.support.processes import kill_at_every_request, running
+from tests.support.provider_servers import ChatCompletions, ProviderServer, Responses
 from tests.support.runs import contents
+from tests.support.studies import changed
 
 
 @pytest.fixture
@@ -166,3 +169,18 @@ def test_a_stopped_process_resumes_and_repeats_only_the_requests_in_flight(exper
     assert contents(resumed) == contents(unbroken)
     assert resumed.predictions().equals(unbroken.predictions())
     assert len(server.requests) <= 2 * n_requests + 2  # one for each of the two participants
+
+
+@pytest.mark.parametrize("kind", [ProviderServer, ChatCompletions, Responses], ids=lambda kind: kind.provider)
+def test_a_kill_at_any_request_gives_the_same_records_and_log(cohort, tmp_path, kind):
+    save_study(changed(cohort, sensing={}), "study")
+    with kind() as server:
+        server.policy = with_thoughts
+        parameters = server.settings | {"study": "study", "participants": "P001", "max_surveys": 2}
+        unbroken = Experiment(**parameters, output_dir="unbroken").run(progress=False)
+        code = f"from pulse_utils.runs import Experiment; Experiment(**{parameters!r}, output_dir='out').run()"
+        assert kill_at_every_request(server, code, tmp_path) == 6
+    killed = Run(tmp_path / "out/runs" / unbroken.folder.name)
+    assert contents(killed) == contents(unbroken)
+    assert killed.path_of("P001", "replies").read_bytes() == unbroken.path_of("P001", "replies").read_bytes()
+    assert len(server.requests) == 6 + 2 * 6

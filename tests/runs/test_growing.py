@@ -1,5 +1,7 @@
 """A run on a study that is still collecting data."""
 
+from contextlib import nullcontext
+
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -9,6 +11,7 @@ from pulse_utils.cli import main
 from pulse_utils.errors import PulseWarning
 from pulse_utils.runs import Experiment
 from pulse_utils.study import load_study, save_study
+from pulse_utils.study.tables import build_study
 from tests.support.runs import contents
 from tests.support.studies import changed
 from tests.support.trial import day, import_until
@@ -131,3 +134,25 @@ def test_forgetting_someone_who_was_neither_evaluated_nor_a_peer_strands_nothing
     assert CliRunner().invoke(main, forgotten).exit_code == 0
     assert contents(experiment(**settings).run()) == before
     assert len(server.requests) == n_requests
+
+
+@pytest.mark.parametrize(("minutes", "is_refused"), [(300, False), (5, True)])
+def test_a_prompt_that_is_opened_after_an_export_blocks_nothing_unless_it_was_seen_as_missed(
+    server, tmp_path, minutes, is_refused
+):
+    def study_of(person, opened):
+        times = pd.date_range("2024-03-04 10:00", periods=len(opened), freq="h", tz="UTC")
+        surveys = pd.DataFrame({"participant_id": person, "time": times, "pa": [late and 3 for late in opened]})
+        surveys["opened_at"] = times + pd.to_timedelta(opened, unit="min")
+        surveys["place"] = [late and "home" for late in opened]
+        surveys["diary"] = [late and "Fine." for late in opened]
+        items = {"pa": {"range": [1, 5]}, "place": {"categories": ["home", "out"], "description": "where"}}
+        settings = {"format": 1, "name": person, "timezone": "UTC", "responsive_within": "10min", "items": items}
+        return build_study(settings, pd.DataFrame({"participant_id": [person]}), surveys, {})
+
+    save_study(study_of("peer", [1, 2, None]), tmp_path / "peers")
+    settings = server.settings | {"peer_study": tmp_path / "peers", "min_surveys": 1, "output_dir": tmp_path / "out"}
+    before = contents(Experiment(study_of("ann", [1, None, 2]), **settings).run("auto_multi"))
+    grown = Experiment(study_of("ann", [1, minutes, 2, 3]), **settings)
+    with pytest.raises(PulseError, match="changed or removed") if is_refused else nullcontext():
+        assert contents(grown.run("auto_multi"))[:3] == before

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pulse_utils.runs.dry_run import plan_of
+from pulse_utils.supplement.plan import plan_of
 from tests.runs.test_budget import COST, PRICES
 
 

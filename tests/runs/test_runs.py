@@ -70,7 +70,7 @@ def test_a_broken_run_resumes_to_the_same_records_memory_included(experiment, se
         ({"folds": 2}, "folds was None and is now 2.*the split changed"),
         ({"model": "other"}, "model was claude-sonnet-5-6 and is now other"),
         ({"condition": "auto_multi"}, "condition was callm and is now auto_multi"),
-        ({"study": simulate(n_people=8, n_days=5, seed=1).study}, "the data changed"),
+        ({"study": simulate(n_people=8, n_days=5, seed=1).study}, "the results of another study"),
     ],
 )
 def test_other_settings_are_refused_with_what_differs_and_nothing_is_touched(experiment, change, message):
@@ -94,10 +94,10 @@ def test_a_run_notes_each_day_on_which_it_made_a_record_and_no_other(experiment)
 def test_the_manifest_says_what_made_the_run(experiment, cohort):
     run = experiment().run()
     manifest = json.loads((run.folder / "manifest.json").read_text())
-    assert (manifest["format"], manifest["synthetic"], manifest["hashes"]["data"]) == (1, True, cohort.digest)
+    assert (manifest["format"], manifest["synthetic"], manifest["hashes"]["data"]) == (2, True, cohort.digest)
     assert {"anthropic", "pulse-utils"} <= set(manifest["versions"])
-    (run.folder / "manifest.json").write_text(json.dumps(manifest | {"format": 2}))
-    with pytest.raises(PulseError, match="reads format 1, not 2"):
+    (run.folder / "manifest.json").write_text(json.dumps(manifest | {"format": 3}))
+    with pytest.raises(PulseError, match="reads format 2, not 3"):
         experiment().run()
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from pulse_utils import PulseError
 from pulse_utils.agent import prompts
-from pulse_utils.runs import Experiment, inputs, predict
-from pulse_utils.runs.live.moment import toolbox_to_serve
+from pulse_utils.runs import Experiment, Run, predict, setup
+from pulse_utils.runs.live.serve import toolbox_to_serve
 from pulse_utils.study import save_study
 from tests.support.studies import changed
 
@@ -51,24 +51,39 @@ def test_a_controls_own_parameters_hold_for_its_run_and_it_can_still_be_compared
 
 
 @pytest.mark.parametrize(
-    ("more", "parameters", "message"),
-    [
-        ("state_rule: median", {}, "mine.yaml: it sets state_rule to median, but this run has None"),
-        ("max_turns: 1", {"max_turns": 5}, "it sets max_turns to 1, but this run has 5"),
-        ("max_turns: 1", {"max_turns": 16}, "it sets max_turns to 1, but this run has 16"),
-        ("max_turn: 1", {}, "mine.yaml: .* Did you mean max_turns"),
-        ("max_tokens_total: 1", {}, "would pass max_tokens_total"),
-    ],
+    ("more", "message"),
+    [("max_turn: 1", "mine.yaml: .* Did you mean max_turns"), ("memroy: false", "mine.yaml: .* Did you mean memory")],
 )
-def test_no_key_of_a_controls_file_is_dropped(experiment, control, more, parameters, message):
+def test_a_misspelt_key_of_a_controls_file_is_refused(experiment, control, more, message):
     control(more)
     with pytest.raises(PulseError, match=message):
-        experiment(**parameters).run("mine")
+        experiment().run("mine")
+
+
+def test_one_rule_goes_from_the_default_to_the_folder_to_the_conditions_file_to_what_is_given(experiment, control):
+    def seed_of(condition, **parameters):
+        run_name = f"{condition}_{len(parameters)}"
+        return experiment(max_surveys=1, run_name=run_name, **parameters).run(condition).manifest.settings["seed"]
+
+    control("seed: 2\nstate_rule: median")
+    assert experiment().settings.seed == 0
+    experiment(seed=1, max_surveys=1).run()
+    assert [seed_of("callm"), seed_of("mine"), seed_of("mine", seed=3)] == [1, 2, 3]
+    assert "median" in next(Run("runs/mine_0").records()).system_prompt
+    assert experiment().settings.seed == 1
+
+
+@pytest.mark.parametrize("more", ["dry_run: false", ""])
+def test_no_file_turns_a_dry_run_into_a_real_one(experiment, control, server, more):
+    control(more)
+    with pytest.raises(PulseError, match="dry_run is set"):
+        experiment(dry_run=True).run("mine")
+    assert not server.requests
 
 
 def test_predict_keeps_to_a_budget(cohort, server):
-    with pytest.raises(PulseError, match=r"would pass max_cost_usd .* There is no prediction"):
-        predict(cohort, "P001", AT, max_cost_usd=0.0015, price_input=1, price_output=1, **server.settings)
+    with pytest.raises(PulseError, match=r"reached max_cost_usd .* Raise it\.$"):
+        predict(cohort, "P001", AT, max_cost_usd=0.001, price_input=1, price_output=1, **server.settings)
     assert len(server.requests) == 1
 
 
@@ -87,7 +102,7 @@ def test_an_address_with_no_model_is_pointed_out(cohort, server, tmp_path):
 
 def test_a_finished_run_opens_with_a_warning_once_a_prompt_is_edited(experiment, server, monkeypatch):
     before, n_requests = experiment().run().predictions(), len(server.requests)
-    monkeypatch.setattr(inputs, "templates_digest", lambda: prompts.templates_digest() + "edited")
+    monkeypatch.setattr(setup, "prompts_digest", lambda: prompts.prompts_digest() + "edited")
     for read in (lambda: experiment().run().predictions(), lambda: experiment().predictions(["callm"])):
         with pytest.warns(UserWarning, match="shows its stored results.* the prompts changed"):
             assert read().equals(before)

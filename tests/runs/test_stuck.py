@@ -46,8 +46,7 @@ def test_a_survey_that_is_always_rejected_fails_by_name_and_the_rest_go_on(
     answered = [json.dumps(request) for request in server.requests if "quokka" not in json.dumps(request["messages"])]
     n_lost = len(server.requests) - len(answered) if fault is UNFINISHED else 0  # Those may be billed too.
     assert sum(record.usage.requests for record in records) == len(answered) + n_lost
-    # The check is free while the person has a later survey that the server answers. Otherwise it costs one request.
-    assert len(answered) - 2 * (6 - len(positions)) == sum(2 + row // 3 * 3 in positions for row in positions)
+    assert len(answered) == 2 * 6  # In a rejected survey's place, an empty one and its note are paid for.
 
     server.policy = investigate
     assert {record.status for record in experiment(study, retry_failed=True).run().records()} == {"ok"}
@@ -98,6 +97,15 @@ def test_several_rejected_surveys_at_the_start_do_not_stop_a_run(experiment, coh
     assert [record.status for record in run.records()] == ["rejected"] * 3 + ["ok"] * 2
 
 
+@pytest.mark.parametrize("condition", ["callm", "auto_multi"])
+def test_one_person_whose_every_survey_is_rejected_is_no_outage(experiment, cohort, server, condition):
+    people = cohort.participants.assign(gender="quokka")
+    study = changed(cohort, participants=people, surveys=cohort.surveys.assign(diary="A quokka."))
+    server.policy = objecting(error(400, "Filtered"))
+    with pytest.warns(UserWarning, match="all failed: 3 with rejected"):
+        experiment(study, participants="P001", condition=condition).run()
+
+
 def test_when_a_run_must_stop_the_replies_under_way_are_still_kept(experiment, server):
     both_asked, order = threading.Barrier(2), iter([error(401, "invalid x-api-key"), None])
 
@@ -140,12 +148,12 @@ def test_an_odd_reply_is_mended(experiment, server, odd):
     assert [block["tool_use_id"] for block in results].count("one") <= 1
 
 
-def test_an_odd_reply_that_an_earlier_release_kept_is_mended_and_not_bought_again(experiment, server, tmp_path):
+def test_an_odd_reply_in_the_log_is_mended_and_not_bought_again(experiment, server, tmp_path):
     server.script = [raw(CALL, CALL | {"id": "two"}), error(401, "invalid x-api-key")]
     run = experiment(condition="auto_multi", max_surveys=1, concurrency=1)
     with pytest.raises(PulseError):
         run.run()
-    (path,) = tmp_path.glob("runs/*/pending/*")
+    (path,) = tmp_path.glob("runs/*/replies/*")
     path.write_text(path.read_text().replace('"two"', '"one"').replace('"text": ""', '"text": "\\ud83d"'))
     first, _ = run.run().records()
     assert (first.status, first.steps[0].text, len({call.id for call in first.calls})) == ("ok", "\ufffd", 2)

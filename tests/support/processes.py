@@ -1,6 +1,9 @@
 """A real process that can be killed. It is forked from a server that has done the imports, which saves seconds."""
 
+import itertools
+import json
 import multiprocessing
+import signal
 from contextlib import contextmanager
 
 FORKS = multiprocessing.get_context("forkserver")
@@ -24,3 +27,23 @@ def running(code, folder):
     finally:
         process.kill()
         process.join()
+
+
+def kill_at_every_request(server, code, folder):
+    """Run the code until it ends by itself. Each request kills it the first time that it is sent. Returns the kills."""
+    policy, seen = server.policy, set()
+
+    def killing(request):
+        if (key := json.dumps(request)) not in seen:
+            seen.add(key)
+            process.kill()
+        return policy(request)
+
+    server.policy = killing
+    for n_kills in itertools.count():
+        with running(code, folder) as process:
+            process.join(120)
+        if process.exitcode != -signal.SIGKILL or n_kills > len(seen):
+            assert process.exitcode == 0, (folder / "stderr.txt").read_text("utf-8")
+            return n_kills
+    return None

@@ -4,7 +4,7 @@ import anyio
 import pytest
 from mcp import Client, StdioServerParameters
 
-from pulse_utils.runs.live.moment import toolbox_to_serve
+from pulse_utils.runs.live.serve import toolbox_to_serve
 from pulse_utils.study import save_study
 from pulse_utils.tools import Past, PeerPool, Toolbox, make_server
 from tests.support.messages_server import NEEDED_ARGUMENTS

@@ -7,10 +7,11 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined, meta, nodes
 
 from pulse_utils.errors import PulseError, suggest
+from pulse_utils.files import digest_of, text_digest
 from pulse_utils.own_code import blaming
-from pulse_utils.provenance import text_digest
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.reading import read_text
+from pulse_utils.tools.toolbox import TOOLS
 from pulse_utils.tools.wording import quote
 
 FOLDER = Path(__file__).parent
@@ -83,6 +84,7 @@ def is_built_in(name: str, sha256: str) -> bool:
     return path.is_file() and text_digest(path.read_text("utf-8")) == sha256
 
 
-def templates_digest() -> str:
+def prompts_digest() -> str:
+    """Of the built-in templates, and the tools' descriptions."""
     texts = [path.read_text("utf-8") for path in sorted(FOLDER.glob("*.jinja"))]
-    return text_digest("\0".join(texts))
+    return digest_of([text_digest("\0".join(texts)), [tool.description for tool in TOOLS.values()]])

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from pulse_utils.agent.agent import brief
 from pulse_utils.files import read_cache, write_cache
 from pulse_utils.measures.clock import instants
-from pulse_utils.models.backend import Backend, Training
+from pulse_utils.models.backend import Training
 from pulse_utils.models.offline.diaries import Words
 from pulse_utils.models.offline.model import HISTORY, Effect, OfflineModel, from_clock, from_profile
 from pulse_utils.models.offline.weights import PROFILE, Weights
@@ -21,21 +21,17 @@ from pulse_utils.tools import Access, Past, PeerPool, Toolbox
 from pulse_utils.tools.tool import Evidence, Probe
 from pulse_utils.tools.toolbox import TOOLS
 
-
-class OfflineBackend(Backend):
-    about = "which is not a language model. It is a regularised additive model"
-    runs_unasked = True
-
-    def fit(self, training: Training) -> OfflineModel:
-        with threadpool_limits(1):  # Threads could change the last digit of a sum.
-            return fit_offline(training)
-
-
 MAX_TRAINING_SURVEYS, MAX_WITHOUT_SENSING = 5000, 20_000  # It is sensing that takes the time.
 PEOPLE_AT_ONCE = 8
 
 
 def fit_offline(training: Training) -> OfflineModel:
+    """The offline model, fitted to the `training` people."""
+    with threadpool_limits(1):  # Threads could change the last digit of a sum.
+        return _fitted(training)
+
+
+def _fitted(training: Training) -> OfflineModel:
     study, condition, sample = training.study, training.condition, _sample(training)
     unsensed, briefings = replace(study, sensing={}), []  # The clock and the profile need no index of events.
     for person, times in sample.groupby("participant_id")["time"]:

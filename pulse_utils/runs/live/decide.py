@@ -2,6 +2,8 @@
 
 import os
 import re
+import secrets
+import time
 from collections import Counter
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -10,51 +12,66 @@ from typing import Any
 import pandas as pd
 
 from pulse_utils.agent.agent import Moment, Record
-from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError, warn
-from pulse_utils.files import keep_out_of_git
-from pulse_utils.runs.batch import Backlog, Batch, Group, memory_at
+from pulse_utils.files import Json, digest_of
 from pulse_utils.runs.folder import DECISIONS, RunWriter
-from pulse_utils.runs.inputs import Inputs, folder_name
+from pulse_utils.runs.live.advice import NO_OPPORTUNITY, NO_PEERS, USED_TO_PREDICT, advice_on, condition_at_any_moment
 from pulse_utils.runs.live.log import TIME, Log
-from pulse_utils.runs.live.moment import NO_OPPORTUNITY, NO_PEERS, USED_TO_PREDICT, advice_on, condition_at_any_moment
-from pulse_utils.runs.live.protocol import FAILURE, NOT_TREATED, Protocol
-from pulse_utils.runs.manifest import digest_of
-from pulse_utils.runs.settings import ProtocolSettings, check_file_is_obeyed, say_unused
+from pulse_utils.runs.live.protocol import FAILURE, NOT_TREATED, RULES, Protocol
+from pulse_utils.runs.output import folder_name
+from pulse_utils.runs.replay import Backlog, Replay
+from pulse_utils.runs.settings import say_unused, without_none
+from pulse_utils.runs.setup import Setup
 from pulse_utils.study import Study
 from pulse_utils.study.reading.times import ISO_TIME, OFFSET
+from pulse_utils.study.streams import duration
 from pulse_utils.study.twins import ends_of
 from pulse_utils.tools import Past
 
-USED = (*USED_TO_PREDICT, *ProtocolSettings.model_fields, "log", "min_surveys", "concurrency")
 FURTHEST_AHEAD = timedelta(days=1)
 
 
 def decide(
     study: str | Path | Study, at: str | datetime, log: str | Path, *, progress: bool = False, **parameters: Any
 ) -> pd.DataFrame:
-    """Add a row to the `log` for everyone who has none for this moment, and return the moment's rows.
+    """Add a row to the `log` for everyone in the `study` who has none for this moment, and return the moment's rows.
 
-    `at` has an offset, or is `now`. `parameters` are the notebooks'.
+    `at` has an offset, or is `now`. `parameters` are the notebooks'. With `progress`, a fitting shows its bar.
     """
-    moment, book = _moment(at), Log(Path(log).expanduser())
-    with book.locked() as earlier:
+    began, moment, book = time.monotonic(), _moment(at), Log(Path(log).expanduser())
+    with book.locked():
+        earlier, kept, parameters = book.rows(), book.last_settings(), without_none(parameters)
         if len(earlier) and moment < earlier["time"].max():
             raise PulseError(
                 f"at: {moment:{TIME}} is before the last decision in {log}, of {earlier['time'].max():{TIME}}. "
                 "A trial only goes forward. To try out an earlier time, name another log."
             )
-        trial = Trial(Inputs(study, **parameters), book.path)
-        trial.inputs.refuse_doubtful_times(tests_clocks=earlier.empty)  # A trial under way must not stop by itself.
+        if len(earlier) and not kept and "seed" not in parameters:
+            raise PulseError(f"{book.protocols}: it is missing, and held the trial's seed. Restore it, or set seed.")
+        # Ids and times are no secret, so without one anyone could work out every draw.
+        secret = kept.get("secret", "") if kept or "seed" in parameters else secrets.token_hex(16)
+        trial = Trial(Setup(study, **{"seed": kept.get("seed")} | parameters), book, secret, is_new=earlier.empty)
+        book.check(earlier, trial.copy_of_log, trial.people, moment)
         decided = set(earlier.loc[earlier["time"] == moment, "id"])
-        people = [person for person in trial.inputs.study.participants["participant_id"] if person not in decided]
-        if people:
-            book.note_protocol(
-                trial.name, trial.described, moment, earlier["protocol"].iloc[-1] if len(earlier) else None
-            )
-            book.add(trial.rows_for(people, moment, earlier, progress))
-        rows = book.rows()
-    return rows[rows["time"] == moment].reset_index(drop=True)
+        if people := [person for person in trial.people if person not in decided]:
+            trial.setup.claim()
+            book.keep_copy(trial.copy_of_log)
+            code = book.note_protocol(trial.described, moment)
+            deadline = began + duration(trial.setup.settings.deadline).total_seconds()
+            rows = trial.rows_for(people, moment, earlier, deadline, progress)
+            book.add([row | {"protocol": code} for row in rows])
+            book.keep_copy(trial.copy_of_log)
+        table = book.rows()
+    return table[table["time"] == moment].reset_index(drop=True)
+
+
+def refuse_a_bad_day(rows: pd.DataFrame) -> None:
+    """Raise if a moment's `rows` need someone's attention, so that a scheduler reports it."""
+    kinds = Counter(rows["reason"].str.partition(":")[0])
+    if kinds["failure"] and not kinds["act"] + kinds["wait"]:
+        raise PulseError("Every prediction failed, and the log says why. Fix that before the next decision.")
+    if 2 * kinds["stale_after"] > len(rows):
+        raise PulseError(f"{kinds['stale_after']:,} of {len(rows):,} people have no recent data. Check the imports.")
 
 
 def _moment(at: str | datetime) -> pd.Timestamp:
@@ -77,117 +94,123 @@ def _moment(at: str | datetime) -> pd.Timestamp:
 
 
 class Trial:
-    """Its records go in a run folder that is named for the log and the model's settings, so that none are mixed."""
+    """The decisions for a `log`, drawn with its `secret`. One that `is_new` has no rows yet, and is checked further.
 
-    def __init__(self, inputs: Inputs, log: Path) -> None:
-        self.condition = condition = condition_at_any_moment(inputs, None, diary="")
-        self.inputs = inputs = inputs.under(condition.name)
-        self.protocol = Protocol(inputs.settings)
-        self._check()
+    Its records go in a run folder that is named for the log and the model's settings, so that none are mixed.
+    """
 
-        self.manifest = manifest = inputs.manifest(condition)
-        manifest.log = Path(os.path.relpath(log.resolve(), inputs.output_dir.resolve())).as_posix()
+    def __init__(self, setup: Setup, log: Log, secret: str, is_new: bool) -> None:
+        self.condition = condition = condition_at_any_moment(setup, None, diary="")
+        self.setup = setup = setup.under(condition.name)
+        self.protocol, self.people = Protocol(setup.settings, secret), list(setup.study.participants["participant_id"])
+        self._check(is_new)
+        self.peers = setup.studies.possible_peers(setup.settings.min_surveys)
+
+        self.manifest = manifest = setup.manifest(condition)
+        try:
+            manifest.log = Path(os.path.relpath(log.path.resolve(), setup.output_dir.resolve())).as_posix()
+        except ValueError:  # On Windows, no way leads from one drive to another.
+            manifest.log = log.path.resolve().as_posix()
+        self.copy_of_log = setup.output_dir / "logs" / f"{digest_of(manifest.log)[:8]}-{log.path.name}"
         predicting = {"study": manifest.study} | manifest.settings | manifest.hashes
-        predicting["peers"] = inputs.peers_digest(inputs.possible_peers) if inputs.settings.peer_study else "the others"
-        name = f"decide-{condition.name}-{inputs.backend.short_name}-{digest_of([predicting, manifest.log])[:8]}"
-        self.run = RunWriter(inputs.output_dir / "runs" / folder_name(name))
+        predicting["peers"] = setup.studies.peers_digest(self.peers) if setup.settings.peer_study else "the others"
+        name = f"decide-{condition.name}-{setup.backend.short_name}-{digest_of([predicting, manifest.log])[:8]}"
+        self.run = RunWriter(setup.output_dir / "runs" / folder_name(name))
 
-        advising = {"opportunity": list(inputs.opportunity), "act_above": inputs.settings.act_above}
-        self.described = self.protocol.described() | advising | predicting
-        self.name = f"p{digest_of(self.described)[:11]}"
+        advising = {"opportunity": setup.opportunity, "act_above": setup.settings.act_above}
+        told = {"study.yaml": setup.study.digest_of([]), "has_peers": condition.peers}
+        self.described = self.protocol.described() | advising | predicting | told
 
-    def _check(self) -> None:
-        inputs, settings = self.inputs, self.inputs.settings
-        if inputs.study.participants.empty:
-            raise PulseError(f"{inputs.study.config.name} has no participants. Import them first.")
-        if settings.dry_run:
-            raise PulseError("dry_run is set, and a decision needs the model's answer. Use `pulse run` for a dry run.")
-        if not inputs.opportunity:
+    def _check(self, is_new: bool) -> None:
+        setup, settings = self.setup, self.setup.settings
+        if not self.people:
+            raise PulseError(f"{setup.study.config.name} has no participants. Import them first.")
+        if not setup.opportunity:
             raise PulseError(NO_OPPORTUNITY)
         if self.condition.moments != "answered":
             raise PulseError(f"condition: {self.condition.name} is for skipped surveys. Name another.")
-        check_file_is_obeyed(self.condition.name, settings)
-        say_unused("decide", settings, USED)
+        for name, chance in settings.pick("treat_probability", "treat_probability_wait").items():
+            if is_new and chance == 1:
+                raise PulseError(f"{name} is 1, so nothing is left to chance, and no effect could be found. Lower it.")
+        setup.studies.refuse_doubtful_times(tests_clocks=is_new)  # A trial under way must not stop by itself.
+        say_unused("decide", setup.given, USED_TO_PREDICT | {*RULES, "log", "concurrency", "deadline"})
         if not settings.peer_study:
             warn("Without peer_study, a person's peers are everyone else. That is slow, and they change as data comes.")
 
-    def rows_for(self, people: list[str], at: pd.Timestamp, log: pd.DataFrame, progress: bool) -> list[dict[str, Any]]:
-        """The model is asked only about those whom the protocol allows to be treated."""
-        treated = log[log["treatment"] == 1].groupby("id")["time"].agg(list)
-        study, n_rows, obstacles = self.inputs.study, Counter(log["id"]), {}
-        for person in people:
-            obstacles[person] = self.protocol.obstacle(Past(study.of([person]), person, at), treated.get(person, []))
-        predicted = self._predict([person for person in people if not obstacles[person]], at, progress)
+    def rows_for(
+        self, people: list[str], at: pd.Timestamp, log: pd.DataFrame, deadline: float, progress: bool
+    ) -> list[Json]:
+        """The rows of these `people` `at` a moment, after those of the `log`.
 
-        rows: list[dict[str, Any]] = []
+        The model is asked only about those whom the protocol allows to be treated, and only until the `deadline`.
+        """
+        treated = log[log["treatment"] == 1].groupby("id")["time"].agg(list)
+        study, n_rows = self.setup.study, Counter(log["id"])
+        obstacles = {
+            one: self.protocol.obstacle(Past(study.of([one]), one, at), treated.get(one, [])) for one in people
+        }
+        asked = [person for person in people if not obstacles[person]]
+        records, errors = self._predict(asked, at, deadline, progress)
+
+        rows, too_late = [], f"There was no prediction within the deadline of {self.setup.settings.deadline}."
         for person in people:
-            row = {"id": person, "decision_point": n_rows[person] + 1, "time": at, "protocol": self.name}
-            outcome = self._outcome(person, at, predicted[person]) if person in predicted else None
-            rows.append(row | (outcome or NOT_TREATED | {"reason": obstacles[person]}))
-        failures = [row["reason"] for row in rows if row["reason"].startswith(FAILURE)]
-        if failures:
-            share = f"{len(failures):,} of {len(predicted):,}"
-            warn(f"{share} predictions failed, so those people are unavailable. The first {failures[0]}")
+            row, record = {"id": person, "decision_point": n_rows[person] + 1, "time": at}, records.get(person)
+            if record and record.answer:
+                advice = advice_on(record, self.setup)
+                reason = f"{advice['advice']}: {advice.pop('advice_reason')}"
+                rows.append(row | self.protocol.draw(person, at, advice["advice"]) | advice | {"reason": reason})
+            else:
+                failure = f"{FAILURE}{record.failure if record else errors.get(person, too_late)}"
+                rows.append(row | NOT_TREATED | {"reason": obstacles[person] or failure})
+        if failures := [row["reason"] for row in rows if row["reason"].startswith(FAILURE)]:
+            share = f"{len(failures):,} of {len(asked):,}"
+            warn(f"{share} predictions failed, so those people are unavailable at this time. The first {failures[0]}")
         return rows
 
-    def _outcome(self, person: str, at: pd.Timestamp, found: Record | PulseError) -> dict[str, Any]:
-        if isinstance(found, PulseError) or found.failure:
-            return NOT_TREATED | {"reason": f"{FAILURE}{found if isinstance(found, PulseError) else found.failure}"}
-        advice = advice_on(found, self.inputs)
-        reason = f"{advice['advice']}: {advice.pop('advice_reason')}"
-        return self.protocol.draw(person, at, advice["advice"]) | advice | {"reason": reason}
-
-    def _predict(self, people: list[str], at: pd.Timestamp, progress: bool) -> dict[str, Record | PulseError]:
+    def _predict(
+        self, people: list[str], at: pd.Timestamp, deadline: float, progress: bool
+    ) -> tuple[dict[str, Record], dict[str, PulseError]]:
         """A prediction that an interrupted command kept is used again."""
-        inputs, run, errors = self.inputs, self.run, dict[str, PulseError]()
+        records, errors, backlogs = dict[str, Record](), dict[str, PulseError](), []
 
-        def keep(records: list[Record]) -> None:
-            for record in records:
-                if record.time == at:
-                    run.append(record, DECISIONS)
-                    found[record.participant_id] = record
-                else:
-                    run.append(record)
+        def keep(record: Record) -> None:
+            self.run.keep(record, DECISIONS if record.time == at else "records")
+            if record.time == at:
+                records[record.participant_id] = record
 
-        keep_out_of_git(inputs.output_dir)
-        with run.locked():
+        with self.run.locked():
             self._begin()
-            kept = filter(None, map(run.last_decision, people))
-            found: dict[str, Record | PulseError] = {one.participant_id: one for one in kept if one.time == at}
-            groups: dict[frozenset[str], list[Backlog]] = {}
-            for person in [person for person in people if person not in found]:
-                peers = frozenset(inputs.possible_peers) - {person}
+            for person in people:
                 try:
-                    if not peers and not inputs.backend.is_remote:
-                        raise PulseError(NO_PEERS)
-                    groups.setdefault(peers, []).append(self._backlog(person, at))
+                    if kept := self.run.decision_at(person, at):
+                        records[person] = kept
+                    else:
+                        backlogs.append(self._backlog(person, at))
                 except PulseError as error:
                     errors[person] = error
-            if groups:
-                by_peers = [Group(*group) for group in groups.items()]
-                Batch(inputs, self.condition, run, by_peers, progress, errors=errors).predict_all(keep)
-        return found | errors
+            if backlogs:
+                errors |= Replay(self.setup, self.condition, self.run, progress, deadline).predict_all(backlogs, keep)
+        return records, errors
 
     def _begin(self) -> None:
-        """The manifest says whose data the records were made from, for `pulse forget`."""
-        study, split = self.inputs.study, self.run.manifest.split[0] if self.run.is_begun() else {}
-        evaluated = {*split.get("evaluated", ()), *study.participants["participant_id"]}
-        peers = {*split.get("training", ()), *self.inputs.possible_peers}
-        self.manifest.split = [{"evaluated": sorted(evaluated), "training": sorted(peers)}]
-        self.manifest.hashes |= {"data": study.digest, "split": digest_of(self.manifest.split)}
-        self.run.describe(self.manifest)
-        self.run.drop_half_lines()
+        """The manifest says whose data the records were ever made from, for `pulse forget`."""
+        earlier = self.run.manifest.split[0]["training"] if self.run.is_begun() else []
+        self.manifest.split = [{"evaluated": self.people, "training": sorted({*earlier, *self.peers})}]
+        self.manifest.hashes |= {"data": self.setup.study.digest, "split": digest_of(self.manifest.split)}
+        self.run.go_on_with(self.manifest)
 
     def _backlog(self, person: str, at: pd.Timestamp) -> Backlog:
         """The surveys that memory has still to catch up with, and then the moment itself."""
-        study, blank, now = self.inputs.shown, Memory(self.inputs.prompts), Moment(person, at, "", reflects=False)
-        if not self.condition.memory or not self.inputs.backend.is_agent:
-            return Backlog(person, [now], blank)
+        study, now = self.setup.shown, Moment(person, at, "", reflects=False)
+        peers = tuple(other for other in self.peers if other != person)
+        if not peers and not self.setup.backend.is_remote:
+            raise PulseError(NO_PEERS)
+        if not self.condition.memory or self.setup.backend.code:
+            return Backlog(person, peers, [], [now])
         records, surveys = list(self.run.records(person)), study.surveys_of(person)
         # A prompt that may still be opened would be remembered as missed.
         is_over = surveys["time"] + (study.config.responsive_within or timedelta(0)) < at
         times = [record.time for record in records]  # A survey may have been timed by its end then.
         is_remembered = surveys["time"].isin(times) | ends_of(surveys).isin(set(times) - set(surveys["time"]))
         is_new = is_over & study.is_answered[surveys.index] & ~is_remembered
-        moments = [Moment(person, time, "") for time in surveys.loc[is_new, "time"]]
-        return Backlog(person, [*moments, now], memory_at(at, records, blank))
+        return Backlog(person, peers, records, [*(Moment(person, time, "") for time in surveys["time"][is_new]), now])

@@ -6,36 +6,38 @@ from typing import Any
 
 import pandas as pd
 
-from pulse_utils.provenance import text_digest
-from pulse_utils.runs.inputs import Inputs
+from pulse_utils.files import text_digest
+from pulse_utils.runs.live.advice import hours_since_data, staleness
 from pulse_utils.runs.live.log import TIME
-from pulse_utils.runs.live.moment import hours_since_data, silence
-from pulse_utils.runs.settings import ProtocolSettings, Settings
+from pulse_utils.runs.settings import Settings
+from pulse_utils.runs.setup import Setup
 from pulse_utils.study.streams import duration
 from pulse_utils.tools import Past
 
+RULES = ("daily_cap", "min_gap", "quiet_hours", "stale_after", "treat_probability", "treat_probability_wait")
 FAILURE = "failure: "
 NOT_TREATED: dict[str, Any] = {"availability": 0, "prob_treatment": 0.0, "treatment": 0}
 
 
 @dataclass(frozen=True)
 class Protocol:
+    """The `RULES` among the `settings`. A `secret` keeps the draws from being worked out."""
+
     settings: Settings
+    secret: str = ""
 
     def described(self) -> dict[str, Any]:
         """With spans in hours, so that 2h and 120min are the same protocol."""
-        own = self.settings.model_dump(include=set(ProtocolSettings.model_fields))
+        own = self.settings.pick(*RULES) | ({"secret": self.secret} if self.secret else {})
         return own | {name: f"{duration(own[name]) / timedelta(hours=1):g}h" for name in ("min_gap", "stale_after")}
 
     def obstacle(self, past: Past, treated: list[datetime]) -> str | None:
-        """Why this person may not be treated now, if there is a reason. It begins with the setting's name."""
-        settings, quiet_h = self.settings, hours_since_data(past)
+        """Why someone with this `past`, `treated` at those times, may not be now. It begins with the setting's name."""
+        settings = self.settings
         if self._is_quiet(f"{past.at:%H:%M}"):
             return f"quiet_hours: It is {past.at:%H:%M} for them."
-        if quiet_h is None:
-            return "stale_after: Nothing has been recorded yet."
-        if timedelta(hours=quiet_h) > duration(settings.stale_after):
-            return f"stale_after: {silence(quiet_h)}"
+        if silence := staleness(hours_since_data(past), settings):
+            return f"stale_after: {silence}"
         n_today = sum(time.astimezone(past.clock.zone).date() == past.today for time in treated)
         if n_today >= settings.daily_cap:
             return f"daily_cap: They have had {n_today} today."
@@ -50,16 +52,16 @@ class Protocol:
         return start <= clock < end if start < end else clock >= start or clock < end
 
     def draw(self, person: str, at: pd.Timestamp, advice: str) -> dict[str, Any]:
-        """From a hash of the seed, the id and the time, so that nobody else's row, and no restart, can change it."""
+        """Whether a `person` is treated `at` a moment, on this `advice`. No other row, and no restart, changes it."""
         settings = self.settings
         chance = settings.treat_probability if advice == "act" else settings.treat_probability_wait
-        digest = text_digest(f"{settings.seed}:{person}:{at.tz_convert('UTC'):{TIME}}")
+        digest = text_digest(f"{self.secret}{settings.seed}:{person}:{at.tz_convert('UTC'):{TIME}}")
         drawn = int(digest[:13], 16) / 16**13  # from 0 up to just under 1
         return {"availability": int(chance > 0), "prob_treatment": float(chance), "treatment": int(drawn < chance)}
 
 
-def follow_protocol(experiment: Inputs, moments: pd.DataFrame) -> pd.DataFrame:
-    """What a trial would have done at some moments of a finished study, under the experiment's protocol.
+def follow_protocol(experiment: Setup, moments: pd.DataFrame) -> pd.DataFrame:
+    """What a trial would have done at some moments of a finished study, under the `experiment`'s protocol.
 
     `moments` has `participant_id`, `time` and `advice`. It comes back in order, with the log's `availability`,
     `prob_treatment`, `treatment` and `reason`. A moment without advice counts as a failure.

@@ -1,0 +1,127 @@
+"""One person at any moment: a prediction, with advice on whether to act."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from pulse_utils.agent import load_condition
+from pulse_utils.agent.agent import Moment, Record
+from pulse_utils.agent.conditions import condition_files
+from pulse_utils.agent.loop import Status
+from pulse_utils.errors import PulseError, warn
+from pulse_utils.models.backend import OFFLINE
+from pulse_utils.models.connection import connect
+from pulse_utils.runs.budget import Budget
+from pulse_utils.runs.folder import Run, RunWriter
+from pulse_utils.runs.live.advice import NO_PEERS, USED_TO_PREDICT, advice_on, condition_at_any_moment, hours_since_data
+from pulse_utils.runs.replay import memory_at
+from pulse_utils.runs.replies import ReplyLog
+from pulse_utils.runs.settings import say_unused
+from pulse_utils.runs.setup import Setup
+from pulse_utils.study import Study
+from pulse_utils.tools import Past
+from pulse_utils.workers import run_async
+
+
+class Prediction(BaseModel):
+    """`docs/predict.md` describes each field."""
+
+    participant_id: str
+    time: datetime
+    data: str
+    model: str
+    condition: str
+    switches: dict[str, Any] = {}
+    status: Status
+    prediction: dict[str, bool] = {}
+    scores: dict[str, float] = {}
+    probabilities: dict[str, float] = {}
+    confidence: float | None = None
+    reasoning: str | None = None
+    calls: list[str]
+    surveys_remembered: int
+    hours_since_data: float | None
+    opportunity_score: float | None = None
+    advice: Literal["act", "wait"] = "wait"
+    advice_reason: str
+
+
+def predict(
+    study: str | Path | Study,
+    participant: str,
+    at: str | datetime,
+    diary: str | None = None,
+    *,
+    run: str | Path | Run | None = None,
+    progress: bool = False,
+    **parameters: Any,
+) -> Prediction:
+    """Predict how a `participant` would answer a survey opened `at`. Without a `diary`, it goes by sensing alone.
+
+    A `run` lends its switches, its peers, and its memory as that stood then. `parameters` are the notebooks'. With
+    `progress`, a fitting shows its bar.
+    """
+    setup, diary = Setup(study, **parameters), (diary or "").strip()
+    past = Past(setup.study, participant, at)
+    setup.studies.refuse_doubtful_times()
+    if diary and not past.has_a_diary:
+        raise PulseError("diary: this study predicts when a prompt is sent, and none is written by then. Leave it out.")
+    quiet_h = hours_since_data(past)
+    if quiet_h is None and not diary and not len(past.answers.time):
+        raise PulseError(f"at: nothing of {participant} was recorded before {at}. Check the date, or give a diary.")
+    lender = _run_of(setup.study, run.folder if isinstance(run, Run) else Path(run).expanduser()) if run else None
+    condition = condition_at_any_moment(setup, lender, diary)
+    setup = setup.under(condition.name)
+
+    if lender and not setup.settings.peer_study:
+        split, used = lender.manifest.split, USED_TO_PREDICT - {"min_surveys"}
+        peers = set(next((fold for fold in split if participant in fold["evaluated"]), split[0])["training"])
+    else:
+        peers, used = set(setup.studies.possible_peers(setup.settings.min_surveys)), USED_TO_PREDICT
+    say_unused("predict", parameters, used)
+    if peers <= {participant} and not setup.backend.is_remote:
+        raise PulseError(f"{setup.study.config.name}: {NO_PEERS}")
+    agent, model = setup.prepare(condition, peers - {participant}, progress)
+    if diary and setup.settings.model == OFFLINE and not agent.peers.has_diaries:
+        warn("diary: the offline model learns to read diaries from the peers, who wrote none. It cannot use it.")
+    moment = Moment(participant, past.at.tz_convert("UTC"), (setup.mask or str)(diary), reflects=False)
+    memory = memory_at(moment.at, lender.records(participant) if lender else [], setup.prompts).at(moment.at)
+
+    async def ask_a_server() -> Record:
+        async with connect(setup.settings) as connection:
+            log = ReplyLog(None, agent, connection, Budget(setup.settings, setup.output_dir))
+            return await log.predict(moment, memory)
+
+    record = run_async(agent.predict, model, moment, memory) if model else run_async(ask_a_server)
+    in_file = dict(load_condition(condition.name)) if condition.name in condition_files() else {"name": condition.name}
+    answer = record.answer
+    return Prediction(
+        participant_id=participant,
+        time=record.time,
+        data=setup.study.config.source,
+        model=setup.backend.name,
+        condition=condition.name,
+        switches={name: value for name, value in condition if in_file.get(name, ...) != value},
+        status=record.status,
+        calls=[call.tool for call in record.calls],
+        surveys_remembered=memory.n_folded + len(memory.notes) if condition.memory else 0,
+        **({"prediction": answer.binary} | answer.model_dump(exclude={"binary"}) if answer else {}),
+        hours_since_data=quiet_h and round(quiet_h, 2),
+        **advice_on(record, setup, 0 if diary else quiet_h or 0),
+    )
+
+
+def _run_of(study: Study, folder: Path) -> Run:
+    """The study may have grown since the run, so only its name is compared."""
+    run = RunWriter(folder)
+    if not run.is_begun():
+        raise PulseError(f"run: {folder} holds no run. Name a folder such as outputs/demo/runs/auto_multi-offline.")
+    if run.manifest.study != study.config.name:
+        raise PulseError(f"run: {folder} is of {run.manifest.study}. Name a run of {study.config.name}.")
+    theirs = run.manifest.settings["peer_study"]
+    if theirs != (study.config.lender and study.config.lender.name):
+        fix = f"Set peer_study to the folder of {theirs}." if theirs else "Leave peer_study out."
+        raise PulseError(f"run: the peers of {folder} came from {theirs or 'its own study'}. {fix}")
+    return run

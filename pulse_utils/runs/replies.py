@@ -1,0 +1,109 @@
+"""One person's log of paid replies. A request that is in it is never sent, and spending is its sum."""
+
+import json
+from collections import defaultdict
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from pulse_utils.agent.agent import Agent, Moment, Record
+from pulse_utils.agent.conversation import Step, Usage
+from pulse_utils.agent.memory import Memory
+from pulse_utils.errors import PulseError
+from pulse_utils.files import Json, append_line, json_lines, text_digest
+from pulse_utils.models.connection import Connection, RejectedError, mended, tokens_in
+from pulse_utils.models.language import LanguageModel
+from pulse_utils.runs.budget import Budget
+from pulse_utils.runs.folder import FAILED
+
+LONG_AGO = timedelta(days=3650)  # before any study's first row
+
+
+class ReplyLog:
+    """Drives an `agent` with the model behind a `connection`. Without a `path`, no reply is kept.
+
+    An entry has the `time` of its survey, the hash of its `request`, the reply as a `step`, its `usage`, and what that
+    cost in `usd`. One with no request was paid for and is of no use, as a reply that came too late.
+    """
+
+    def __init__(self, path: Path | None, agent: Agent, connection: Connection, budget: Budget) -> None:
+        self._path, self._agent, self._connection, self._budget = path, agent, connection, budget
+        self._unused: dict[str | None, list[Json]] = defaultdict(list)  # by their survey's time
+        for entry in json_lines(path) if path else ():
+            self._unused[entry.get("time")].append(entry)
+            if entry.get("request") == FAILED:  # To try a failed survey again is to ask again.
+                del self._unused[entry["time"]]
+
+    async def predict(self, moment: Moment, memory: Memory) -> Record:
+        """The agent's record of a `moment`. Its usage includes what was paid for in vain."""
+        model = LanguageModel(self._budget.settings, partial(self.send, moment))
+        record = await self._agent.predict(model, moment, memory)
+        in_vain = [entry for entry in self._unused.pop(moment.at.isoformat(), []) if not entry["request"]]
+        record.usage = sum((Usage(**entry["usage"]) for entry in in_vain), record.usage)
+        return record
+
+    async def send(self, moment: Moment, request: Json) -> Step:
+        """The reply to a `request`: from the log, or else bought and added to it."""
+        digest, unused = text_digest(json.dumps(request, sort_keys=True)), self._unused[moment.at.isoformat()]
+        for entry in unused:
+            if entry["request"] == digest:
+                unused.remove(entry)  # Votes repeat a request, and each has its own reply.
+                return mended(Step.model_validate(entry["step"]))
+        try:
+            try:
+                return await self._buy(moment, request, digest)
+            except RejectedError:
+                await self._try_an_empty_survey(moment)
+            try:
+                return await self._buy(moment, request, digest, max_retries=1)  # An outage may have ended just now.
+            except RejectedError as error:
+                return Step(stop="rejected", text=error.cause)
+        except PulseError as error:  # It lies with the server, the budget or the disk, and not with this person.
+            self._budget.stop(error)
+            raise
+
+    async def _try_an_empty_survey(self, moment: Moment) -> None:
+        """If the server also rejects a survey that holds nobody's data, the fault is its own."""
+        study = self._agent.study.of([moment.participant])
+        agent = replace(
+            self._agent,
+            study=replace(study, config=study.config.model_copy(update={"profile": ()})),
+            condition=self._agent.condition.model_copy(update={"peers": False}),
+            max_turns=2,
+        )
+        model = LanguageModel(self._budget.settings, partial(self._buy, moment, digest=None, max_retries=1))
+        try:
+            empty = Moment(moment.participant, moment.at - LONG_AGO, "", votes=1, reflects=False)
+            await agent.predict(model, empty, Memory(agent.prompts))
+            if agent.condition.memory:
+                await model.note("Reply with one word.")
+        except RejectedError as error:
+            place = f"At the survey of {moment.participant} on {moment.at:%Y-%m-%d %H:%M} UTC"
+            raise PulseError(f"{place}, and then at one with no data: {error}") from None
+
+    async def _buy(self, moment: Moment, request: Json, digest: str | None, max_retries: int | None = None) -> Step:
+        def note_lost(usage: Usage) -> None:
+            self._add(moment, usage)
+            self._budget.check()
+
+        self._budget.check()
+        try:
+            step = await self._connection.send(request, note_lost, max_retries)
+        except anyio.get_cancelled_exc_class():  # At a deadline, or by Ctrl-C. It may be billed all the same.
+            most = self._budget.settings.max_tokens
+            self._add(None, Usage(requests=1, input_tokens=tokens_in(request), output_tokens=most))
+            raise
+        self._add(moment, step.usage, digest, step)
+        return step
+
+    def _add(self, moment: Moment | None, usage: Usage, digest: str | None = None, step: Step | None = None) -> None:
+        time = moment.at.isoformat() if moment else None
+        entry = {"time": time, "request": digest, "usage": dict(usage), "usd": self._budget.settings.cost_usd(usage)}
+        self._budget.spent += usage
+        if not digest:
+            self._unused[time].append(entry)
+        if self._path:
+            append_line(self._path, json.dumps(entry | {"step": step and step.in_full()}))
