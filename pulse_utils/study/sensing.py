@@ -122,9 +122,6 @@ class Sensing(UserDict[str, Any]):
             self.data[name] = stream.whole()
         return self.data[name]
 
-    def __reversed__(self) -> Iterator[str]:
-        return reversed(self.data)
-
     def spans(self, name: str) -> dict[str, slice]:
         if name not in self._spans:
             stream = self.data[name]

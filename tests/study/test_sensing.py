@@ -107,7 +107,3 @@ def test_threads_each_get_the_person_that_they_asked_for(cohort, folder):
     with ThreadPoolExecutor(4) as threads:
         for person, rows in zip(people, threads.map(lambda one: study.events_of(one, "gps"), people), strict=True):
             assert rows.equals(cohort.events_of(person, "gps"))
-
-
-def test_stored_streams_can_be_listed_in_reverse_as_a_dicts_can(cohort, folder):
-    assert list(reversed(load_study(folder).sensing)) == list(reversed(cohort.sensing))

@@ -27,7 +27,7 @@ def test_it_is_shaped_like_the_papers_cohort(linked):
     study = linked.study
     assert study.config.synthetic
     assert set(study.sensing) == set(BUILT_IN)
-    prompts = pd.concat([study.surveys, linked.skipped]).groupby("participant_id").size()
+    prompts = pd.concat([study.surveys, study.skipped]).groupby("participant_id").size()
     assert prompts.median() == 35 * 3
     assert 74 <= study.surveys.groupby("participant_id").size().median() <= 96
     table_3 = {"pa_state": 0.56, "na_state": 0.36, "er_desire_state": 0.385, "available": 0.59}
@@ -48,7 +48,7 @@ def test_phones_have_the_gaps_of_real_ones(linked):
 def links(cohort):
     """Within-person correlations of the answers with everything that could predict them, as z-scores."""
     study = cohort.study
-    rows = pd.concat([study.surveys.assign(skipped=0), cohort.skipped.assign(skipped=1)]).sort_values("time")
+    rows = pd.concat([study.surveys.assign(skipped=0), study.skipped.assign(skipped=1)]).sort_values("time")
     walks = study.sensing["motion"].query("activity == 'walking'")
     walks = walks.assign(count=walks.groupby("participant_id").cumcount(), time=walks["start"]).sort_values("time")
 

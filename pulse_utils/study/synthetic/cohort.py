@@ -25,10 +25,9 @@ DROPOUT_RATE = 8 / 407
 
 @dataclass(frozen=True)
 class Cohort:
-    """A synthetic study, and what its skipped surveys would have said (in the columns of `study.surveys`)."""
+    """What `simulate` makes. `study.skipped` has what the skipped surveys would have said."""
 
     study: Study
-    skipped: pd.DataFrame
 
 
 def simulate(
@@ -80,7 +79,7 @@ def simulate(
     sensing = {name: pd.concat(frames, ignore_index=True) for name, frames in events.items()}
     study = build_study(settings, pd.DataFrame(profiles), prompted[kept], sensing)
     skipped = prompted[~kept].astype(study.surveys.dtypes).reset_index(drop=True)
-    return Cohort(replace(study, skipped=skipped), skipped)
+    return Cohort(replace(study, skipped=skipped))
 
 
 def _profile(rng: np.random.Generator, burden: float) -> dict[str, Any]:
