@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow.dataset as ds
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.aware.export import PHONE, TABLES, Batch, files_of, platforms_of, read_devices, stage_table
@@ -58,13 +60,11 @@ def _convert(
 
 def _sharing(phones: pd.DataFrame) -> pd.Series:
     """For each person, the first id among all who are linked to them by a phone, whose events must stay together."""
-    phones = phones.drop_duplicates(ignore_index=True)
-    first = phones["participant_id"]
-    while True:
-        lower = first.groupby(phones["device"]).transform("min").groupby(phones["participant_id"]).transform("min")
-        if lower.equals(first):
-            return first.groupby(phones["participant_id"]).first()
-        first = lower
+    person, people = pd.factorize(phones["participant_id"])
+    device, _ = pd.factorize(phones["device"])
+    has_used = csr_array(([1] * len(phones), (person, device)))
+    _, groups = connected_components(has_used @ has_used.T)
+    return people.to_series().groupby(groups).transform("min")
 
 
 def _note_doubts(job: Job, doubts: list[tuple[list[str], list[pd.Series]]]) -> None:
