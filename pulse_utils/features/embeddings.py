@@ -3,6 +3,7 @@
 import hashlib
 import os
 import warnings
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from tqdm import tqdm
 from pulse_utils.errors import PulseError
 from pulse_utils.files import read_cache, write_cache
 
-FILES = ("tokenizer.json", "onnx/model.onnx")
+FILES = ["tokenizer.json", "onnx/model.onnx"]
 MAX_TOKENS = 256  # where MiniLM's own library cuts a text
 
 
@@ -28,7 +29,11 @@ def embed(texts: pd.Series, model: str, cache: str | Path | None = None, *, prog
             "embeddings: this needs onnxruntime, which is not installed, and which pip has no build of for Intel Macs. "
             "Install it, or leave embeddings out."
         )
-    paths = [_fetch(model, name) for name in FILES]
+    folder = Path(model).expanduser()
+    folder = folder if folder.is_dir() else _download(model)
+    paths = [folder / name for name in FILES]
+    if missing := [name for name in FILES if not (folder / name).is_file()]:
+        raise PulseError(f"embeddings: {model} has no {missing[0]}. Name one that holds {' and '.join(FILES)}.")
     keys = {text: _digest(text.encode()) for text in texts.unique() if text.strip()}
     stored = Path(cache, f"embeddings-{_digest(*map(Path.read_bytes, paths))[:16]}.parquet") if cache else None
     if stored is None or (known := read_cache(stored)) is None:
@@ -45,22 +50,21 @@ def _digest(*contents: bytes) -> str:
     return hashlib.sha256(b"".join(contents)).hexdigest()
 
 
-def _fetch(model: str, name: str) -> Path:
-    folder = Path(model).expanduser()
-    if folder.is_dir():
-        if not (folder / name).is_file():
-            raise PulseError(f"embeddings: {model} has no {name}. Put the model's {' and '.join(FILES)} there.")
-        return folder / name
+def _download(model: str) -> Path:
+    """The model's folder. The hub is asked only if a file is missing, so a newer version never changes a result."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "IProgress not found")  # Its progress bar then falls back to text.
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import snapshot_download
 
+    with suppress(OSError, ValueError):
+        folder = Path(snapshot_download(model, allow_patterns=FILES, local_files_only=True))
+        if all((folder / name).is_file() for name in FILES):
+            return folder
     try:
-        cached = try_to_load_from_cache(model, name)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(model, name))
+        return Path(snapshot_download(model, allow_patterns=FILES))
     except Exception as error:  # The hub's errors and its HTTP library's share no narrower class.
         raise PulseError(
-            f"embeddings: {model} is no folder, and its {name} could not be downloaded ({type(error).__name__}). "
+            f"embeddings: {model} is no folder, and could not be downloaded ({type(error).__name__}). "
             f"Check the name and the network, or name a folder that holds {' and '.join(FILES)}."
         ) from None
 

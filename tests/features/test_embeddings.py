@@ -2,6 +2,7 @@
 
 import sys
 
+import httpx2
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,6 +26,21 @@ def test_an_empty_diary_has_no_vector_and_the_cache_changes_nothing(tmp_path):
     cached = embed(texts, MINILM, tmp_path)
     pd.testing.assert_frame_equal(cached, embed(texts, MINILM))
     assert cached.notna().sum(axis="columns").to_dict() == {7: 0, 5: 384, 3: 384, 1: 384}
+
+
+def test_a_downloaded_model_needs_no_network_and_another_says_that_it_does(monkeypatch):
+    online, attempts = embed(SENTENCES, MINILM), []
+
+    def no_network(_, request, **__):
+        attempts.append(request)
+        raise httpx2.ConnectError("The network is down.")
+
+    monkeypatch.setattr(httpx2.Client, "send", no_network)
+    pd.testing.assert_frame_equal(embed(SENTENCES, MINILM), online)
+    assert attempts == []
+    with pytest.raises(PulseError, match=r"could not be downloaded.* Check the name and the network"):
+        embed(SENTENCES, "nobody/nothing")
+    assert attempts
 
 
 def test_a_folder_without_the_model_says_what_it_lacks(tmp_path):
