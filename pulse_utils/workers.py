@@ -50,14 +50,9 @@ def _work(function: bytes, item: bytes, folder: Path | None = None) -> Any:
         return work(given)
 
 
-def _leave_ctrl_c_to_the_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
 def _in_processes(n: int, function: bytes, items: Iterable[Any]) -> Iterator[Any]:
-    pool = Parallel(
-        n, return_as="generator", batch_size=1, idle_worker_timeout=60, initializer=_leave_ctrl_c_to_the_parent
-    )
+    ignore_ctrl_c = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+    pool = Parallel(n, return_as="generator", batch_size=1, idle_worker_timeout=60, **ignore_ctrl_c)
     try:
         with warnings.catch_warnings():
             # It tells of tasks that an error cancelled, and of workers that it replaced by itself.
@@ -68,6 +63,7 @@ def _in_processes(n: int, function: bytes, items: Iterable[Any]) -> Iterator[Any
 
 
 def _on_a_cluster(scheduler: str, function: bytes, items: Iterable[Any]) -> Iterator[Any]:
+    """Not through joblib's Dask backend, which waits for ever on a lost task, and lets unread results pile up."""
     try:
         from distributed import Client, KilledWorker
     except ImportError:

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 import zipfile
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -99,6 +100,19 @@ def test_an_aware_import_on_a_cluster_is_identical_and_goes_where_the_command_wa
     assert reports[0] == reports[1]
     assert "screen: 6 rows of 2 of 2 people" in reports[0]
     assert load_study("one").digest == load_study("many").digest
+
+
+def test_a_cluster_takes_items_only_as_their_results_are_read(cluster):
+    items = iter(range(100))
+    with closing(Workers(scheduler=cluster.scheduler_address).map(abs, items)) as results:
+        assert next(results) == 0
+        time.sleep(1)
+        assert next(items) < 20
+
+
+def test_a_task_that_kills_every_worker_it_meets_is_a_clear_error(cluster):
+    with pytest.raises(PulseError, match="lost a task"):
+        list(Workers(scheduler=cluster.scheduler_address).map(os._exit, [1]))
 
 
 def test_a_process_that_dies_is_a_clear_error():
