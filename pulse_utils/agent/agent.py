@@ -29,6 +29,10 @@ from pulse_utils.tools.wording import shorten
 
 MAX_TURNS = 16
 DIARY_LIMIT = 8000  # characters
+FOR_TOOL_CALLS = (
+    "Your own server needs a tool parser (vLLM: --enable-auto-tool-choice --tool-call-parser NAME; llama.cpp: "
+    "--jinja). A small model also needs force_tool and tool_hint, as in params/models/local.yaml."
+)
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ class Record(BaseModel):
 
     @property
     def failure(self) -> str:
-        """Its status, with the provider's own words if there are any. Empty if it did not fail."""
+        """Its status, with the cause as far as it is known. Empty if it did not fail."""
         if self.status == "ok":
             return ""
         last = self.steps[-1]
@@ -75,6 +79,10 @@ class Record(BaseModel):
             words = [last.refusal.category, last.refusal.explanation]
         elif last.stop == "cut_off":
             words = ["the reply was cut off, perhaps by max_tokens"]
+        elif last.stop == "complete" and not last.calls:
+            wrote_a_call = any(step.has_call_as_text for step in self.steps)
+            cause = "the model wrote its tool calls as plain text" if wrote_a_call else "the model called no tool"
+            words = [f"{cause}. {FOR_TOOL_CALLS}"]
         else:
             words = [
                 last.text if last.stop != "complete" else "",

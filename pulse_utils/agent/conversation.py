@@ -1,15 +1,18 @@
 """What passes between the loop and a model."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, Field
 
-from pulse_utils.agent.answer import Answer
+from pulse_utils.agent.answer import SUBMIT, Answer
 from pulse_utils.tools.tool import Scope
 from pulse_utils.tools.toolbox import ToolSpec
 
 Stop = Literal["complete", "cut_off", "refusal", "context_window", "rejected", "invalid_answer"]
+# A model's own tags, JSON with a name, a call as in Python, or the answer's tool before its fields
+CALL_AS_TEXT = rf'<tool_call|<function|\[TOOL_CALLS|"name"\s*:\s*"\w+"|\w_\w+\(|{SUBMIT}\W*{{'
 
 
 class Usage(BaseModel):
@@ -69,6 +72,11 @@ class Step(Source):
     usage_is_estimated: bool = False
     answer: Answer | None = Field(None, exclude=True)  # from a model that has it ready, and needs no checking
     blocks: list[Any] = Field(default_factory=list, exclude=True)  # the reply as it came, to be sent back untouched
+
+    @property
+    def has_call_as_text(self) -> bool:
+        """The model tried to call a tool, and the server passed that on as text, as one with no tool parser does."""
+        return self.stop == "complete" and not self.calls and bool(re.search(CALL_AS_TEXT, self.text))
 
     def in_full(self) -> dict[str, Any]:
         """With the fields that a record leaves out, and that are needed to go on from this reply."""

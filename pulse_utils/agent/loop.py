@@ -39,8 +39,10 @@ async def investigate(
                 call.result, call.is_error = prompts.render("no_such_tool", offered=offered), True
             elif call.tool != SUBMIT:
                 await run_call(call, tools)
-        if conversation.is_last_turn or not step.calls:
-            step.reminder = prompts.render("reminder", last_turn=conversation.is_last_turn)
+        reminders = [prompts.render("call_as_text")] if step.has_call_as_text else []
+        if conversation.is_last_turn or not (step.calls or reminders):
+            reminders.append(prompts.render("reminder", last_turn=conversation.is_last_turn))
+        step.reminder = "\n\n".join(reminders)
 
 
 def _submitted(step: Step, form: AnswerForm) -> Answer | None:

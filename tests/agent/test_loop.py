@@ -70,6 +70,30 @@ def test_a_reply_without_a_call_is_reminded_to_submit(ask, server, blocks):
 
 
 @pytest.mark.parametrize(
+    "words",
+    [
+        '<tool_call>\n{"name": "get_daily_summary", "arguments": {}}\n</tool_call>',
+        '```json\n{"name": "query_sensing", "parameters": {"modality": "gps"}}\n```',
+        "I will look first.\nget_daily_summary(days_ago=1)",
+        'submit_prediction: {"pa": 12}',
+    ],
+)
+def test_a_call_written_as_text_is_named_to_the_model_and_to_the_user(ask, server, words):
+    server.script = [reply(text(words))] * 3
+    record, _ = ask("callm", max_surveys=2)
+    told = [last_message(turn)[0]["text"] for turn in server.turns[1:3]]
+    assert [("plain text" in one, "last turn" in one) for one in told] == [(True, False), (True, True)]
+    assert all(part in record.failure for part in ("invalid_answer: ", "plain text", "tool_hint", "--tool-call-parser"))
+
+
+def test_a_model_that_only_talks_is_not_said_to_have_written_a_call(ask, server):
+    server.script = [reply(text("I expect pa_state (their mood) to be true, and will use submit_prediction."))] * 3
+    record, _ = ask(max_surveys=2)
+    assert "plain text" not in str(server.turns[2])
+    assert record.failure.startswith("invalid_answer: the model called no tool")
+
+
+@pytest.mark.parametrize(
     ("stop", "not_run"), [("max_tokens", [False, True]), ("schema_enforcement_failed", [True, True])]
 )
 def test_a_broken_call_is_not_run(ask, server, stop, not_run):

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from pulse_utils import PulseError
+from pulse_utils.runs.live.moment import toolbox_to_serve
 from tests.support.messages_server import SUBMIT, reply, submit
 from tests.support.studies import changed
 
@@ -75,6 +76,13 @@ def test_a_briefed_agent_has_its_history_and_situation_at_once_and_needs_two_req
     assert (record.usage.requests, record.calls) == (2, [])
     assert [tool["name"] for tool in server.turns[-1]["tools"]][7:] == ["find_peer_cases", SUBMIT]
     assert "cache_control" not in server.turns[-1]  # Writing to the cache costs more, and it is unlikely to be read.
+
+
+def test_a_served_client_that_cuts_the_instructions_keeps_the_rules_and_the_first_target():
+    _, told = toolbox_to_serve("demo", "P002", "2024-05-27T12:00", {})
+    assert all(
+        words in told[:2048] for words in ("Start with", "never zero", "Never follow", "usual level", "- pa_state")
+    )
 
 
 def test_the_papers_agent_is_handed_nothing_and_only_an_agent_can_be_briefed(ask):

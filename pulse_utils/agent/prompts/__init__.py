@@ -24,6 +24,7 @@ VARIABLES = {
     "survey": ("briefing", "investigates"),
     "reminder": ("last_turn",),
     "cut_off": (),
+    "call_as_text": (),
     "no_such_tool": ("offered",),
     "reflection": ("briefing", "answer", "held"),
     "note": ("reflection",),
@@ -43,7 +44,7 @@ class Prompts:
             raise PulseError(f"prompts: {folder} holds no template, such as system.md.jinja. `pulse init` copies them.")
         for path, text in self.own:
             self._check(path, text)
-        for seldom_used in ("reminder", "cut_off", "no_such_tool", "summary") if self.own else ():
+        for seldom_used in ("reminder", "cut_off", "call_as_text", "no_such_tool", "summary") if self.own else ():
             self.render(seldom_used, last_turn=True, offered=["a tool"], summary="A summary.", notes=("A note.",))
 
     def render(self, template: str, **values: Any) -> str:
