@@ -129,7 +129,7 @@ def test_the_comparison_sets_the_briefed_agents_cost_beside_the_papers(quickly, 
         assert quickly(line, server.url, "-f", f"params/conditions/{condition}.yaml", *TWO).exit_code == 0
     shown = notebooks.execute("09", output_dir="out")
     costs = shown.table("comparison").groupby("run")["cost_usd"].first()
-    a_request = (100 * 2 + 1000 * 0.2 + 50 * 2.5 + 10 * 10) / 1e6
+    a_request = (100 * 2 + 1000 * 0.1 + 50 * 2.5 + 10 * 10) / 1e6
     assert list(costs) == pytest.approx([8 * 2 * a_request, 8 * 3 * a_request])
     assert "dollars for 1,000 surveys" in shown.text and "opening: briefing" in shown.text
 

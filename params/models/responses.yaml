@@ -6,7 +6,10 @@ effort: low  # Leave it out for a model that does not reason.
 # For Azure OpenAI:
 # base_url: https://my-resource.openai.azure.com/openai/v1
 # api_key_env: AZURE_OPENAI_API_KEY
-# A budget in dollars needs your model's prices, for a million tokens:
-# price_input:
-# price_output:
-# price_cache_read:
+# The run stops when all its conditions together have cost this much. To go on, raise it here or with -p total_cost_usd.
+total_cost_usd: 10
+# US dollars for a million tokens, as listed for gpt-6-sol in December 2026. For another model, change all four.
+price_input: 2
+price_output: 10
+price_cache_read: 0.2
+price_cache_write: 2.5

@@ -4,10 +4,10 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from pulse_utils.agent import Condition
 from pulse_utils.agent.conversation import Conversation, Step
@@ -26,7 +26,14 @@ PROVIDERS = {
     "foundry": "messages_api",
     "openai": "chat_api",
     "responses": "responses_api",
+    "ollama": "ollama_api",
 }
+# What each API takes. In OpenAI's two, it depends on the model.
+EFFORTS = {
+    "messages_api": ("low", "medium", "high", "xhigh", "max"),
+    "ollama_api": ("none", "low", "medium", "high", "max"),
+}
+BEFORE_CLAUDE_4_7 = r"claude-(instant|v?[1-3]\b|[a-z]+-4-([0-6]|\d{8})\b)"
 Json = dict[str, Any]
 Send = Callable[[Json], Awaitable[Step]]
 
@@ -76,6 +83,11 @@ class ConnectionSettings(BaseModel):
             re.fullmatch(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0", urlsplit(self.base_url or "").hostname or "")
         )
 
+    @property
+    def root_url(self) -> str:
+        """The server's address without its /v1."""
+        return (self.base_url or "").rstrip("/").removesuffix("/v1")
+
     @field_validator("base_url")
     @classmethod
     def _is_an_address(cls, url: str | None) -> str | None:
@@ -95,6 +107,24 @@ class ConnectionSettings(BaseModel):
 
 class ModelSettings(RequestSettings, ConnectionSettings):
     model: str = Field(OFFLINE, min_length=1)
+
+    @model_validator(mode="after")
+    def _provider_takes_them(self) -> Self:
+        if self.model == OFFLINE:
+            return self
+        efforts = EFFORTS.get(PROVIDERS[self.provider])
+        if self.effort and efforts and self.effort not in efforts:
+            raise ValueError(
+                f"effort: provider {self.provider} does not take {self.effort}. Choose from: {', '.join(efforts)}."
+            )
+        # A gateway, and an account's own profile, may give a model any name.
+        may_be_claude = self.base_url or re.search(r"^arn:|anthropic\.claude-", self.model)
+        if self.provider == "bedrock" and (not may_be_claude or re.search(BEFORE_CLAUDE_4_7, self.model)):
+            raise ValueError(
+                f"model: provider bedrock does not take {self.model}. Give Bedrock's id for Claude 4.7 or later, such "
+                "as us.anthropic.claude-sonnet-5-6."
+            )
+        return self
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Chat Completions, which vLLM, Ollama, llama.cpp and most gateways speak."""
+"""Chat Completions, which vLLM, llama.cpp, Gemini and most gateways speak."""
 
 import json
 from typing import Any
@@ -11,6 +11,8 @@ from pulse_utils.models.backend import Json, ModelSettings
 from pulse_utils.models.connection import api_key
 
 SDK = openai
+# Servers name thinking in several ways, and some want it back. The last holds Gemini's signature.
+THOUGHTS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 
 
 def sign_in(settings: ModelSettings) -> tuple[Any, Json]:
@@ -22,8 +24,9 @@ def sign_in(settings: ModelSettings) -> tuple[Any, Json]:
     return openai.AsyncOpenAI, {"api_key": api_key(settings, "")}
 
 
-def endpoint(client: Any) -> Any:
-    return client.chat.completions
+async def post(client: Any, request: Json) -> None:
+    """Have the SDK send a request."""
+    await client.chat.completions.with_raw_response.create(**request)
 
 
 def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
@@ -37,6 +40,8 @@ def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
             {"id": one.id, "type": "function", "function": {"name": one.tool, "arguments": json.dumps(one.arguments)}}
             for one in step.calls
         ]
+        for call, signature in zip(calls, step.blocks[1:], strict=False):
+            call |= signature
         said = {"role": "assistant", "content": step.text, **(step.blocks[0] if step.blocks else {})}
         messages.append(said | {"tool_calls": calls} if calls else said)
         messages += [{"role": "tool", "tool_call_id": call.id, "content": call.result} for call in step.calls]
@@ -63,24 +68,24 @@ def _common(settings: ModelSettings) -> Json:
 
 
 def read(reply: Json) -> Step:
-    message, finish = reply["choices"][0]["message"], reply["choices"][0].get("finish_reason")
-    # Servers name thinking in several ways, and some want it back.
-    thoughts = {
-        name: message[name] for name in ("reasoning_content", "reasoning", "reasoning_details") if message.get(name)
-    }
+    """The step's `blocks` are what must go back with the message, and then with each of its calls."""
+    choice = reply["choices"][0]
+    finish = choice.get("finish_reason")
+    is_filtered = str(finish).startswith("content_filter")  # Gemini adds its reason, and leaves out the message.
+    message = (choice.get("message") or {}) if is_filtered else choice["message"]
+    calls = message.get("tool_calls") or []
+    blocks = [{name: part[name] for name in THOUGHTS if part.get(name)} for part in (message, *calls)]
     step = Step(
         text=message.get("content") or "",
-        thinking=thoughts.get("reasoning_content") or thoughts.get("reasoning") or "",
-        calls=[call_of(one.get("id"), one["function"]) for one in message.get("tool_calls") or []],
+        thinking=message.get("reasoning_content") or message.get("reasoning") or "",
+        calls=[call_of(one.get("id"), one["function"]) for one in calls],
         stop="cut_off" if finish == "length" else "complete",
         usage=usage_of(reply, "prompt_tokens", "completion_tokens"),
-        blocks=[thoughts] if thoughts else [],
+        blocks=blocks if any(blocks) else [],
     )
-    if message.get("refusal") or finish == "content_filter":
+    if message.get("refusal") or is_filtered:
         step.stop = "refusal"
-        step.refusal = Refusal(
-            category=finish if finish == "content_filter" else None, explanation=message.get("refusal")
-        )
+        step.refusal = Refusal(category=finish if is_filtered else None, explanation=message.get("refusal"))
     return step
 
 

@@ -1,82 +1,39 @@
-"""Sending a request to a model's server, trying again after a passing fault, and mending an odd reply."""
+"""Sending a request to a model's server, and mending an odd reply.
+
+The SDKs try again after a passing fault, and wait as long as the server asks. `_Tries` adds what they lack.
+"""
 
 import json
 import os
-import random
 import re
-import sys
-import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from email.utils import mktime_tz, parsedate_tz
+from functools import partial
 from importlib import import_module
 from itertools import chain, repeat
 from types import ModuleType
-from typing import Any, cast
+from typing import Any, Protocol
 
 import anyio
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception
-from tqdm import tqdm
+import httpx2
 
-from pulse_utils.agent.conversation import Step, Usage
+from pulse_utils.agent.conversation import Refusal, Step, Usage
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.models.backend import PROVIDERS, Json, ModelSettings
+from pulse_utils.models.faults import FILTER_CODES, FIXES, FOR_EVERY_SURVEY, Fault
 
 CHARACTERS_A_TOKEN = 4
 REQUEST_IDS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id")
 PLACEHOLDER_KEY = "no-key"
-# In the words of Anthropic, llama.cpp, vLLM and gateways
-TOO_LONG = (
-    "(prompt|input) is too long|exceeds the available context size|maximum context length is|maximum model length"
-    "|context.length.exceeded|exceeds? (the )?context (limit|window)"
+FEW_RETRIES = 3  # after a try that may be billed, or at an address that has never answered
+OLDEST_OLLAMA = [0, 13]  # Older ones may ignore the request not to cut.
+USE_OLLAMA = (
+    "base_url: this server is Ollama. Through this provider it would drop the diary from a long conversation, and not "
+    "say so. Use provider ollama, as in params/models/ollama.yaml."
 )
-NO_CREDIT = "credit balance|insufficient.(quota|funds)|usage limits?\\b.*regain|spend limit"
-PASSING = (408, 409, 429)  # and every 5xx
-FOR_EVERY_SURVEY = (401, 402, 404, 429)  # Any other fault may lie in one survey's text.
-FIRST_WAIT_S, LONGEST_WAIT_S, LONGEST_ASKED_WAIT_S = 0.5, 60, 900
-FIXES = {
-    401: "Check the key in the variable that api_key_env names, or your sign-in to the cloud.",
-    403: "Check that this key may use this model.",
-    404: "Check model, provider and base_url. For openai and responses, base_url ends in /v1.",
-}
-
-
-@dataclass
-class ServerError(Exception):
-    """`status` is 0 if the connection failed, or the reply was no message. `lost` is what it may still have cost."""
-
-    cause: str
-    status: int = 0
-    headers: Mapping[str, str] = field(default_factory=dict)
-    lost: Usage | None = None
-
-    @property
-    def is_too_long(self) -> bool:
-        return self.status == 413 or (self.status != 429 and bool(re.search(TOO_LONG, self.cause, re.IGNORECASE)))
-
-    @property
-    def lacks_credit(self) -> bool:
-        return self.status == 402 or bool(re.search(NO_CREDIT, self.cause, re.IGNORECASE))
-
-    @property
-    def may_pass(self) -> bool:
-        is_passing = self.status == 0 or self.status in PASSING or self.status >= 500
-        is_passing = {"true": True, "false": False}.get(self.headers.get("x-should-retry", ""), is_passing)
-        return is_passing and not self.is_too_long and not self.lacks_credit and not self.asks_too_much
-
-    @property
-    def asks_too_much(self) -> bool:
-        return (self.asked_wait or 0) > LONGEST_ASKED_WAIT_S
-
-    @property
-    def asked_wait(self) -> float | None:
-        """In seconds. `retry-after` is a number of them, or a date."""
-        for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
-            if re.fullmatch(r"\d+(\.\d+)?", self.headers.get(name, "")):
-                return float(self.headers[name]) / per_second
-        date = parsedate_tz(self.headers.get("retry-after", ""))
-        return max(0, mktime_tz(date) - time.time()) if date else None
+_tries: ContextVar["_Tries"] = ContextVar("tries")  # those of the request that this task is sending
 
 
 class RejectedError(PulseError):
@@ -99,6 +56,7 @@ def api_key(settings: ModelSettings, usual_variable: str) -> str:
 
 
 def provider_of(settings: ModelSettings) -> ModuleType:
+    """The file that speaks this provider's API."""
     return import_module(f"pulse_utils.models.{PROVIDERS[settings.provider]}")
 
 
@@ -107,8 +65,14 @@ def tokens_in(content: Any) -> int:
     return len(json.dumps(content, ensure_ascii=False)) // CHARACTERS_A_TOKEN
 
 
+class Payer(Protocol):
+    def room_for_a_request(self) -> AbstractAsyncContextManager[None]: ...
+
+    def pay(self, usage: Usage, was_answered: bool) -> None: ...
+
+
 @asynccontextmanager
-async def connect(settings: ModelSettings) -> AsyncIterator["Connection"]:
+async def connect(settings: ModelSettings, payer: Payer) -> AsyncIterator["Connection"]:
     """The client takes its address and headers from these settings alone, whatever else the environment holds."""
     provider = provider_of(settings)
     make_client, options = provider.sign_in(settings)
@@ -116,15 +80,21 @@ async def connect(settings: ModelSettings) -> AsyncIterator["Connection"]:
     for name, providers in takes.items():
         if getattr(settings, name) and settings.provider not in providers:
             warn(f"{name} is not used, since provider {settings.provider} has its address without it.")
+
+    class WatchedClient(provider.SDK.DefaultAsyncHttpxClient):  # type: ignore[name-defined]
+        async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+            response = await _tries.get().watch(partial(super().send, request, **options | {"stream": True}))
+            response.request = request
+            return response
+
     # A proxy must not carry health data off the machine when the model is on it.
-    http = provider.SDK.DefaultAsyncHttpxClient(trust_env=not settings.is_on_this_machine, follow_redirects=False)
+    http = WatchedClient(trust_env=not settings.is_on_this_machine, follow_redirects=False)
+    options = {"base_url": settings.base_url} | options
     with _without_the_sdks_variables():
-        client = make_client(
-            **options, base_url=settings.base_url, timeout=settings.timeout_s, max_retries=0, http_client=http
-        )
+        client = make_client(**options, timeout=settings.timeout_s, max_retries=settings.max_retries, http_client=http)
     async with client:
         key = options.get("api_key") or options.get("access_token") or PLACEHOLDER_KEY
-        yield Connection(provider, client, settings, client.base_url.netloc.decode(), key)
+        yield Connection(provider, client, settings, payer, client.base_url.netloc.decode(), key)
 
 
 @contextmanager
@@ -139,121 +109,169 @@ def _without_the_sdks_variables() -> Iterator[None]:
 
 @dataclass
 class Connection:
-    """Every try waits for room in the budget. A wait after a fault holds back every other request too."""
+    """An open client for one model's server."""
 
     provider: ModuleType
     client: Any
     settings: ModelSettings
+    payer: Payer
     host: str
     key: str = field(repr=False)
-    _quiet_until: float = 0
-    _has_answered: bool = False
+    has_answered: bool = False
+    _refused: frozenset[str] = frozenset()  # those of the provider's `EXTRAS` that this server does not take
 
     async def send(
         self, request: Json, note_lost: Callable[[Usage], None] = lambda _: None, max_retries: int | None = None
     ) -> Step:
-        """A request that may be at fault itself ends in `RejectedError`."""
-        retries = self.settings.max_retries if max_retries is None else min(max_retries, self.settings.max_retries)
+        """The model's reply. A prompt that is too long, or that a content filter stops, gives a step that says so.
 
-        def has_tried_enough(state: RetryCallState) -> bool:
-            # No reply from a server that has never answered is likelier to be a wrong address than an outage.
-            is_doubtful = _fault_in(state).status == 0 and not self._has_answered
-            return state.attempt_number > (min(retries, 3) if is_doubtful else retries)
+        `note_lost` gets an estimate for each try that gave no reply but may be billed. An error that it raises ends
+        the tries. `max_retries` may lower the setting of that name.
 
-        is_passing = retry_if_exception(lambda error: isinstance(error, ServerError) and error.may_pass)
-        attempts = AsyncRetrying(retry=is_passing, stop=has_tried_enough, before_sleep=self._hold_back, reraise=True)
+        Raises `RejectedError` if the request itself may be at fault, and a plain `PulseError` if any would fail.
+        """
+        left_out = self._refused
+        sent = self.provider.without(left_out, request) if left_out else request
+        tries = _Tries(self, sent, note_lost, self.settings.max_retries if max_retries is None else max_retries)
+        outcome = await tries.make()
+        if isinstance(outcome, Step):
+            self.has_answered = True
+            return outcome
+        fault = Fault.of(outcome)
+        if refused := {name for name in getattr(self.provider, "EXTRAS", ()) if name in outcome.text} - left_out:
+            self._refused |= refused
+            return await self.send(request, note_lost, max_retries)
+        if fault.is_too_long:
+            return Step(stop="context_window", usage=Usage(requests=1))
+        words = " ".join(fault.words.replace(self.key, "[key]").split()).encode(errors="replace").decode()
+        if category := fault.code_among(FILTER_CODES):  # The prompt was read, and may be billed.
+            refusal, usage = (
+                Refusal(category=category, explanation=words),
+                Usage(requests=1, input_tokens=tokens_in(sent)),
+            )
+            self.payer.pay(usage, was_answered=False)
+            return Step(stop="refusal", refusal=refusal, usage=usage, usage_is_estimated=True)
+
+        ids = [f" (request id {outcome.headers[name]})" for name in REQUEST_IDS if name in outcome.headers]
+        cause = f"{self.settings.model} at {self.host}: {words.rstrip('.'):.400}{''.join(ids[:1])}."
+        fix = FIXES.get(fault.status, "Check the model's parameters.")
+        if fault.status in (408, 409, 429) or fault.status >= 500:
+            fix = f"That was try {tries.n_made}. Check the server, base_url and the connection."
+        if fault.lasting_fix or fault.status in FOR_EVERY_SURVEY:
+            raise PulseError(f"{cause} {fault.lasting_fix or fix}")
+        rejected = RejectedError(f"{cause} {fix}")
+        rejected.cause = cause
+        raise rejected
+
+
+@dataclass
+class _Tries:
+    """The SDK's tries of one request. Each passes through `watch`, which sees what the SDK would hide."""
+
+    connection: Connection
+    request: Json
+    note_lost: Callable[[Usage], None]
+    max_retries: int
+    n_made: int = 0
+    n_doubtful: int = 0
+    step: Step | None = None
+    error: Exception | None = None
+
+    async def make(self) -> Step | httpx2.Response:
+        """The reply, or else the last try's error."""
+        provider = self.connection.provider
+        _tries.set(self)
         try:
-            async for attempt in attempts:
-                while self._quiet_until > time.monotonic():
-                    await anyio.sleep(self._quiet_until - time.monotonic())
-                with attempt, self._faults_named(request, note_lost):
-                    raw = await self.provider.endpoint(self.client).with_raw_response.create(**request)
-                    step = self._read(request, raw.http_response)
-        except ServerError as error:
-            if error.is_too_long:
-                return Step(stop="context_window", usage=Usage(requests=1))
-            raise self._stopped(error, attempt.retry_state.attempt_number) from None
-        self._has_answered = True
-        return step
+            await provider.post(self.connection.client, self.request)
+        except provider.SDK.APIStatusError as failure:
+            if self.error:
+                raise self.error from None
+            return failure.response
+        except Exception as error:  # Each cloud's library has errors of its own for a sign-in that fails.
+            return httpx2.Response(401, text=f"{type(error).__name__}: {error}")
+        assert self.step
+        return self.step
 
-    @contextmanager
-    def _faults_named(self, request: Json, note_lost: Callable[[Usage], None]) -> Iterator[None]:
-        """A reply that came too late or in pieces may be billed all the same, so it is paid for at an estimate."""
+    async def watch(self, send: Callable[[], Awaitable[httpx2.Response]]) -> httpx2.Response:
+        """Make one try. The SDK gets any failure as an error's response, marked if another try would be wrong."""
+        self.n_made += 1
         try:
-            yield
+            async with self.connection.payer.room_for_a_request():
+                response = await self._try(send)
+        except Exception as error:  # An SDK might take it for a broken connection, and try again.
+            self.error, response = error, httpx2.Response(502)
+        if not response.is_success:
+            fault = Fault.of(response)
+            is_spent = self.n_made > self.max_retries or self.n_doubtful > FEW_RETRIES
+            if self.error or is_spent or fault.is_too_long or fault.lasting_fix:
+                response.headers["x-should-retry"] = "false"
+        return response
+
+    async def _try(self, send: Callable[[], Awaitable[httpx2.Response]]) -> httpx2.Response:
+        settings, response = self.connection.settings, None
+        if not self.connection.has_answered:
+            await _check_for_ollama(settings)
+        await anyio.lowlevel.checkpoint()
+        deadline = anyio.current_effective_deadline()
+        try:
+            response = await send()
+            await response.aread()
+        except anyio.get_cancelled_exc_class():
+            if anyio.current_time() >= deadline:  # The caller's time-out. Ctrl-C is like a kill, and notes nothing.
+                with suppress(PulseError):
+                    self._lose(settings.max_tokens)
+            raise
         except Exception as error:
-            fault = self._fault_of(error, request)
-            if fault.lost:
-                note_lost(fault.lost)
-            raise fault from None
+            is_late = isinstance(error, httpx2.ReadTimeout)
+            if response.is_success if response else is_late:
+                self._lose(settings.max_tokens)
+            elif not self.connection.has_answered:
+                self.n_doubtful += 1
+            cause = "no reply came within timeout_s" if is_late else f"the connection failed ({error!r})"
+            return httpx2.Response(502, text=cause)
+        return self._read(response) if response.is_success else response
 
-    def _fault_of(self, error: Exception, request: Json) -> ServerError:
-        sdk = self.provider.SDK
-        if isinstance(error, ServerError):
-            return error
-        if isinstance(error, sdk.APIStatusError):
-            said = error.body.get("error", error.body) if isinstance(error.body, dict) else None
-            cause = said.get("message", error.message) if isinstance(said, dict) else error.message
-            return ServerError(str(cause), error.status_code, error.response.headers)
-        if isinstance(error, sdk.APITimeoutError) and "Connect" not in type(error.__cause__).__name__:
-            lost = Usage(requests=1, input_tokens=tokens_in(request), output_tokens=self.settings.max_tokens)
-            return ServerError(error.message, lost=lost)
-        if isinstance(error, sdk.APIConnectionError):
-            return ServerError(error.message)
-        # Each cloud's library has errors of its own for a sign-in that fails, and they share no narrower class.
-        return ServerError(f"{type(error).__name__}: {error}", 401)
-
-    def _read(self, request: Json, response: Any) -> Step:
-        estimate = Usage(requests=1, input_tokens=tokens_in(request), output_tokens=max(1, tokens_in(response.text)))
+    def _read(self, response: httpx2.Response) -> httpx2.Response:
+        connection, n_written = self.connection, max(1, tokens_in(response.text))
         try:
             reply = response.json()
-            source = {"provider": self.settings.provider, "host": self.host, "model": reply.get("model")}
-            step = mended(self.provider.read(reply).model_copy(update=source))
+            source = {"provider": connection.settings.provider, "host": connection.host, "model": reply.get("model")}
+            step = mended(connection.provider.read(reply).model_copy(update=source))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            cause = f"the reply is not a message ({error!r:.200})"
-            raise ServerError(cause, headers=response.headers, lost=estimate) from None
-        n_read = step.usage.tokens - step.usage.output_tokens
-        if not n_read:
-            step.usage, step.usage_is_estimated = estimate, True
-        elif self.settings.provider == "openai" and _was_cut(n_read, estimate.input_tokens):
-            step.stop, step.text = "context_window", f"The server read {n_read:,} tokens of a longer prompt."
-        return step
+            self._lose(n_written)
+            ids = {name: response.headers[name] for name in REQUEST_IDS if name in response.headers}
+            return httpx2.Response(502, headers=ids, text=f"the reply is not a message ({error!r:.200})")
+        if reply.get("system_fingerprint") == "fp_ollama":
+            raise PulseError(USE_OLLAMA)
+        if step.usage.tokens == step.usage.output_tokens:
+            step.usage, step.usage_is_estimated = self._estimate(n_written), True
+        self.step = step
+        connection.payer.pay(step.usage, was_answered=True)
+        return response
 
-    def _hold_back(self, state: RetryCallState) -> None:
-        wait = _fault_in(state).asked_wait
-        if wait is None:
-            wait = min(FIRST_WAIT_S * 2 ** (state.attempt_number - 1), LONGEST_WAIT_S) * random.uniform(0.75, 1)
-        if wait > 5:
-            tqdm.write(f"{self._about(_fault_in(state))} Waiting {wait:.0f} s.", sys.stderr)
-        self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
+    def _lose(self, n_written: int) -> None:
+        self.n_doubtful += 1
+        self.connection.payer.pay(self._estimate(n_written), was_answered=False)
+        self.note_lost(self._estimate(n_written))
 
-    def _about(self, error: ServerError) -> str:
-        cause = " ".join(error.cause.replace(self.key, "[key]").split()).rstrip(".")
-        ids = [f" (request id {error.headers[name]})" for name in REQUEST_IDS if name in error.headers]
-        return f"{self.settings.model} at {self.host}: {cause:.400}{''.join(ids[:1])}.".encode(
-            errors="replace"
-        ).decode()
-
-    def _stopped(self, error: ServerError, n_tries: int) -> PulseError:
-        fix = FIXES.get(error.status, "Check the model's parameters.")
-        if error.may_pass or error.asks_too_much:
-            fix = f"That was try {n_tries}. Check the server, base_url and the connection."
-        if error.lacks_credit:
-            fix = "Add credit to the account, or raise its limit."
-        if error.status in FOR_EVERY_SURVEY or error.lacks_credit or error.asks_too_much:
-            return PulseError(f"{self._about(error)} {fix}")
-        rejected = RejectedError(f"{self._about(error)} {fix}")
-        rejected.cause = self._about(error)
-        return rejected
+    def _estimate(self, n_written: int) -> Usage:
+        return Usage(requests=1, input_tokens=tokens_in(self.request), output_tokens=n_written)
 
 
-def _was_cut(n_read: int, n_sent: int) -> bool:
-    """Ollama cuts a long prompt to its context, which is a multiple of 2,048 tokens, and does not say so."""
-    return n_read < 0.8 * n_sent and n_read > 2000 and -n_read % 2048 <= 32
-
-
-def _fault_in(state: RetryCallState) -> ServerError:
-    return cast(ServerError, state.outcome and state.outcome.exception())
+async def _check_for_ollama(settings: ModelSettings) -> None:
+    """Ollama imitates three APIs. It signs its Chat Completions, and for the other two it must be asked who it is."""
+    if not settings.base_url or settings.provider not in ("anthropic", "responses", "ollama"):
+        return
+    try:
+        async with httpx2.AsyncClient(trust_env=not settings.is_on_this_machine) as http:
+            version = (await http.get(f"{settings.root_url}/api/version")).json()["version"]
+        release = [int(part) for part in version.split(".")[:2]]
+    except (httpx2.HTTPError, OSError, ValueError, LookupError, TypeError, AttributeError):
+        return
+    if settings.provider != "ollama":
+        raise PulseError(USE_OLLAMA)
+    if release < OLDEST_OLLAMA:
+        raise PulseError(f"base_url: Ollama {version} may drop the diary from a long conversation. Update Ollama.")
 
 
 def mended(step: Step) -> Step:

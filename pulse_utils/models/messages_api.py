@@ -1,6 +1,6 @@
 """Anthropic's Messages API, at Anthropic or at one of three clouds.
 
-Every provider's file has the same names: `SDK`, `sign_in`, `endpoint`, `turn_request`, `note_request` and `read`.
+Every provider's file has the same names: `SDK`, `sign_in`, `post`, `turn_request`, `note_request` and `read`.
 """
 
 import re
@@ -33,8 +33,9 @@ def sign_in(settings: ModelSettings) -> tuple[Any, Json]:
     return client, options | {"open_telemetry": False}
 
 
-def endpoint(client: Any) -> Any:
-    return client.messages
+async def post(client: Any, request: Json) -> None:
+    """Have the SDK send a request. The connection reads the reply as it passes."""
+    await client.messages.with_raw_response.create(**request)
 
 
 def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:

@@ -1,6 +1,8 @@
 """OpenAI's Responses API. It is told to store nothing, so each request carries the whole conversation."""
 
 import json
+from copy import deepcopy
+from itertools import zip_longest
 from typing import Any
 
 import openai
@@ -11,25 +13,30 @@ from pulse_utils.models.chat_api import call_of, usage_of
 from pulse_utils.models.connection import api_key
 
 SDK = openai
+# A request can do without these. An organisation that is not verified is refused the first, and a model before GPT-5.6
+# the second. An error that names one makes the connection leave it out.
+EXTRAS = SUMMARY, CACHE_MARKS = "reasoning.summary", "prompt_cache_"
 
 
 def sign_in(settings: ModelSettings) -> tuple[Any, Json]:
     return openai.AsyncOpenAI, {"api_key": api_key(settings, "OPENAI_API_KEY")}
 
 
-def endpoint(client: Any) -> Any:
-    return client.responses
+async def post(client: Any, request: Json) -> None:
+    """Have the SDK send a request."""
+    await client.responses.with_raw_response.create(**request)
 
 
 def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
-    items: list[Json] = [{"role": "user", "content": settings.with_hint(conversation.prompt)}]
+    # Other surveys read the cache only up to a breakpoint, which `instructions` cannot hold.
+    system = {"type": "input_text", "text": conversation.system, "prompt_cache_breakpoint": {"mode": "explicit"}}
+    items: list[Json] = [
+        {"role": "developer", "content": [system]},
+        {"role": "user", "content": settings.with_hint(conversation.prompt)},
+    ]
     for step in conversation.steps:
         # Reasoning comes back encrypted, with the reply that it led to. Alone, it would be refused.
-        items += step.blocks if step.text.strip() or step.calls else []
-        items += [
-            {"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": json.dumps(call.arguments)}
-            for call in step.calls
-        ]
+        items += _output_of(step) if step.text.strip() or step.calls else []
         items += [{"type": "function_call_output", "call_id": call.id, "output": call.result} for call in step.calls]
         if reminder := settings.with_hint(step.reminder):
             items.append({"role": "user", "content": reminder})
@@ -38,13 +45,38 @@ def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
         {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.input_schema}
         for tool in settings.tools_for(conversation)
     ]
+    only_to_the_breakpoint = {} if conversation.is_likely_to_go_on else {"prompt_cache_options": {"mode": "explicit"}}
     return _common(settings) | {
-        "instructions": conversation.system,
+        **only_to_the_breakpoint,
         "input": items,
         "tools": [tool | {"strict": False} for tool in tools],
         "tool_choice": "required" if settings.force_tool else "auto",
         "include": ["reasoning.encrypted_content"],
     }
+
+
+def _output_of(step: Step) -> list[Json]:
+    """Its items as they came, but for a call's id or arguments that had to be mended. A dry run has only the calls."""
+    items = deepcopy(step.blocks)
+    as_they_came = [item for item in items if item["type"] == "function_call"]
+    for call, item in zip_longest(step.calls, as_they_came):
+        made = {"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": json.dumps(call.arguments)}
+        if item:
+            item |= {"call_id": call.id} if call.is_whole else made
+        else:
+            items.append(made)
+    return items
+
+
+def without(extras: frozenset[str], request: Json) -> Json:
+    """A copy of the request, without these of the `EXTRAS`."""
+    request = deepcopy(request)
+    if SUMMARY in extras:
+        request.get("reasoning", {}).pop("summary", None)
+    if CACHE_MARKS in extras and "tools" in request:
+        request.pop("prompt_cache_options", None)
+        del request["input"][0]["content"][0]["prompt_cache_breakpoint"]
+    return request
 
 
 def note_request(prompt: str, settings: ModelSettings) -> Json:
@@ -70,7 +102,7 @@ def read(reply: Json) -> Step:
         calls=[call_of(item.get("call_id"), item) for item in items if item["type"] == "function_call"],
         stop="cut_off" if reply.get("status") == "incomplete" else "complete",
         usage=usage_of(reply, "input_tokens", "output_tokens"),
-        blocks=[item for item in items if item["type"] in ("reasoning", "message")],
+        blocks=items,
     )
     refused = " ".join(part["refusal"] for part in said if part["type"] == "refusal")
     if refused or cause == "content_filter":

@@ -7,11 +7,24 @@ import pytest
 
 from pulse_utils import PulseError
 from pulse_utils.models.backend import PROVIDERS
+from pulse_utils.project import SHIPPED
 from pulse_utils.runs import Experiment
 from pulse_utils.study import save_study
-from tests.support.messages_server import MODEL, SUBMIT, call, error, investigate, reply, submit, text, thinking
+from pulse_utils.study.reading import read_yaml
+from tests.support.messages_server import MODEL, SUBMIT, broken, call, error, investigate, reply, submit, text, thinking
 from tests.support.processes import running
-from tests.support.provider_servers import REGION, SERVERS, Bedrock, ChatCompletions, Vertex
+from tests.support.provider_servers import (
+    REGION,
+    SERVERS,
+    Bedrock,
+    ChatCompletions,
+    Foundry,
+    Gemini,
+    Ollama,
+    ProviderServer,
+    Responses,
+    Vertex,
+)
 from tests.support.runs import contents
 
 KEY = "dummy-key"
@@ -26,6 +39,10 @@ def server(request):
 
 def only(*kinds):
     return pytest.mark.parametrize("server", kinds, indirect=True, ids=lambda kind: kind.provider)
+
+
+# Ollama has no refusals, and parses a call's arguments itself.
+but_ollama = only(*(kind for kind in SERVERS if kind is not Ollama))
 
 
 def results_in(request):
@@ -48,6 +65,8 @@ def test_tools_are_called_and_the_record_says_who_answered_and_what_it_used(ask,
     assert [step.thinking for step in record.steps] == ["Hm.", "Hm."]
     assert record.reflection.text.startswith("Note")
     three_requests = {"input_tokens": 300, "cache_read_tokens": 3000, "cache_write_tokens": 150, "output_tokens": 30}
+    if server.provider == "ollama":  # It does not say what it had cached.
+        three_requests |= {"input_tokens": 3450, "cache_read_tokens": 0, "cache_write_tokens": 0}
     assert record.usage.model_dump() == {"requests": 3, **three_requests}
     sources = {(one.provider, one.host, one.model) for one in [*record.steps, record.reflection]}
     assert sources == {(server.provider, server.url.removeprefix("http://"), "as-the-server-names-it")}
@@ -61,6 +80,7 @@ def test_an_invalid_answer_and_a_reply_without_a_call_are_repaired(ask, server):
     assert (record.status, record.answer.scores["pa"]) == ("ok", 12)
 
 
+@but_ollama
 @pytest.mark.parametrize(("arguments", "stop"), [('{"days_ago": ', "max_tokens"), ("[1]", None)])
 def test_broken_arguments_are_not_run_and_the_model_is_told(ask, server, arguments, stop):
     server.script = [reply(call("get_daily_summary"), call("find_similar_days") | {"input": arguments}, stop=stop)]
@@ -69,6 +89,7 @@ def test_broken_arguments_are_not_run_and_the_model_is_told(ask, server, argumen
     assert record.status == "ok"
 
 
+@but_ollama
 def test_a_refusal_fails_one_survey_with_its_category_and_explanation(ask, server):
     server.script = [reply(stop="refusal") | {"stop_details": {"category": "content_filter", "explanation": "No."}}]
     refused, answered = ask(max_surveys=2)
@@ -76,7 +97,7 @@ def test_a_refusal_fails_one_survey_with_its_category_and_explanation(ask, serve
 
 
 def test_a_prompt_that_is_too_long_fails_one_survey_and_is_not_sent_again(ask, server):
-    server.script = [error(400, server.too_long)]
+    server.script = [server.too_long]
     assert [record.status for record in ask("callm", max_surveys=2)] == ["context_window", "ok"]
     assert len(server.turns) == 2
 
@@ -179,12 +200,156 @@ def test_a_cloud_caches_a_conversation_by_a_mark_on_its_last_block_and_needs_its
         ask(region=None)
 
 
-@only(ChatCompletions)
-def test_a_server_that_cuts_the_prompt_in_silence_fails_the_survey(ask, server, monkeypatch):
-    monkeypatch.setattr("tests.support.provider_servers.N_SENT", 2048)
-    with pytest.warns(UserWarning, match="context_window: The server read 2,048 tokens of a longer prompt"):
+@only(Ollama)
+def test_ollama_reads_a_long_conversation_whole_or_the_survey_fails(ask, server):
+    assert ask()[0].status == "ok"
+    assert len(json.dumps(server.sent[1])) / 4 > 4096
+    server.longest_context = 4096
+    with pytest.warns(UserWarning, match="context_window"):
+        assert ask(base_url=f"{server.url}/v1/")[0].status == "context_window"
+    assert server.cut == 0
+
+
+@only(Ollama)
+@pytest.mark.parametrize(("provider", "path"), [("openai", "/v1"), ("responses", "/v1"), ("anthropic", "")])
+def test_ollama_is_refused_through_the_apis_that_cut_in_silence(ask, server, tmp_path, provider, path):
+    with pytest.raises(PulseError, match=r"is Ollama.* params/models/ollama.yaml"):
+        ask(provider=provider, base_url=server.url + path)
+    assert len(server.sent) <= 1 and not list(tmp_path.glob("*/runs/*/records/*"))
+
+
+@only(Ollama)
+def test_an_ollama_that_cannot_be_told_not_to_cut_is_refused(ask, server):
+    server.pages["/api/version"] = {"version": "0.9.6"}
+    with pytest.raises(PulseError, match=r"Ollama 0.9.6.* Update"):
         ask()
-    assert ask("callm")[0].status == "ok"  # Its prompt is short enough to have been read whole.
+    assert not server.sent
+
+
+@only(Gemini)
+def test_geminis_signatures_go_back_and_its_errors_are_shown(ask, server):
+    (record,) = ask()
+    assert (record.status, len(record.steps)) == ("ok", 2)
+    server.script = [error(404, "models/gemini-0 is not found")]
+    with pytest.raises(PulseError, match=r"\d: models/gemini-0 is not found \("):
+        ask()
+
+
+@only(ProviderServer, ChatCompletions)
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"No such deployment",
+        b'"No such deployment"',
+        b'{"detail": "No such deployment"}',
+        b'{"error": "No such deployment"}',
+        b'{"error": "Not Found", "message": "No such deployment"}',
+        b'[{"error": {"code": 404, "message": "No such deployment"}}]',
+    ],
+)
+def test_an_error_gives_the_servers_words_whatever_its_shape(ask, server, body):
+    server.script = [error(404, body)]
+    with pytest.raises(PulseError, match=r"\d: No such deployment \(request id"):
+        ask("callm")
+
+
+@pytest.mark.parametrize(
+    ("server", "code"),
+    [(Responses, "insufficient_quota"), (ProviderServer, "enforced_spend_limit_reached")],
+    indirect=["server"],
+)
+def test_an_empty_account_is_told_by_its_code_and_stops_at_once(ask, server, code):
+    server.policy = lambda _: error(429, "Please check your plan.", code=code)
+    with pytest.raises(PulseError, match=r"Please check your plan.* Add credit"):
+        ask("callm")
+    assert len(server.sent) == 1
+
+
+@only(ChatCompletions, Responses)
+def test_a_content_filter_is_a_refusal_and_its_prompt_is_counted(ask, server):
+    server.script = [error(400, "The prompt was filtered.", code="content_filter")]
+    refused, answered = ask("callm", max_surveys=2)
+    assert (refused.failure, answered.status) == ("refusal: content_filter: The prompt was filtered.", "ok")
+    assert refused.usage.input_tokens == pytest.approx(len(json.dumps(server.sent[0])) / 4, rel=0.05)
+    assert len(server.turns) == 2
+
+
+@only(Gemini)
+def test_a_filtered_reply_with_no_message_is_a_refusal(ask, server):
+    server.script = [broken(b'{"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}')]
+    assert ask("callm", max_surveys=2)[0].failure == "refusal: content_filter: PROHIBITED_CONTENT"
+
+
+@only(Responses)
+def test_responses_caches_the_instructions_across_surveys_and_nothing_that_is_read_once(ask, server):
+    ask(max_surveys=2)
+    assert (len(server.marked), len(set(server.marked))) == (4, 1)
+    assert not any("prompt_cache_options" in request for request in server.sent)
+    ask("callm")
+    assert server.sent[-2]["prompt_cache_options"] == {"mode": "explicit"}
+
+
+@only(Responses)
+def test_responses_gets_its_items_back_as_they_came(ask, server):
+    spaced = call("get_daily_summary") | {"input": '{ "days_ago":1 }'}
+    server.script = [reply(thinking("One."), spaced, thinking("Two."), call("find_similar_days"), text("Looking."))]
+    assert ask()[0].status == "ok"
+    items = server.sent[1]["input"][2:7]
+    assert [item["type"] for item in items] == [*["reasoning", "function_call"] * 2, "message"]
+    assert items[1]["arguments"] == spaced["input"]
+
+
+@only(Responses)
+@pytest.mark.parametrize(("is_verified", "is_recent"), [(False, True), (True, False), (False, False)])
+def test_responses_goes_on_without_a_summary_or_a_breakpoint_that_is_refused(ask, server, is_verified, is_recent):
+    server.is_verified, server.is_recent = is_verified, is_recent
+    assert [record.status for record in ask("callm", effort="low", max_surveys=2, max_retries=0)] == ["ok", "ok"]
+    assert len(server.sent) == 4 + (not is_verified) + (not is_recent)
+    assert ("summary" in server.sent[-1]["reasoning"], bool(server.marked)) == (is_verified, is_recent)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "words"),
+    [
+        *(
+            ({"provider": kind.provider, "effort": "minimal"}, "effort: .* Choose from: low, medium")
+            for kind in (ProviderServer, Bedrock, Vertex, Foundry)
+        ),
+        ({"effort": "none"}, "effort: provider anthropic does not take none"),
+        ({"provider": "ollama", "effort": "xhigh"}, "effort: .* Choose from: none, low"),
+        *(
+            ({"provider": "bedrock", "model": model}, "model: .* Claude 4.7 or later")
+            for model in (
+                "us.anthropic.claude-sonnet-4-6-v1:0",
+                "us.anthropic.claude-sonnet-4-20250514-v1:0",
+                "anthropic.claude-3-5-haiku-20241022-v1:0",
+                "amazon.nova-pro-v1:0",
+                "claude-sonnet-5-6",
+            )
+        ),
+    ],
+)
+def test_what_a_provider_does_not_take_is_refused_even_in_a_dry_run(cohort, parameters, words):
+    with pytest.raises(PulseError, match=words):
+        Experiment(cohort, dry_run=True, **{"model": MODEL} | parameters)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "us.anthropic.claude-opus-4-7-v1:0",
+        "global.anthropic.claude-sonnet-5-v1:0",
+        "arn:aws:bedrock:us-east-1:000000000000:application-inference-profile/abc",
+    ],
+)
+def test_bedrock_takes_recent_models_and_an_accounts_own_profiles(cohort, model):
+    assert Experiment(cohort, provider="bedrock", model=model).settings.model == model
+
+
+@pytest.mark.parametrize("path", sorted((SHIPPED / "params/models").glob("*.yaml")), ids=lambda path: path.stem)
+def test_a_shipped_file_is_valid_and_has_a_small_budget_if_it_has_prices(cohort, path):
+    settings = Experiment(cohort, **read_yaml(path)).settings
+    assert settings.price_input is None or settings.total_cost_usd <= 25
 
 
 def test_a_wrong_provider_or_a_missing_address_gives_the_fix(cohort, tmp_path):

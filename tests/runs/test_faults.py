@@ -5,11 +5,13 @@ import json
 import os
 import signal
 import threading
+import time
 from contextlib import ExitStack
 from email.utils import formatdate
 from functools import partial
 from pathlib import Path
 
+import anyio
 import pytest
 from jupyter_client.manager import start_new_kernel
 
@@ -26,19 +28,14 @@ from tests.support.studies import changed
 
 @pytest.fixture
 def waits(monkeypatch):
-    """The connection's clock moves only when it waits."""
-    waited = []
+    """The SDK's waits between tries, which take no time here."""
+    waited, sleep = [], anyio.sleep
 
-    class Time:
-        monotonic = time = staticmethod(lambda: sum(waited))
+    async def skip(seconds):
+        waited.extend([seconds] if seconds else [])
+        await sleep(0)
 
-    class Sleeper:
-        @staticmethod
-        async def sleep(seconds):
-            waited.append(seconds + 1e-9)
-
-    monkeypatch.setattr(connection, "time", Time)
-    monkeypatch.setattr(connection, "anyio", Sleeper)
+    monkeypatch.setattr(anyio, "sleep", skip)
     return waited
 
 
@@ -72,18 +69,18 @@ def test_a_reply_that_is_broken_or_late_is_tried_again_and_counted_at_an_estimat
 
 
 def test_waits_double_unless_the_server_names_one(experiment, server, waits):
-    dated = error(503, "Later", {"retry-after": formatdate(100, usegmt=True)})
+    dated = error(503, "Later", {"retry-after": formatdate(time.time() + 100, usegmt=True)})
     server.script = [error(529, "Busy", {"x": "y"})] * 3 + [error(429, "Slow down", {"retry-after": "17"}), dated]
     experiment(concurrency=1).run()
     assert waits[:3] == pytest.approx([0.44, 0.88, 1.75], rel=0.15)
-    assert (waits[3], sum(waits)) == pytest.approx((17, 100))
+    assert waits[3] == 17 and 40 < waits[4] <= 100
 
 
 def test_an_outage_stops_the_run_and_fails_no_survey(experiment, server, waits):
     server.policy = lambda request: investigate(request) if len(server.requests) < 6 else broken(None)
     with pytest.raises(PulseError, match=r"That was try 11.* running again resumes"):
         experiment().run()
-    assert 100 < sum(waits) < 1000
+    assert 40 < sum(waits) < 1000
     assert {record.status for record in experiment().records()} == {"ok"}
 
 
@@ -93,7 +90,8 @@ def test_an_outage_stops_the_run_and_fails_no_survey(experiment, server, waits):
         (error(401, "invalid x-api-key"), "Check the key"),
         (error(404, "model: claude-nope"), "Check model"),
         (error(400, "Your credit balance is too low to access the API."), "Add credit"),
-        (error(429, "insufficient_quota"), "Add credit"),
+        (error(429, "The monthly threshold was crossed.", code="enforced_spend_limit_reached"), "Add credit"),
+        (error(503, "Down for the night", {"retry-after": "30000"}), "wait of 30000 s"),
     ],
 )
 def test_a_wrong_key_model_or_empty_account_stops_at_once(experiment, server, fault, fix):

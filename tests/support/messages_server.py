@@ -55,13 +55,14 @@ def reply(*blocks, stop=None):
     return {"content": blocks, "stop_reason": stop}
 
 
-def error(status, message, headers=None):
-    return {"status": status, "message": message, "headers": headers or {"retry-after-ms": "1"}}
+def error(status, message, headers=None, code=None):
+    """In the server's own shape. A `message` of bytes is the whole body."""
+    return {"status": status, "message": message, "headers": headers or {"retry-after-ms": "1"}, "code": code}
 
 
-def broken(body, delay_s=0):
+def broken(body, delay_s=0, headers=None):
     """These bytes as a successful reply. With None, the connection is dropped."""
-    return {"raw": body, "delay_s": delay_s}
+    return {"raw": body, "delay_s": delay_s, "headers": headers or {}}
 
 
 def investigate(request):
@@ -88,6 +89,7 @@ class MessagesServer:
     def __init__(self):
         self.script, self.policy = [], investigate
         self.requests, self.headers, self.rejected = [], [], []
+        self.pages = {}  # what a GET of each path gives
         self._turns = {}  # each tool call's id: the content that it was sent in
 
     def __enter__(self):
@@ -101,9 +103,12 @@ class MessagesServer:
 
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-                status, body, headers = outer._answer(
-                    self.path, {k.lower(): v for k, v in self.headers.items()}, request
-                )
+                self.write(*outer._answer(self.path, {k.lower(): v for k, v in self.headers.items()}, request))
+
+            def do_GET(self):
+                self.write(200 if self.path in outer.pages else 404, outer.pages.get(self.path, b"Not found"), {})
+
+            def write(self, status, body, headers):
                 self.close_connection = body is None
                 if body is not None:
                     body = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -143,6 +148,10 @@ class MessagesServer:
         """The requests of investigations, without those for notes."""
         return [request for request in self.requests if "tools" in request]
 
+    def error_body(self, words, code=None):
+        details = {"details": {"error_code": code}} if code else {}
+        return {"type": "error", "error": {"type": "invalid_request_error", "message": words, **details}}
+
     def _answer(self, path, headers, request):
         self.requests.append(request)
         self.headers.append(headers)
@@ -152,11 +161,12 @@ class MessagesServer:
         else:
             planned = self.script.pop(0) if self.script and "tools" in request else self.policy(request)
         if "status" in planned:
-            body = {"type": "error", "error": {"type": "error", "message": planned["message"]}}
+            words = planned["message"]
+            body = words if isinstance(words, bytes) else self.error_body(words, planned["code"])
             return planned["status"], body, planned["headers"]
         if "raw" in planned:
             time.sleep(planned["delay_s"])
-            return 200, planned["raw"], {}
+            return 200, planned["raw"], planned["headers"]
 
         content = [dict(block(request) if callable(block) else block) for block in planned["content"]]
         for position, block in enumerate(content):
