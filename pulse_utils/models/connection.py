@@ -137,22 +137,22 @@ class Connection:
         if isinstance(outcome, Step):
             self.has_answered = True
             return outcome
-        fault = Fault.of(outcome)
         if refused := {name for name in getattr(self.provider, "EXTRAS", ()) if name in outcome.text} - left_out:
             self._refused |= refused
             return await self.send(request, note_lost, max_retries)
+        return self._step_or_error(outcome, tries)
+
+    def _step_or_error(self, response: httpx2.Response, tries: "_Tries") -> Step:
+        fault = Fault.of(response)
         if fault.is_too_long:
             return Step(stop="context_window", usage=Usage(requests=1))
         words = " ".join(fault.words.replace(self.key, "[key]").split()).encode(errors="replace").decode()
         if category := fault.code_among(FILTER_CODES):  # The prompt was read, and may be billed.
-            refusal, usage = (
-                Refusal(category=category, explanation=words),
-                Usage(requests=1, input_tokens=tokens_in(sent)),
-            )
+            refusal, usage = Refusal(category=category, explanation=words), tries.estimate(n_written=0)
             self.payer.pay(usage, was_answered=False)
             return Step(stop="refusal", refusal=refusal, usage=usage, usage_is_estimated=True)
 
-        ids = [f" (request id {outcome.headers[name]})" for name in REQUEST_IDS if name in outcome.headers]
+        ids = [f" (request id {response.headers[name]})" for name in REQUEST_IDS if name in response.headers]
         cause = f"{self.settings.model} at {self.host}: {words.rstrip('.'):.400}{''.join(ids[:1])}."
         fix = FIXES.get(fault.status, "Check the model's parameters.")
         if fault.status in (408, 409, 429) or fault.status >= 500:
@@ -184,11 +184,12 @@ class _Tries:
         try:
             await provider.post(self.connection.client, self.request)
         except provider.SDK.APIStatusError as failure:
-            if self.error:
-                raise self.error from None
-            return failure.response
+            if not self.error:
+                return failure.response
         except Exception as error:  # Each cloud's library has errors of its own for a sign-in that fails.
             return httpx2.Response(401, text=f"{type(error).__name__}: {error}")
+        if self.error:
+            raise self.error
         assert self.step
         return self.step
 
@@ -244,17 +245,18 @@ class _Tries:
         if reply.get("system_fingerprint") == "fp_ollama":
             raise PulseError(USE_OLLAMA)
         if step.usage.tokens == step.usage.output_tokens:
-            step.usage, step.usage_is_estimated = self._estimate(n_written), True
+            step.usage, step.usage_is_estimated = self.estimate(n_written), True
         self.step = step
         connection.payer.pay(step.usage, was_answered=True)
         return response
 
     def _lose(self, n_written: int) -> None:
         self.n_doubtful += 1
-        self.connection.payer.pay(self._estimate(n_written), was_answered=False)
-        self.note_lost(self._estimate(n_written))
+        self.connection.payer.pay(self.estimate(n_written), was_answered=False)
+        self.note_lost(self.estimate(n_written))
 
-    def _estimate(self, n_written: int) -> Usage:
+    def estimate(self, n_written: int) -> Usage:
+        """What one try used, if its reply had so many tokens."""
         return Usage(requests=1, input_tokens=tokens_in(self.request), output_tokens=n_written)
 
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import httpx2
 
-# An error is told by its code. Words are for the servers that give it none.
+# An error is told by its code. Words are for servers that give it none, and gateways that quote another's error.
 TOO_LONG_CODES = ("context_length_exceeded", "exceed_context_size_error")
 TOO_LONG_WORDS = (
-    "(prompt|input) is too long|maximum (context|model) length|longer than the context length"
+    "(prompt|input) is too long|maximum (context|model) length|longer than the context length|context.length.exceeded"
     "|exceeds? (the )?(available )?context (limit|window|length|size)|exceeds the maximum number of tokens"
 )
 NO_CREDIT_CODES = (
@@ -19,7 +19,7 @@ NO_CREDIT_CODES = (
     "enforced_spend_limit_reached",
     "contract_spend_limit_reached",
 )
-NO_CREDIT_WORDS = r"credit balance|insufficient funds|usage limits?\b.*regain"
+NO_CREDIT_WORDS = r"credit balance|insufficient.(funds|quota)|spend limit|usage limits?\b.*regain"
 FILTER_CODES = ("content_filter", "content_policy_violation")
 LONGEST_ASKED_WAIT_S = 120  # OpenAI's SDK waits no longer than this, and Anthropic's would wait for days.
 FOR_EVERY_SURVEY = (401, 404, 429)  # Any other status may be due to one survey's text.
