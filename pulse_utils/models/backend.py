@@ -34,21 +34,29 @@ EFFORTS = {
     "ollama_api": ("none", "low", "medium", "high", "max"),
 }
 BEFORE_CLAUDE_4_7 = r"claude-(instant|v?[1-3]\b|[a-z]+-4-([0-6]|\d{8})\b)"
+SHAPING_A_REPLY = ("provider", "max_tokens", "effort", "force_tool", "tool_hint")
 Json = dict[str, Any]
 Send = Callable[[Json], Awaitable[Step]]
 
 
-class RequestSettings(BaseModel):
-    """These shape a request to a language model, and so its results.
+class ModelSettings(BaseModel):
+    """The parameters that a provider reads.
 
     `force_tool` and `tool_hint` are for small local models. Current Claude models refuse a forced tool.
     """
 
+    model: str = Field(OFFLINE, min_length=1)
     provider: str = "anthropic"
     max_tokens: int = Field(8000, ge=1)
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     force_tool: bool = False
     tool_hint: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    region: str | None = Field(None, pattern=r"^[a-z0-9-]+$")  # These two become part of an address.
+    project: str | None = Field(None, pattern=r"^[\w.:-]+$")
+    timeout_s: float = Field(600, gt=0)
+    max_retries: int = Field(30, ge=0)
 
     @field_validator("provider")
     @classmethod
@@ -58,27 +66,20 @@ class RequestSettings(BaseModel):
         return name
 
     def with_hint(self, text: str) -> str:
+        """A message's `text`, followed by any `tool_hint`."""
         return "\n\n".join(filter(None, [text, self.tool_hint]))
 
     def tools_for(self, conversation: Conversation) -> list[ToolSpec]:
-        """Without forcing, the tools never change, since that would void the cache.
+        """Those to offer next in a `conversation`. Without forcing they never change, which would void the cache.
 
         A small model calls tools for as long as it may, so it must answer a turn early to have one left for a repair.
         """
         must_answer = conversation.is_last_turn or 0 < len(conversation.steps) == conversation.max_turns - 2
         return conversation.tools[-1:] if self.force_tool and must_answer else conversation.tools
 
-
-class ConnectionSettings(BaseModel):
-    base_url: str | None = None
-    api_key_env: str | None = None
-    region: str | None = Field(None, pattern=r"^[a-z0-9-]+$")  # These two become part of an address.
-    project: str | None = Field(None, pattern=r"^[\w.:-]+$")
-    timeout_s: float = Field(600, gt=0)
-    max_retries: int = Field(10, ge=0)
-
     @property
     def is_on_this_machine(self) -> bool:
+        """Whether `base_url` is a loopback address."""
         return bool(
             re.fullmatch(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0", urlsplit(self.base_url or "").hostname or "")
         )
@@ -103,10 +104,6 @@ class ConnectionSettings(BaseModel):
         if name is not None and not re.fullmatch(r"[A-Za-z_]\w*", name):
             raise ValueError("give the name of the environment variable that holds the key, never the key itself.")
         return name
-
-
-class ModelSettings(RequestSettings, ConnectionSettings):
-    model: str = Field(OFFLINE, min_length=1)
 
     @model_validator(mode="after")
     def _provider_takes_them(self) -> Self:

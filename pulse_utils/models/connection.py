@@ -7,14 +7,14 @@ import json
 import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from itertools import chain, repeat
 from types import ModuleType
-from typing import Any, Protocol
+from typing import Any
 
 import anyio
 import httpx2
@@ -65,14 +65,8 @@ def tokens_in(content: Any) -> int:
     return len(json.dumps(content, ensure_ascii=False)) // CHARACTERS_A_TOKEN
 
 
-class Payer(Protocol):
-    def room_for_a_request(self) -> AbstractAsyncContextManager[None]: ...
-
-    def pay(self, usage: Usage, was_answered: bool) -> None: ...
-
-
 @asynccontextmanager
-async def connect(settings: ModelSettings, payer: Payer) -> AsyncIterator["Connection"]:
+async def connect(settings: ModelSettings) -> AsyncIterator["Connection"]:
     """The client takes its address and headers from these settings alone, whatever else the environment holds."""
     provider = provider_of(settings)
     make_client, options = provider.sign_in(settings)
@@ -94,7 +88,7 @@ async def connect(settings: ModelSettings, payer: Payer) -> AsyncIterator["Conne
         client = make_client(**options, timeout=settings.timeout_s, max_retries=settings.max_retries, http_client=http)
     async with client:
         key = options.get("api_key") or options.get("access_token") or PLACEHOLDER_KEY
-        yield Connection(provider, client, settings, payer, client.base_url.netloc.decode(), key)
+        yield Connection(provider, client, settings, client.base_url.netloc.decode(), key)
 
 
 @contextmanager
@@ -114,7 +108,6 @@ class Connection:
     provider: ModuleType
     client: Any
     settings: ModelSettings
-    payer: Payer
     host: str
     key: str = field(repr=False)
     has_answered: bool = False
@@ -149,7 +142,6 @@ class Connection:
         words = " ".join(fault.words.replace(self.key, "[key]").split()).encode(errors="replace").decode()
         if category := fault.code_among(FILTER_CODES):  # The prompt was read, and may be billed.
             refusal, usage = Refusal(category=category, explanation=words), tries.estimate(n_written=0)
-            self.payer.pay(usage, was_answered=False)
             return Step(stop="refusal", refusal=refusal, usage=usage, usage_is_estimated=True)
 
         ids = [f" (request id {response.headers[name]})" for name in REQUEST_IDS if name in response.headers]
@@ -197,8 +189,7 @@ class _Tries:
         """Make one try. The SDK gets any failure as an error's response, marked if another try would be wrong."""
         self.n_made += 1
         try:
-            async with self.connection.payer.room_for_a_request():
-                response = await self._try(send)
+            response = await self._try(send)
         except Exception as error:  # An SDK might take it for a broken connection, and try again.
             self.error, response = error, httpx2.Response(502)
         if not response.is_success:
@@ -247,12 +238,10 @@ class _Tries:
         if step.usage.tokens == step.usage.output_tokens:
             step.usage, step.usage_is_estimated = self.estimate(n_written), True
         self.step = step
-        connection.payer.pay(step.usage, was_answered=True)
         return response
 
     def _lose(self, n_written: int) -> None:
         self.n_doubtful += 1
-        self.connection.payer.pay(self.estimate(n_written), was_answered=False)
         self.note_lost(self.estimate(n_written))
 
     def estimate(self, n_written: int) -> Usage:

@@ -14,7 +14,7 @@ from pulse_utils.agent import Condition
 from pulse_utils.agent.agent import Moment, Record
 from pulse_utils.agent.conversation import Usage
 from pulse_utils.errors import RESUMES, PulseError, warn
-from pulse_utils.models.backend import RequestSettings
+from pulse_utils.models.backend import SHAPING_A_REPLY
 from pulse_utils.runs.folder import Run, RunWriter
 from pulse_utils.runs.growth import Growth
 from pulse_utils.runs.manifest import OF_THE_RELEASE, OWN, Manifest
@@ -29,7 +29,7 @@ from pulse_utils.study.study import SURVEY
 # A run that is only being read may come from an earlier release, or have been made under other limits.
 MAY_DIFFER_WHEN_READ = (
     *OF_THE_RELEASE,
-    *RequestSettings.model_fields,
+    *SHAPING_A_REPLY,
     "max_turns",
     "mask",
     "mask_terms",

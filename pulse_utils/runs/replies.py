@@ -7,14 +7,12 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-import anyio
-
 from pulse_utils.agent.agent import Agent, Moment, Record
 from pulse_utils.agent.conversation import Step, Usage
 from pulse_utils.agent.memory import Memory
 from pulse_utils.errors import PulseError
 from pulse_utils.files import Json, append_line, json_lines, text_digest
-from pulse_utils.models.connection import Connection, RejectedError, mended, tokens_in
+from pulse_utils.models.connection import Connection, RejectedError, mended
 from pulse_utils.models.language import LanguageModel
 from pulse_utils.runs.budget import Budget
 from pulse_utils.runs.folder import FAILED
@@ -90,17 +88,12 @@ class ReplyLog:
             self._budget.check()
 
         self._budget.check()
-        try:
-            step = await self._connection.send(request, note_lost, max_retries)
-        except anyio.get_cancelled_exc_class():  # At a deadline, or by Ctrl-C. It may be billed all the same.
-            most = self._budget.settings.max_tokens
-            self._add(None, Usage(requests=1, input_tokens=tokens_in(request), output_tokens=most))
-            raise
+        step = await self._connection.send(request, note_lost, max_retries)
         self._add(moment, step.usage, digest, step)
         return step
 
-    def _add(self, moment: Moment | None, usage: Usage, digest: str | None = None, step: Step | None = None) -> None:
-        time = moment.at.isoformat() if moment else None
+    def _add(self, moment: Moment, usage: Usage, digest: str | None = None, step: Step | None = None) -> None:
+        time = moment.at.isoformat()
         entry = {"time": time, "request": digest, "usage": dict(usage), "usd": self._budget.settings.cost_usd(usage)}
         self._budget.spent += usage
         if not digest:

@@ -171,11 +171,11 @@ class Settings(ModelSettings):
         return [line.strip() for line in read_text(path).splitlines() if line.strip()]
 
     def cost_usd(self, usage: Usage) -> float | None:
-        """What a `usage` costs, or None without prices. Cached tokens with no price of their own cost as input."""
+        """What a `usage` costs, or None without prices. The cache's prices default to the highest usual ones."""
         if self.price_input is None or self.price_output is None:
             return None
         read = self.price_input if self.price_cache_read is None else self.price_cache_read
-        write = self.price_input if self.price_cache_write is None else self.price_cache_write
+        write = 1.25 * self.price_input if self.price_cache_write is None else self.price_cache_write
         cached = read * usage.cache_read_tokens + write * usage.cache_write_tokens
         return (self.price_input * usage.input_tokens + self.price_output * usage.output_tokens + cached) / 1e6
 

@@ -14,10 +14,11 @@ from pulse_utils.agent.prompts import Prompts, prompts_digest
 from pulse_utils.errors import PulseError, suggest, warn
 from pulse_utils.files import digest_of, replace_file, text_digest
 from pulse_utils.models import Backend
-from pulse_utils.models.backend import ModelSettings, RequestSettings, Training
+from pulse_utils.models.backend import SHAPING_A_REPLY, ModelSettings, Training
 from pulse_utils.models.masking import Masker
 from pulse_utils.own_code import OwnCode
 from pulse_utils.project import project_root
+from pulse_utils.runs import upgrade
 from pulse_utils.runs.manifest import METHOD, OWN, Manifest
 from pulse_utils.runs.output import OutputFolder, folder_name, with_absolute_paths
 from pulse_utils.runs.settings import parameters_in_file, parse_settings, without_none
@@ -163,7 +164,7 @@ class Setup:
         deciding |= settings.model_dump(include={"seed", "min_surveys", "folds", "max_turns"})
         deciding |= {"model": backend.name, "method": METHOD, "peer_study": config.lender and config.lender.name}
         if backend.is_remote:
-            deciding |= settings.model_dump(include={*RequestSettings.model_fields, "mask", "peer_diaries"})
+            deciding |= settings.model_dump(include={*SHAPING_A_REPLY, "mask", "peer_diaries"})
         if backend.is_remote and settings.mask_terms:  # The terms are names, so only their hash is kept.
             deciding["mask_terms"] = digest_of(sorted(settings.terms()))[:16]
 
@@ -176,7 +177,8 @@ class Setup:
             model=backend.name,
             focus=config.focus_targets,
             settings=deciding,
-            hashes={"prompts": prompts_digest()} | {OWN + name: text_digest(text) for name, text in texts.items()},
+            hashes={"prompts": upgrade.prompts_hash(prompts_digest())}
+            | {OWN + name: text_digest(text) for name, text in texts.items()},
             versions={package: version(package) for package in PACKAGES},
             prices={name: price for name, price in settings if name.startswith("price_") and price is not None},
             peer_data=self.studies.lender.digest if config.lender else None,

@@ -23,6 +23,16 @@ def manifest(stored: Json) -> Json:
     return stored | {"settings": implied | {"peer_study": None} | stored["settings"]}
 
 
+def prompts_hash(digest: str) -> str:
+    """The hash that a manifest holds for the built-in prompts with this `digest`.
+
+    All that runs have gained since 2587889 is a repair for a call that was written as text. So that its runs and
+    trials go on, those prompts keep the hash that they had then.
+    """
+    with_the_repair = "7803c0429b293fa55e5cbed078691aa0ecbf5797b6c31beb79865c9d97fee146"
+    return "8c0c0f9eb870712c8c8e5610615edb687c75e5c11bad22675a2cb08d0eafc612" if digest == with_the_repair else digest
+
+
 def replies(run: Path, cost_usd: Callable[[Json], float | None]) -> dict[str, list[Json]]:
     """The log that each person of a paid `run` in format 1 would have had, by file name.
 

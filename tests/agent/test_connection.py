@@ -1,8 +1,6 @@
 """What `send` promises its caller, through each of the two SDKs."""
 
 import time
-from contextlib import nullcontext
-from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -13,7 +11,6 @@ from pulse_utils.models.connection import RejectedError, connect, provider_of
 from tests.support.messages_server import broken, error, investigate
 from tests.support.provider_servers import ChatCompletions, ProviderServer
 
-NO_BUDGET = SimpleNamespace(room_for_a_request=nullcontext, pay=lambda *_, **__: None)
 LATE = broken(None, delay_s=3)
 
 
@@ -37,7 +34,7 @@ def send(server, lost):
         server.policy = lambda request: script.pop(0) if script else investigate(request)
 
         async def ask():
-            async with connect(settings, NO_BUDGET) as connection:
+            async with connect(settings) as connection:
                 with anyio.move_on_after(deadline_s):
                     request = provider_of(settings).note_request("Write a note.", settings)
                     return await connection.send(request, note_lost, max_retries)

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from pulse_utils import PulseError
-from pulse_utils.runs.live.moment import toolbox_to_serve
+from pulse_utils.runs.live.serve import toolbox_to_serve
 from tests.support.messages_server import SUBMIT, reply, submit
 from tests.support.studies import changed
 

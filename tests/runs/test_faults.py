@@ -16,7 +16,6 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 from pulse_utils import PulseError
-from pulse_utils.models import connection
 from pulse_utils.runs import Experiment, Run
 from pulse_utils.study import save_study
 from tests.support.messages_server import broken, error, investigate, reply, thinking
@@ -78,7 +77,7 @@ def test_waits_double_unless_the_server_names_one(experiment, server, waits):
 
 def test_an_outage_stops_the_run_and_fails_no_survey(experiment, server, waits):
     server.policy = lambda request: investigate(request) if len(server.requests) < 6 else broken(None)
-    with pytest.raises(PulseError, match=r"That was try 11.* running again resumes"):
+    with pytest.raises(PulseError, match=r"That was try 31.* running again resumes"):
         experiment().run()
     assert 40 < sum(waits) < 1000
     assert {record.status for record in experiment().records()} == {"ok"}

@@ -86,6 +86,6 @@ def is_built_in(name: str, sha256: str) -> bool:
 
 
 def prompts_digest() -> str:
-    """Of the built-in templates, and the tools' descriptions."""
-    texts = [path.read_text("utf-8") for path in sorted(FOLDER.glob("*.jinja"))]
+    """Of the built-in templates that a run uses, and the tools' descriptions."""
+    texts = [path.read_text("utf-8") for path in sorted(FOLDER.glob("*.jinja")) if path.name != "serve.md.jinja"]
     return digest_of([text_digest("\0".join(texts)), [tool.description for tool in TOOLS.values()]])
