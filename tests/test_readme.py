@@ -45,3 +45,11 @@ def test_the_readmes_results_are_those_of_the_results_page():
 def test_the_index_lists_every_page():
     listed = re.findall(r"\]\(([\w-]+\.md)\)", (SHIPPED / "docs/README.md").read_text("utf-8"))
     assert {page.name for page in SHIPPED.glob("docs/*.md")} - set(listed) == {"README.md"}
+
+
+def test_the_architecture_opens_with_a_short_example_that_runs(capsys):
+    code = re.search(r"```python\n(.*?)```", (SHIPPED / "docs/architecture.md").read_text("utf-8"), re.DOTALL)[1]
+    assert code.count("\n") < 25 and "Experiment" not in code
+    exec(code, variables := {})
+    assert (variables["record"].status, variables["record"].calls[0].tool) == ("ok", "get_daily_summary")
+    assert variables["record"].calls[0].result in capsys.readouterr().out

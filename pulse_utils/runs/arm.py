@@ -98,8 +98,6 @@ class Arm:
     def begin(self) -> bool:
         """Check the run, note the data that it goes on with, and say whether there is anything to predict."""
         has_work = self.plan_retry() or not self.is_finished()
-        if has_work:
-            self.setup.studies.refuse_doubtful_times()
         if not self.run.has_records():  # Nothing can be mixed with a run that never got to its first record.
             self.run.go_on_with(self.manifest)
         is_only_read = not has_work and self._warn_if_outdated()

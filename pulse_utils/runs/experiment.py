@@ -69,6 +69,8 @@ class Experiment(Setup):
             raise PulseError("dry_run is set, so nothing is run. Call dry_run(), or leave the parameter out.")
         if self.only_reads and arm.settings.model != OFFLINE:
             raise PulseError(f"model: {self.backend.name} was only read from parameters.yaml. To run it, name it.")
+        if arm.settings.retry_failed or not arm.is_finished():
+            arm.setup.studies.refuse_doubtful_times()
         arm.setup.claim()
         with arm.run.locked():
             has_work = arm.begin()

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -51,20 +52,26 @@ class ReplyLog:
                 unused.remove(entry)  # Votes repeat a request, and each has its own reply.
                 return mended(Step.model_validate(entry["step"]))
         try:
-            try:
-                return await self._buy(moment, request, digest)
-            except RejectedError:
-                await self._try_an_empty_survey(moment)
-            try:
-                return await self._buy(moment, request, digest, max_retries=1)  # An outage may have ended just now.
-            except RejectedError as error:
-                return Step(stop="rejected", text=error.cause)
+            return await self._buy_unless_rejected(moment, request, digest)
         except PulseError as error:  # It lies with the server, the budget or the disk, and not with this person.
             self._budget.stop(error)
             raise
 
-    async def _try_an_empty_survey(self, moment: Moment) -> None:
-        """If the server also rejects a survey that holds nobody's data, the fault is its own."""
+    async def _buy_unless_rejected(self, moment: Moment, request: Json, digest: str) -> Step:
+        """A rejection is the survey's own fault only if the server takes one that holds nobody's data."""
+        try:
+            return await self._buy(moment, request, digest)
+        except RejectedError as error:
+            if not await self._takes_an_empty_survey(moment):
+                place = f"At the survey of {moment.participant} on {moment.at:%Y-%m-%d %H:%M} UTC"
+                raise PulseError(f"{place}: {error} A survey with no data failed too.") from None
+        try:
+            return await self._buy(moment, request, digest, max_retries=1)  # An outage may have ended just now.
+        except RejectedError as error:
+            return Step(stop="rejected", text=error.cause)
+
+    async def _takes_an_empty_survey(self, moment: Moment) -> bool:
+        """It has no profile, peers, diary or past. Its two turns and its note are one request of each kind."""
         study = self._agent.study.of([moment.participant])
         agent = replace(
             self._agent,
@@ -72,15 +79,14 @@ class ReplyLog:
             condition=self._agent.condition.model_copy(update={"peers": False}),
             max_turns=2,
         )
+        empty = Moment(moment.participant, moment.at - LONG_AGO, "", votes=1, reflects=False)
         model = LanguageModel(self._budget.settings, partial(self._buy, moment, digest=None, max_retries=1))
-        try:
-            empty = Moment(moment.participant, moment.at - LONG_AGO, "", votes=1, reflects=False)
+        with suppress(RejectedError):
             await agent.predict(model, empty, Memory(agent.prompts))
             if agent.condition.memory:
                 await model.note("Reply with one word.")
-        except RejectedError as error:
-            place = f"At the survey of {moment.participant} on {moment.at:%Y-%m-%d %H:%M} UTC"
-            raise PulseError(f"{place}, and then at one with no data: {error}") from None
+            return True
+        return False
 
     async def _buy(self, moment: Moment, request: Json, digest: str | None, max_retries: int | None = None) -> Step:
         def note_lost(usage: Usage) -> None:

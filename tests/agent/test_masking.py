@@ -88,9 +88,8 @@ def test_a_dry_run_writes_the_exact_first_requests_and_sends_nothing(telling, se
         dry.run(condition)
     assert (server.requests, (tmp_path / "runs").exists()) == ([], False)
     one, whole = estimate.to_dict("records")
-    assert whole["cost_usd"] == pytest.approx(
-        8 * (2 * estimate.iloc[0].filter(regex="input|cache").sum() + 10 * one["output_tokens"]) / 1e6
-    )
+    n_sent = one["input_tokens"] + one["cache_read_tokens"] + 1.25 * one["cache_write_tokens"]
+    assert whole["cost_usd"] == pytest.approx(8 * (2 * n_sent + 10 * one["output_tokens"]) / 1e6)
 
     Experiment(telling, **parameters).run(condition, progress=False)
     written = [json.loads(path.read_bytes()) for path in tmp_path.glob("dry_run/*/first_request_*.json")]

@@ -115,8 +115,8 @@ def test_the_methods_say_what_the_runs_did(paid):
     assert "struct_multi, 0 of 15; auto_multi, 1 of 15 (refusal: 1)" in methods
     assert f"language model {MODEL}, which PULSE did not train, through the anthropic interface" in methods
     assert (parameters["output_dir"] / f"runs/auto_multi-{MODEL}/dates.txt").read_text().split()[-1] in methods
-    # The server counts 1,150 tokens in and 10 out for each request.
-    assert f"{1160 * len(requests):,} tokens, which cost {1.17 * len(requests):.2f} US dollars" in methods
+    # The server counts 1,150 tokens in and 10 out for each request. The 50 that it caches cost a quarter more.
+    assert f"{1160 * len(requests):,} tokens, which cost {1.1825 * len(requests):.2f} US dollars" in methods
     assert "**[AUTHORS: Name the ethics committee" in methods
     assert "127.0.0.1" not in methods and "own notes" not in methods
 

@@ -135,6 +135,7 @@ def test_a_trial_that_has_a_log_is_not_stopped_by_the_clock_test(faulty, lean, s
         with pytest.raises(PulseError, match="clocks disagree"):
             decide(late, at, "log.csv", **model)
         decide(lean, at, "log.csv", **model)
+        model["output_dir"] = "late"  # With every survey moved, it is another study.
         assert len(decide(late, at + pd.Timedelta(days=1), "log.csv", **model)) == len(lean.participants)
 
 
