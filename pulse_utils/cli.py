@@ -26,6 +26,7 @@ class Commands(click.Group):
     """Shows the user's errors as a sentence, and keeps tracebacks for bugs."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run the subcommand that `ctx` names."""
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):  # A console that is not UTF-8 cannot show every name.
                 stream.reconfigure(errors="backslashreplace")

@@ -60,6 +60,7 @@ def why_stopped(error: BaseException) -> str:
 
 
 def listed(names: Iterable[str], most: int = 10) -> str:
+    """Some `names` for a message, and how many more there are than the `most` that it shows."""
     names = sorted(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(f"{name!r:.50}" for name in names[:most]) + more

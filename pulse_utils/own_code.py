@@ -29,6 +29,7 @@ class OwnCode:
 
     @cached_property
     def text(self) -> str:
+        """The file's source."""
         return read_text(self.path)
 
     @property
@@ -37,6 +38,7 @@ class OwnCode:
         return next((node.lineno for node in ast.parse(self.text).body if getattr(node, "name", "") == self.name), 1)
 
     def load(self) -> Any:
+        """Run the file, and return what it defines under that name."""
         module = ModuleType(f"pulse_own_{text_digest(self.text)[:12]}")
         module.__file__, sys.modules[module.__name__] = str(self.path), module
         cloudpickle.register_pickle_by_value(module)  # A worker could not import it.
@@ -48,6 +50,7 @@ class OwnCode:
         return getattr(module, self.name)
 
     def mistake(self, problem: str) -> PulseError:
+        """An error that places a `problem` at the definition."""
         return PulseError(f"{self.path}, line {self.line}: {problem}")
 
 

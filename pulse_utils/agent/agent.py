@@ -103,6 +103,7 @@ class Agent:
     extra_tools: Sequence[Tool] = ()
 
     async def predict(self, model: Model, moment: Moment, memory: Memory) -> Record:
+        """Have a `model` predict one `moment`, with the person's `memory` so far."""
         began, condition, form = time.perf_counter(), self.condition, answer_form(self.study.config)
         toolbox = self.toolbox(moment)
         memory = (moment.memory or memory).at(moment.at)
@@ -143,6 +144,7 @@ class Agent:
         )
 
     def toolbox(self, moment: Moment) -> Toolbox:
+        """The tools as of a `moment`."""
         past = Past(self.study, moment.participant, moment.at, self.condition.access)
         return self.condition.toolbox(past, self.peers, moment.diary, self.extra_tools)
 
@@ -183,6 +185,7 @@ def instructions(prompts: Prompts, template: str, condition: Condition, toolbox:
 
 
 def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
+    """What the first prompt says of a `past`, with the current `diary` and the text of the `memory`."""
     if len(diary) > DIARY_LIMIT:
         diary = f"{diary[:DIARY_LIMIT]}… [{len(diary) - DIARY_LIMIT:,} more characters are not shown]"
     return Briefing(

@@ -78,6 +78,7 @@ _form = cache(AnswerForm)  # One takes as long to make as a survey's calls do.
 
 
 def answer_form(config: StudyConfig) -> AnswerForm:
+    """The form for the targets and scores in a study's `config`."""
     bounds = tuple((item, config.items[item].bounds) for item in config.scores)
     return _form(tuple(config.targets), tuple(config.focus_targets), bounds)
 

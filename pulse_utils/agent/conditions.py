@@ -68,6 +68,7 @@ class Condition(BaseModel):
 
     @property
     def follows_the_agent(self) -> bool:
+        """Whether it needs the agent's run first."""
         return self.votes == "agent" or self.moments == "skipped"
 
     @property
@@ -81,6 +82,7 @@ class Condition(BaseModel):
 
     @property
     def access(self) -> Access:
+        """What `Past` may show under it."""
         return Access(diary=self.diary, own_history=self.own_history, streams=self.streams if self.sensing else ())
 
     def toolbox(self, past: Past, peers: PeerPool, diary: str, extra: Sequence[Tool] = ()) -> Toolbox:
@@ -117,10 +119,12 @@ SWITCHES = tuple(field for field in Condition.model_fields if field != "name")
 
 
 def control_files() -> dict[str, Path]:
+    """The files of `params/controls/`, by name."""
     return project_files("params/controls", "*.yaml")
 
 
 def condition_files() -> dict[str, Path]:
+    """The file of each condition and control, by name."""
     return control_files() | project_files("params/conditions", "*.yaml")
 
 
@@ -136,7 +140,10 @@ def choose_controls(names: tuple[str, ...] | None) -> list[str]:
 
 
 def load_condition(name: str, *, extra_tools: Collection[str] = (), **switches: Any) -> Condition:
-    """The condition of that name, with any switch that is not None in place of its file's."""
+    """The condition of that `name`, with any of the `switches` that is not None in place of its file's.
+
+    `extra_tools` names the user's own tools, which a switch may then name too.
+    """
     files = condition_files()
     given = {switch: value for switch, value in switches.items() if value is not None}
     if name not in files and not set(DEFINING) <= set(given):

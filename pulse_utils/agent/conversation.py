@@ -26,6 +26,7 @@ class Usage(BaseModel):
 
     @property
     def tokens(self) -> int:
+        """Of all four kinds together."""
         return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
@@ -116,6 +117,7 @@ class Conversation:
 
     @property
     def is_last_turn(self) -> bool:
+        """Whether the next reply must be the answer."""
         return len(self.steps) + 1 == self.max_turns
 
 

@@ -17,6 +17,10 @@ MAX_REPAIRS = 2
 async def investigate(
     model: Model, conversation: Conversation, tools: Client, form: AnswerForm, prompts: Prompts
 ) -> tuple[Status, Answer | None]:
+    """Ask the `model` for turns of a `conversation`, and run its calls on the `tools`, until the `form` has an answer.
+
+    The `prompts` word each repair. It returns how it ended, and the answer if there is one.
+    """
     offered, repairs = [tool.name for tool in conversation.tools], 0
     while True:
         step = await model.reply(conversation)
@@ -57,6 +61,7 @@ def _submitted(step: Step, form: AnswerForm) -> Answer | None:
 
 
 async def run_call(call: Call, tools: Client) -> Call:
+    """Run a `call` on the `tools`, and fill in its result."""
     result = await tools.call_tool(call.tool, call.arguments)
     call.result = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
     call.is_error, call.findings = result.is_error, result.structured_content

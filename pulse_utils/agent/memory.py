@@ -33,6 +33,8 @@ class Reflection(Source):
 
 @dataclass(frozen=True)
 class Memory:
+    """The `notes` so far, and a `summary` of older ones. It is never changed: `after` gives the next."""
+
     prompts: Prompts = field(default_factory=Prompts, compare=False)
     summary: str = ""
     notes: tuple[str, ...] = ()
@@ -43,6 +45,7 @@ class Memory:
     waiting: tuple[tuple[Reflection, int], ...] = ()
 
     def after(self, reflection: Reflection | None) -> "Memory":
+        """With one more survey's `reflection`, if it had one."""
         if reflection is None:
             return self
         if reflection.time is None:

@@ -10,7 +10,7 @@ from pulse_utils.study.sensing import Sensing
 
 
 def daily_records(study: Study) -> pd.DataFrame:
-    """Whether `surveys` and each stream have a record that began or ended on each of a person's local days.
+    """Whether a `study`'s surveys and each stream have a record that began or ended on each person's local days.
 
     The index is `participant_id` and `day`. Days run from 1, when their first record began, to when their last did.
     """

@@ -19,10 +19,12 @@ MAX_TOKENS = 256  # where MiniLM's own library cuts a text
 
 
 def embed(texts: pd.Series, model: str, cache: str | Path | None = None, *, progress: bool = False) -> pd.DataFrame:
-    """A row of unit length for each text, in the columns `e0`, `e1` and so on. An empty text's row is NaN.
+    """A row of unit length for each of the `texts`, in the columns `e0`, `e1` and so on. An empty text's row is NaN.
 
     `model` is a folder with the two `FILES`, or the name of a model on Hugging Face to download them from.
     With a `cache` folder, each text is embedded once for each model.
+
+    `progress` shows a bar.
     """
     if not find_spec("onnxruntime"):
         raise PulseError(

@@ -25,6 +25,9 @@ def hourly_features(
 
     What was not recorded is NaN. A daily stream has only its latest values, under `h0_`, and their z-scores against
     the person's earlier days, which end in `_z`.
+
+    There is a row for each of a `study`'s `surveys`, which goes back so many `hours`. `workers` spread the people, and
+    `progress` shows a bar.
     """
     refuse_doubtful_times(study)
 
@@ -60,6 +63,8 @@ def history_features(study: Study, surveys: pd.DataFrame) -> pd.DataFrame:
     `rate_TARGET` is the share that were yes, or above the mean so far, and `last_TARGET` whether the latest was.
     `hours_since_TARGET` is the age of that answer, `gap_TARGET` its distance from their mean in SDs, and
     `lately_TARGET` the same for the mean of the latest three.
+
+    There is a row for each of these `surveys` of the `study`.
     """
 
     def measure(past: Past) -> dict[str, float]:
@@ -99,7 +104,7 @@ def _for_each(
 
 
 def day_so_far(past: Past, hours: float = 24) -> pd.DataFrame:
-    """A row for each `stream`'s episodes and samples in the last hours, with its `kind`, and no coordinates.
+    """A row for each episode and sample in the last `hours` of a `past`: its `stream` and `kind`, and no coordinates.
 
     `start` and `end` are hours from the present, so none is above 0. A GPS fix's kind is `at home` or `away`.
     """

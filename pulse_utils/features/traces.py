@@ -27,7 +27,7 @@ COLUMNS = {
 
 
 def effort(records: Iterable[Record]) -> pd.DataFrame:
-    """A row for each record of one run, with its usage. `number` counts the person's surveys from 1.
+    """A row for each of one run's `records`, with its usage. `number` counts the person's surveys from 1.
 
     `refusal` is a refusal's category. `calls` names the tools called, in order. `notes` is the memory that the
     survey began with, and `characters` the length of the first prompt and of the calls' results.
@@ -52,7 +52,7 @@ def effort(records: Iterable[Record]) -> pd.DataFrame:
 
 
 def peer_leanings(record: Record) -> dict[str, float]:
-    """For each binary target, the share of yes among the peer cases that the model looked up, less the base rate.
+    """For each binary target, the share of yes among the peer cases in a `record`, less the base rate.
 
     Several searches are averaged.
     """

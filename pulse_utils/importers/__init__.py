@@ -52,7 +52,11 @@ def import_study(
     workers: int = 1,
     scheduler: str | None = None,
 ) -> str:
-    """Add the export at `source` to a study folder, and return a report. A failed import changes nothing."""
+    """Add the export at `source` to a study folder, and return a report. A failed import changes nothing.
+
+    `kind` is as for `pulse import`. The `mapping` is a file of columns, ids and zones. `encoding` is for a draft, which
+    has no mapping yet. `workers` or a Dask `scheduler` spread the reading.
+    """
     # A preset that has a name describes a whole public study, and is a kind of its own.
     studies = [name for name, path in presets().items() if "name" in read_yaml(path)]
     if kind not in (*IMPORTERS, *studies):

@@ -74,6 +74,6 @@ class Clock:
 
 
 def local_clock(study: Study, rows: pd.DataFrame, column: str = "time") -> pd.Series:
-    """A column of times, as each row's participant read them off the wall."""
+    """A `column` of times in some `rows`, as each row's participant in the `study` read them off the wall."""
     zones = rows["participant_id"].map(study.participants.set_index("participant_id")["timezone"])
     return on_the_wall(rows[column], zones)

@@ -99,7 +99,7 @@ class Past:
         return pd.Timestamp(self.clock.local(self.now))
 
     def table(self, name: str) -> pd.DataFrame:
-        """All that was known of a stream, or of `surveys`, with the study folder's columns and local times."""
+        """What was known of the stream of that `name`, or of `surveys`, with the study's columns, in local time."""
         choices = ["surveys", *self.config.all_streams]
         if name not in choices:
             raise PulseError(f"There is no table named {name}. {suggest(name, choices)}")

@@ -30,7 +30,7 @@ def refuse_doubtful_times(study: Study, tests_clocks: bool = True) -> None:
 
 
 def phone_in_use(study: Study, shifts_h: Iterable[float]) -> pd.DataFrame:
-    """How often the phone was in use at survey time, with each shift added to the surveys' clock.
+    """How often the phone was in use at a `study`'s surveys, with each of `shifts_h` added to the surveys' clock.
 
     A row has the `stream`, the `shift_h`, the `n` surveys that then lie within that stream's record of the person,
     and the `share` of them in use. In use is inside a `screen` episode, or outside one of a stream that shows `rest`.
@@ -61,7 +61,7 @@ def phone_in_use(study: Study, shifts_h: Iterable[float]) -> pd.DataFrame:
 
 
 def clock_verdict(in_use: pd.DataFrame) -> tuple[bool | None, str]:
-    """Whether the clocks agree, or None if that cannot be told, and the same in words. It reads `phone_in_use`.
+    """Whether the clocks agree, or None if that is unclear, and the same in words. `in_use` is `phone_in_use`'s.
 
     The stream with the tallest peak decides. A peak counts if it stands 0.1, and four standard errors, above the
     shifts an hour to either side, since daily habits alone make only gentle hills. If the unshifted times do as well

@@ -16,6 +16,7 @@ THOUGHTS = ("reasoning_content", "reasoning", "reasoning_details", "extra_conten
 
 
 def sign_in(settings: ModelSettings) -> tuple[Any, Json]:
+    """The client's class, and its arguments from the `settings`."""
     if not settings.base_url:
         raise PulseError(
             "base_url: provider openai needs your server's address, ending in /v1. For OpenAI's own models, use "
@@ -30,6 +31,7 @@ async def post(client: Any, request: Json) -> None:
 
 
 def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
+    """The request for a `conversation`'s next turn, under the `settings`."""
     messages: list[Json] = [
         {"role": "system", "content": conversation.system},
         {"role": "user", "content": settings.with_hint(conversation.prompt)},
@@ -59,6 +61,7 @@ def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
 
 
 def note_request(prompt: str, settings: ModelSettings) -> Json:
+    """The request for a reply to one `prompt`, with no tools."""
     return _common(settings) | {"messages": [{"role": "user", "content": prompt}]}
 
 

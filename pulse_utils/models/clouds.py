@@ -19,6 +19,7 @@ AZURE_SCOPE = "https://ai.azure.com/.default"
 
 
 def bedrock(settings: ModelSettings) -> tuple[Any, dict[str, Any]]:
+    """The client's class for Bedrock, and its arguments from the `settings`."""
     key = None if _signs_requests(settings) else _key(settings, "AWS_BEARER_TOKEN_BEDROCK")
     if not key:
         _extra("boto3", "bedrock")
@@ -26,6 +27,7 @@ def bedrock(settings: ModelSettings) -> tuple[Any, dict[str, Any]]:
 
 
 def vertex(settings: ModelSettings) -> tuple[Any, dict[str, Any]]:
+    """The client's class for Vertex AI, and its arguments from the `settings`."""
     token = _key(settings, "")
     if not token:
         _extra("google.auth", "vertex")
@@ -34,6 +36,7 @@ def vertex(settings: ModelSettings) -> tuple[Any, dict[str, Any]]:
 
 
 def foundry(settings: ModelSettings) -> tuple[Any, dict[str, Any]]:
+    """The client's class for Foundry, and its arguments from the `settings`."""
     options: dict[str, Any] = {"api_key": _key(settings, "ANTHROPIC_FOUNDRY_API_KEY")}
     if not settings.base_url:
         options["resource"] = _needed(settings, "project")

@@ -22,9 +22,11 @@ class LanguageModel:
     send: Send
 
     async def reply(self, conversation: Conversation) -> Step:
+        """The next turn of a `conversation`."""
         return await self.send(provider_of(self.settings).turn_request(conversation, self.settings))
 
     async def note(self, prompt: str, answer: Answer | None = None) -> Step:
+        """The reply to one `prompt`, with no tools. A refusal gives no text."""
         step = await self.send(provider_of(self.settings).note_request(prompt, self.settings))
         return step.model_copy(update={"text": ""}) if step.stop in ("refusal", "rejected") else step
 
@@ -39,6 +41,7 @@ class DryRunModel:
     _cached: int = 0
 
     async def reply(self, conversation: Conversation) -> Step:
+        """A stand-in for the next turn of a `conversation`, with its tokens estimated."""
         turn, tools = len(conversation.steps), conversation.tools
         # The tools and the system prompt come from the cache, and so do a conversation's earlier turns.
         cached = self._cached if turn else tokens_in([list(map(vars, tools)), conversation.system])
@@ -55,6 +58,7 @@ class DryRunModel:
         return Step(calls=[Call(id=f"call_{turn}", tool=tool.name, arguments=arguments)], usage=usage)
 
     async def note(self, prompt: str, answer: Answer | None = None) -> Step:
+        """A stand-in for the reply to a `prompt`."""
         self.requests.append(provider_of(self.settings).note_request(prompt, self.settings))
         usage = Usage(requests=1, input_tokens=tokens_in(self.requests[-1]), output_tokens=OUTPUT_TOKENS)
         return Step(text=NOTE, usage=usage)

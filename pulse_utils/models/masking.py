@@ -48,6 +48,8 @@ def _is_a_phone(digits: str) -> bool:
 
 
 class Masker:
+    """Call it on a text to replace its emails, URLs and phone numbers, and any of the `terms`."""
+
     def __init__(self, terms: Collection[str] = ()) -> None:
         terms = {unicodedata.normalize("NFC", term).strip() for term in terms} - {""}
         listed = "|".join(map(_as_a_word, sorted(terms, key=lambda term: (-len(term), term))))

@@ -39,6 +39,7 @@ async def post(client: Any, request: Json) -> None:
 
 
 def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
+    """The request for a `conversation`'s next turn, under the `settings`."""
     request: Json = _common(settings) | {
         "system": [{"type": "text", "text": conversation.system, **CACHE}],
         "tools": [vars(tool) for tool in settings.tools_for(conversation)],
@@ -56,6 +57,7 @@ def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
 
 
 def note_request(prompt: str, settings: ModelSettings) -> Json:
+    """The request for a reply to one `prompt`, with no tools."""
     return _common(settings) | {"messages": [{"role": "user", "content": prompt}]}
 
 
@@ -86,6 +88,7 @@ def _messages(conversation: Conversation, settings: ModelSettings) -> list[Json]
 
 
 def read(reply: Json) -> Step:
+    """A server's `reply` as a step."""
     blocks, stop, counts = reply["content"], reply["stop_reason"], reply.get("usage") or {}
     if stop is None:
         raise ValueError("it was not finished")

@@ -49,11 +49,14 @@ class Cases:
 
 @dataclass(frozen=True)
 class Predictor:
+    """The user's fitted `instance`, behind the protocol `Model`. It says yes above the peers' `base_rates`."""
+
     code: OwnCode
     instance: Any
     base_rates: dict[str, float]
 
     async def reply(self, conversation: Conversation) -> Step:
+        """The answer at the `conversation`'s moment, with no tool call."""
         config = conversation.scope.past.config
         with blaming(self.code.path, line=self.code.line):
             given = self.instance.predict(conversation.scope.past, conversation.briefing.diary or "")
@@ -94,4 +97,5 @@ class Predictor:
         return numbers
 
     async def note(self, prompt: str, answer: Answer | None = None) -> Step:
+        """It writes none, whatever the `prompt`."""
         return Step()

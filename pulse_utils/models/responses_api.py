@@ -19,6 +19,7 @@ EXTRAS = SUMMARY, CACHE_MARKS = "reasoning.summary", "prompt_cache_"
 
 
 def sign_in(settings: ModelSettings) -> tuple[Any, Json]:
+    """The client's class, and its arguments from the `settings`."""
     return openai.AsyncOpenAI, {"api_key": api_key(settings, "OPENAI_API_KEY")}
 
 
@@ -28,6 +29,7 @@ async def post(client: Any, request: Json) -> None:
 
 
 def turn_request(conversation: Conversation, settings: ModelSettings) -> Json:
+    """The request for a `conversation`'s next turn, under the `settings`."""
     # Other surveys read the cache only up to a breakpoint, which `instructions` cannot hold.
     system = {"type": "input_text", "text": conversation.system, "prompt_cache_breakpoint": {"mode": "explicit"}}
     items: list[Json] = [
@@ -80,6 +82,7 @@ def without(extras: frozenset[str], request: Json) -> Json:
 
 
 def note_request(prompt: str, settings: ModelSettings) -> Json:
+    """The request for a reply to one `prompt`, with no tools."""
     return _common(settings) | {"input": [{"role": "user", "content": prompt}]}
 
 
@@ -89,6 +92,7 @@ def _common(settings: ModelSettings) -> Json:
 
 
 def read(reply: Json) -> Step:
+    """A server's `reply` as a step."""
     if reply.get("status") not in (None, "completed", "incomplete"):
         raise ValueError((reply.get("error") or {}).get("message", "it was not finished"))
     items, cause = reply["output"], (reply.get("incomplete_details") or {}).get("reason")

@@ -44,7 +44,7 @@ def drawable(text: str) -> str:
 
 
 def panels(n: int, width: float, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
-    """A row of `n` panels with one y axis. The size is in inches."""
+    """A row of `n` panels with one y axis, `width` by `height` inches. `options` go to `plt.subplots`."""
     figure, axes = plt.subplots(
         1, n, figsize=(width, height), sharey=True, squeeze=False, layout="constrained", **options
     )
@@ -55,6 +55,8 @@ def draw_intervals(ax: Axes, table: pd.DataFrame, value: str, color: Any, offset
     """For each row, from the top, a point at `value` and a bar from `low` to `high`. The index labels the rows.
 
     A cross marks its `shuffled` level, where the table has one that is not the usual 0.5 or 0.
+
+    It draws on `ax` in one `color`, moved down by `offset` rows. `style` is for the points.
     """
     rows = np.arange(len(table))
     ax.hlines(rows + offset, table["low"], table["high"], colors=color)
@@ -67,7 +69,10 @@ def draw_intervals(ax: Axes, table: pd.DataFrame, value: str, color: Any, offset
 
 
 def draw_ways(ax: Axes, ways: Mapping[str, pd.DataFrame], value: str, color: Any = "0.1", **style: Any) -> None:
-    """`draw_intervals` for the tables `per person` and `pooled`, as far as there are both, with a dashed line."""
+    """`draw_intervals` for the tables `per person` and `pooled`, as far as there are both, with a dashed line.
+
+    `ways` holds the tables by those names. The other arguments are passed on.
+    """
     for way, offset, fill in [("per person", -0.18, color), ("pooled", 0.18, "white")]:
         if way in ways:
             draw_intervals(ax, ways[way], value, color, offset, facecolors=fill, label=way, **style)
@@ -75,7 +80,10 @@ def draw_ways(ax: Axes, ways: Mapping[str, pd.DataFrame], value: str, color: Any
 
 
 def draw_curve(ax: Axes, table: pd.DataFrame, x: str, y: str, color: str, label: str) -> None:
-    """A line through the rows, in a band from `low` to `high`, and a dashed one for any `shuffled` level."""
+    """On `ax`, a `table`'s `y` against its `x`, in a band from `low` to `high`, with any `shuffled` level dashed.
+
+    The line has a `color`, and a `label` for the legend.
+    """
     ax.plot(table[x], table[y], "o-", color=color, markersize=4, label=label)
     ax.fill_between(table[x], table["low"], table["high"], color=color, alpha=0.1, linewidth=0)
     if "shuffled" in table:

@@ -29,7 +29,7 @@ LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
 
 
 def on_one_line(text: object) -> str:
-    """Without line breaks, or the control characters that a Word file cannot hold."""
+    """A `text` without line breaks, or the control characters that a Word file cannot hold."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f\ufffe\uffff]", " ", str(text)).split())
 
 
@@ -54,7 +54,7 @@ class Wording:
 
 
 def prompts_of(experiment: Experiment, condition: str) -> Wording:
-    """The templates and tool schemas, which hold no participant's data. None of the user's code is run for them."""
+    """A `condition`'s templates and tool schemas, which hold nobody's data. None of the user's code is run."""
     arm, fold = experiment.arm(condition), experiment.folds[0]
     survey = experiment.study.surveys_of(fold.evaluated[0]).iloc[0]
     agent = experiment.agent(arm.condition, fold.training)

@@ -24,7 +24,7 @@ MORE_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Hirag
 
 
 def start(namespace: dict[str, Any]) -> Experiment:
-    """The experiment that a notebook's parameters describe. Pass `globals()`.
+    """The experiment that a notebook's parameters describe. Pass `globals()` as the `namespace`.
 
     They are those of its first cell, and those that papermill injects. An analysis that is given `output_dir` and no
     `study` also takes the model, and the like, from what `pulse run` left there.

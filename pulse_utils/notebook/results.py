@@ -20,20 +20,20 @@ from pulse_utils.study.items import PAPER_NAMES
 
 
 def focus_of(experiment: Experiment, predictions: pd.DataFrame) -> pd.DataFrame:
-    """The rows of the focus targets, under the paper's names for them."""
+    """The `predictions` of the focus targets, under the paper's names for them."""
     is_focus = predictions["target"].isin(experiment.study.config.focus_targets)
     return experiment.with_chance(predictions[is_focus]).replace({"target": PAPER_NAMES})
 
 
 def accuracy_of(experiment: Experiment, predictions: pd.DataFrame) -> pd.DataFrame:
-    """The `scoreboard`, without any mean over too few people to be shown."""
+    """The `scoreboard` of some `predictions`, without any mean over too few people to be shown."""
     board = scoreboard(experiment.with_chance(predictions))
     board.loc[board["n_people"] < experiment.smallest_group, board.columns.str.contains("per_person")] = np.nan
     return board
 
 
 def by_way(board: pd.DataFrame, rows: str, columns: str, measure: str = "ba") -> pd.DataFrame:
-    """A scoreboard's `measure` as a wide table: per person, and then pooled, with their `shuffled` levels."""
+    """A `board`'s `measure`, by `rows` and `columns`: per person, and then pooled, with their `shuffled` levels."""
     order, tables = {"index": board[rows].unique(), "columns": board[columns].unique()}, {}
     for name in sorted(board.filter(regex=f"^{measure}_p")):
         way = name.removeprefix(f"{measure}_").replace("_shuffled", ", shuffled").replace("_", " ")
@@ -42,14 +42,17 @@ def by_way(board: pd.DataFrame, rows: str, columns: str, measure: str = "ba") ->
 
 
 def metrics_for(experiment: Experiment, predictions: pd.DataFrame) -> dict[str, Metric]:
-    """Pooled and per person, by their labels. A shareable notebook drops the second if it is of too few people."""
+    """The ways to score `predictions`, by label. A shareable notebook drops per person if that is of too few."""
     if experiment.settings.shareable and accuracy_of(experiment, predictions)["ba_per_person"].isna().any():
         return {"pooled": "pooled"}
     return {"pooled": "pooled", "per person": "per_person"}
 
 
 def overall(predictions: pd.DataFrame, metric: Metric, seed: int = 0) -> pd.DataFrame:
-    """Each system's `ba` over all the targets, with its interval by person, and its `shuffled` level."""
+    """Each system's `ba` by a `metric` over all targets in `predictions`, with its interval and `shuffled` level.
+
+    The interval is by person, so the `seed` does not change it.
+    """
     spans = intervals(predictions, by="person", metric=metric, seed=seed)
     return spans.drop_duplicates("system", keep="last").set_index("system")[["ba", "low", "high", "shuffled"]]
 
@@ -57,7 +60,7 @@ def overall(predictions: pd.DataFrame, metric: Metric, seed: int = 0) -> pd.Data
 def of_enough(
     experiment: Experiment, rows: pd.DataFrame, *group: str, n: int | None = None, parts: bool = False
 ) -> pd.DataFrame:
-    """Only the groups of rows that hold `n` people: by default, as many as it takes to be shown.
+    """Only the `rows` whose `group`, by those columns, holds `n` people: by default, as many as may be shown.
 
     With `parts`, the last column divides a whole that is shown too. A small part could be found by subtraction, so
     the next smallest is left out with it, unless the parts left out hold enough people together.
@@ -83,7 +86,7 @@ def too_few(experiment: Experiment, count: Any, of: Any = None) -> Any:
 def save(
     experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: Models = None, data: str | None = None
 ) -> None:
-    """Write `tables/NAME.csv` or `figures/NAME.png`. Both name their data and model, since files travel alone.
+    """Write a `result` as `tables/NAME.csv` or `figures/NAME.png`. Both name their `data` and `model`.
 
     Those are the experiment's, unless others are given. A table that has a `data` or `model` column keeps it, and a
     baseline's row has no model.
@@ -126,6 +129,8 @@ def show(
 
     An empty table is left out with the sentence `otherwise`, if there is one. The supplement's pages number each
     result, and give it its `caption`.
+
+    `name`, `model` and `data` are as in `save`.
     """
     if isinstance(result, Figure):
         save(experiment, name, result, model, data)

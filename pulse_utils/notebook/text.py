@@ -33,7 +33,7 @@ def say(text: str) -> HTML:
 
 
 def finding(experiment: Experiment, place: int, question: str, answer: str, evidence: str = "") -> None:
-    """Show a main finding. `index.html` opens with them, by `place`, and links each to its `evidence`.
+    """Show a `question` and its `answer`. `index.html` opens with these, by `place`, and links to their `evidence`.
 
     That is a result which this notebook shows, named by its file, such as `tables/controls.csv`.
     """
@@ -51,7 +51,7 @@ def caution_for(rows: pd.DataFrame) -> str:
 
 
 def in_words(differences: pd.DataFrame) -> str:
-    """A sentence on each row's `difference`, from `low` to `high`. One whose interval holds zero is unclear.
+    """A sentence on each row of `differences`, from `low` to `high`. One whose interval holds zero is unclear.
 
     A row from `contrast` is stated against its `shuffled` level. Where `per person` is judged, `pooled` is only stated.
     """
@@ -88,26 +88,26 @@ def _signed(number: float, digits: int = 3) -> str:
 
 
 def given(condition: object, otherwise: str) -> bool:
-    """Whether a step can go ahead. If not, say why: `if given(len(rows), "There are no rows."): ...`."""
+    """Whether a `condition` holds. If not, say `otherwise`: `if given(len(rows), "There are no rows."): ...`."""
     if not condition:
         display(HTML(f"<p><i>{as_text(otherwise)}</i></p>"))
     return bool(condition)
 
 
 def say_missing(wanted: Iterable[str], ran: Collection[str]) -> None:
-    """Name the conditions that are wanted and have not been run."""
+    """Name the conditions that are `wanted` and are not among those that `ran`."""
     missing = ", ".join(name for name in wanted if name not in ran)
     given(not missing, f"Not run with this model: {missing}. Run 03_agent_runs for each.")
 
 
 def show_briefing(title: str, diary: str, memory: str, is_open: bool = False) -> None:
-    """What a model was told before a survey."""
+    """The `diary` and `memory` that a model was given, under a `title`. The memory is folded unless `is_open`."""
     told = f"<p><b>Diary:</b> {as_text(diary or '(empty)')}</p>{_folded('Memory', memory or 'None.', is_open)}"
     display(HTML(f"<div><h3>{as_text(title)}</h3>{told}</div>"))
 
 
 def show_steps(title: str, record: Record, is_open: bool = False) -> None:
-    """Each call of an investigation with its result, and then the evidence that it gave."""
+    """Under a `title`, each call in a `record` with its result, folded unless `is_open`, and then its evidence."""
     steps = "" if record.calls else _folded("No calls: all its evidence was in the prompt", record.prompt, is_open)
     for number, call in enumerate(record.calls, start=1):
         arguments = json.dumps(call.arguments) if call.arguments else ""

@@ -7,7 +7,7 @@ PERSON = ["system", "target", "participant_id"]
 
 
 def answered_by_all(predictions: pd.DataFrame) -> pd.DataFrame:
-    """Without any answer to a survey and target at which another system failed, so that failing lifts nobody.
+    """The `predictions` without any survey and target at which some system failed, so that failing lifts nobody.
 
     Failures stay, to be counted. A system that never answered a target has no accuracy, and costs the others nothing.
     """
@@ -18,7 +18,7 @@ def answered_by_all(predictions: pd.DataFrame) -> pd.DataFrame:
 
 
 def chance_of(predictions: pd.DataFrame) -> pd.Series:
-    """Each row's expected truth, if the person's answers came in a random order.
+    """The expected truth of each row of `predictions`, if the person's answers came in a random order.
 
     That is their mean over the rows that were scored, unless the table gives it in a column `chance`.
     """
@@ -65,7 +65,7 @@ def _auc(predictions: pd.DataFrame, by: list[str]) -> pd.Series:
 
 
 def per_person(predictions: pd.DataFrame) -> pd.DataFrame:
-    """Balanced accuracy (`ba`) by system, target and person, for people with 10 scored surveys and both classes.
+    """Balanced accuracy (`ba`) of `predictions` by system, target and person, given 10 surveys and both classes.
 
     `shuffled` is its chance level, which is a half unless the table has a column `chance`.
     """

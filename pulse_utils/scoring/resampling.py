@@ -74,7 +74,7 @@ def mean_interval(values: pd.Series, people: pd.Series | None = None) -> tuple[f
 def intervals(
     predictions: pd.DataFrame, *, by: By, metric: Metric = "pooled", n_resamples: int = 10_000, seed: int = 0
 ) -> pd.DataFrame:
-    """Each system's balanced accuracy `ba` for each target, with a 95% interval from `low` to `high`.
+    """Each system's balanced accuracy `ba` in `predictions`, by target, with a 95% interval from `low` to `high`.
 
     `shuffled` is its chance level, and `beyond` how far it is above that, with an interval and a one-sided p.
     With several targets, the target `mean` is their average. `metric` is as in `scoreboard`. `n_resamples` and `seed`
@@ -112,6 +112,8 @@ def contrast(
     p = (b + 1) / (B + 1) (Phipson and Smyth, 2010). `shuffled` is the difference between the two chance levels, and
     `beyond` is what is left over that, with its own interval and p. It `is_clear` if that interval excludes zero and
     the higher system is above its chance level, since a lead over a system that is worse than guessing is no gain.
+
+    `predictions`, `by`, `metric`, `n_resamples` and `seed` are as in `intervals`.
     """
     key = ["participant_id", "time", "target"]
     pair = predictions[predictions["system"].isin([system, against])]

@@ -26,9 +26,11 @@ def eligible_participants(study: Study, min_surveys: int) -> list[str]:
 def split_participants(
     study: Study, *, min_surveys: int = 10, n_evaluated: int | None = None, folds: int | None = None, seed: int = 0
 ) -> list[Fold]:
-    """One fold that evaluates a random sample, or `folds` that evaluate everyone eligible once.
+    """Split a `study`: one fold that evaluates a sample of `n_evaluated`, or `folds` that evaluate everyone once.
 
     With neither, under 200 eligible people are evaluated in five folds, and of more, a sample of 50.
+
+    Only people with `min_surveys` surveys are eligible. The `seed` decides who goes where.
     """
     if n_evaluated is not None and folds is not None:
         raise PulseError("n_evaluated and folds are both set, and each defines the split. Set one of them to None.")

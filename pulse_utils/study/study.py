@@ -114,14 +114,15 @@ class Study:
         return self._people[participant]
 
     def profile(self, participant: str) -> dict[str, str]:
-        """The columns of that row that a model may see."""
+        """The columns of a `participant`'s row that a model may see."""
         return {column: self.about(participant, column) for column in self.config.profile}
 
     def about(self, participant: str, column: str) -> str:
-        """One cell of that row, by its column's name in `study.yaml`."""
+        """One cell of a `participant`'s row, by the name of its `column` in `study.yaml`."""
         return self.person(participant)[column_name(column)]
 
     def surveys_of(self, participant: str) -> pd.DataFrame:
+        """One `participant`'s rows of `surveys`."""
         return self.surveys.iloc[self._survey_spans.get(participant, slice(0))]
 
     def events_of(self, participant: str, stream: str) -> pd.DataFrame | None:
@@ -133,7 +134,7 @@ class Study:
         return self._events.spans(stream).keys() if stream in self.sensing else ()
 
     def of(self, people: Collection[str]) -> "Study":
-        """Some participants' own rows, with their index. `Past` shows the same of them, and it is small to send."""
+        """The rows of some `people`, with their index. `Past` shows the same of them, and it is small to send."""
 
         def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
             return tables[0] if len(tables) == 1 else pd.concat(tables)

@@ -20,6 +20,8 @@ def make_server(toolbox: Toolbox, *, findings: bool = False, instructions: str |
 
     The `findings` are for programs on this machine: they hold whole diaries, and have no limit. Only a `ToolError` is
     a result.
+
+    It serves the tools of a `toolbox`, and gives a client the `instructions`.
     """
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:

@@ -73,7 +73,7 @@ class Toolbox:
         ]
 
     def call(self, tool: str, /, **arguments: Any) -> Result[Any]:
-        """Run a tool. A mistake in the call raises `ToolError`."""
+        """Run a tool with its `arguments`. A mistake in the call raises `ToolError`."""
         if tool not in self.tools:
             raise ToolError(f"There is no tool named {tool}. {suggest(tool, self.names)}")
         form = self.tools[tool].arguments

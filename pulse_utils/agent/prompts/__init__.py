@@ -48,6 +48,7 @@ class Prompts:
             self.render(seldom_used, last_turn=True, offered=["a tool"], summary="A summary.", notes=("A note.",))
 
     def render(self, template: str, **values: Any) -> str:
+        """A `template`, by its name, filled in with the `values`."""
         with blaming(*(path for path, _ in self.own)):
             found = _environment(self.own).get_template(f"{template}.md.jinja")
             return found.render(values, config=self._config).strip()

@@ -49,6 +49,7 @@ class Words:
         self.held_out_earlier = shrunk.droplevel(0).set_axis(self._earlier_names, axis="columns")
 
     def read(self, diary: str) -> Evidence:
+        """What a `diary`'s words say of each item."""
         if not diary or self._vocabulary is None:
             return {}
         return dict(zip(self._names, self._reading(diary).tolist(), strict=True))

@@ -34,12 +34,15 @@ class Effect:
 
 @dataclass
 class OfflineModel:
+    """Fitted `weights`, and the `effects` that each call had in training."""
+
     config: StudyConfig
     words: Words
     weights: Weights
     effects: dict[Probe, Effect]
 
     async def reply(self, conversation: Conversation) -> Step:
+        """The call that would help a `conversation` most, or else the answer."""
         briefing = conversation.briefing
         calls = [*briefing.evidence, *(call for step in conversation.steps for call in step.calls if call.findings)]
         findings = [_typed(call) for call in calls]
@@ -65,6 +68,7 @@ class OfflineModel:
         return self._answer(call_id, outputs, names, parts)
 
     async def note(self, prompt: str, answer: Answer | None = None) -> Step:
+        """A line on the `answer`. It does not read the `prompt`."""
         if answer is None:
             return Step(text="Only the count of feedback is kept, since the offline model reads no notes.")
         said = (f"{target} {'yes' if answer.binary[target] else 'no'}" for target in self.config.focus_targets)
@@ -148,6 +152,7 @@ def from_clock(briefing: Briefing) -> Evidence:
 
 
 def from_profile(briefing: Briefing) -> Evidence:
+    """A `briefing`'s profile as numbers, with an indicator for each word."""
     evidence: Evidence = {}
     for column, value in briefing.profile.items():
         try:

@@ -58,7 +58,7 @@ def predict(
     progress: bool = False,
     **parameters: Any,
 ) -> Prediction:
-    """Predict how a `participant` would answer a survey opened `at`. Without a `diary`, it goes by sensing alone.
+    """Predict how a `study`'s `participant` would answer a survey opened `at`. With no `diary`, it goes by sensing.
 
     A `run` lends its switches, its peers, and its memory as that stood then. `parameters` are the notebooks'. With
     `progress`, a fitting shows its bar.

@@ -33,7 +33,7 @@ class Cohort:
 def simulate(
     size: str = "demo", *, n_people: int | None = None, n_days: int | None = None, seed: int = 0, signal: float = 1.0
 ) -> Cohort:
-    """Make a cohort of a named `size`, or of `n_people` for `n_days`.
+    """Make a cohort of a named `size`, or of `n_people` for `n_days`. The same `seed` gives the same cohort.
 
     `signal` runs from 1 down to 0, where answers are independent of sensing, diary, clock, trend, skipping and
     each other over time. It changes the answers and nothing else.
