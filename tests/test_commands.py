@@ -89,7 +89,7 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(quickly, cohort, tm
 
     assert {path.suffix for path in tmp_path.glob("out/cache/**/*.*")} == {".parquet"}
     assert quickly("pulse forget small --participant P001 --yes").exit_code == 0
-    assert [path.name for path in (tmp_path / "out").rglob("*") if path.is_file()] == [".gitignore"]
+    assert {path.name for path in (tmp_path / "out").rglob("*") if path.is_file()} == {".gitignore", ".study.json"}
 
 
 def test_papermill_runs_a_condition_on_a_language_model_and_the_analysis_names_the_rest(command, server, tmp_path):
@@ -205,7 +205,7 @@ def test_a_shareable_run_with_no_diaries_in_an_odd_folder_names_no_path_and_can_
     ] == []
 
     assert quickly("pulse forget plain --participant P001 --yes").exit_code == 0
-    assert [path.name for path in out.rglob("*") if path.is_file()] == [".gitignore"]
+    assert {path.name for path in out.rglob("*") if path.is_file()} == {".gitignore", ".study.json"}
 
 
 def test_printing_survives_a_console_that_is_not_utf_8(command, cohort, tmp_path):

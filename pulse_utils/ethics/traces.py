@@ -48,7 +48,7 @@ class Traces:
         diaries = self._study.surveys_of(participant)["diary"] if self._study else []
         self._phrases = {letters[:30] for letters in map(_letters, diaries) if len(letters) >= 8}
         self.ours, self.doubtful = dict[Path, str](), dict[Path, str]()
-        self._files, self._marks, self._unsearched = set[Path](), dict[Path, Mark](), set[str]()
+        self._files, self._marks, self._unsearched = set[Path](), dict[Path, tuple[Mark, bool]](), set[str]()
 
         files = sorted({path for root in roots for path in _files_under(Path(root).expanduser())})
         outputs = {path.parent for path in files if path.name in (MARK, WRITTEN)}
@@ -86,7 +86,7 @@ class Traces:
             if mark.study.name == study.config.name:
                 self.doubtful[output.path] = "the results of a study with this name, but with other surveys"
             return
-        self._marks[output.path] = mark
+        self._marks[output.path] = mark, is_own
         for path in output.path.glob("runs/*/manifest.json"):
             with suppress(PulseError):  # The files of a run with a damaged manifest are searched like any others.
                 self._look_at(RunWriter(path.parent), study.config.name if has_lent else None)
@@ -107,12 +107,13 @@ class Traces:
         )
         if lender:
             is_borrowed = manifest.settings["peer_study"] == lender and PEER + person in peers
-            how = f"a run of {manifest.study} that borrowed them as a peer" * is_borrowed
+            how = f"a run of {manifest.study} that borrowed them as a peer" if is_borrowed else ""
         elif manifest.peer_data:  # They were nobody's peer, so the others' records stand.
-            how = "their part of a run, which can go on without them" * bool(theirs)
+            how = "their part of a run, which can go on without them" if theirs else ""
+        elif person in evaluated or theirs:
+            how = "a run that evaluated them"
         else:
-            is_evaluated = person in evaluated or theirs
-            how = "a run that evaluated them" if is_evaluated else "a run that had them as a peer" * (person in peers)
+            how = "a run that had them as a peer" if person in peers else ""
         if manifest.log and not lender and (log := (run.folder.parents[1] / manifest.log).resolve()).is_file():
             self.doubtful[log] = "a trial's log. It is primary data, so your consent form says whether their rows go"
         if how and run.is_in_use():
@@ -159,8 +160,13 @@ class Traces:
             for here, _, _ in os.walk(folder, topdown=False):
                 with suppress(OSError):
                     Path(here).rmdir()
-        for output, mark in self._marks.items():
-            self._take_out_of(output, mark)
+        if study := study_in(self._folder):  # A mark has hashes of their id and their surveys.
+            for output, (mark, is_own) in self._marks.items():
+                if is_own:
+                    mark.study = Fingerprint.of(study)
+                else:
+                    mark.lenders[study.config.name] = Fingerprint.of(study)
+                replace_file(output / MARK, mark.model_dump_json())
 
     def _keep_spending(self, run: RunWriter) -> None:
         """A budget still counts what their replies cost."""
@@ -170,17 +176,6 @@ class Traces:
         spent = [json.dumps({"usage": one["usage"], "usd": one.get("usd")}) for log in logs.values() for one in log]
         if spent:
             append_line(run.folder / REPLIES / SPENT, "\n".join(spent))
-
-    def _take_out_of(self, output: Path, mark: Mark) -> None:
-        """The mark has a hash of each of their surveys. With no run left, it is not needed."""
-        if not any(output.glob("runs/*/manifest.json")):
-            (output / MARK).unlink(missing_ok=True)
-        elif study := study_in(self._folder):
-            if mark.study.is_of(study):
-                mark.study = Fingerprint.of(study)
-            else:
-                mark.lenders[study.config.name] = Fingerprint.of(study)
-            replace_file(output / MARK, mark.model_dump_json())
 
 
 def _files_under(root: Path) -> Iterator[Path]:

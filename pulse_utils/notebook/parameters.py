@@ -12,7 +12,7 @@ from matplotlib import font_manager
 
 from pulse_utils.errors import RESUMES, PulseError, show_warnings_plainly, why_stopped
 from pulse_utils.runs import Experiment
-from pulse_utils.runs.output import DATA_AND_SPLIT, PARAMETERS
+from pulse_utils.runs.output import PARAMETERS, left_open
 from pulse_utils.runs.settings import DEFAULTS, Parameters, Settings
 from pulse_utils.study.reading import read_yaml
 
@@ -39,43 +39,49 @@ def start(namespace: dict[str, Any]) -> Experiment:
     given |= {name: True for name in ("shareable", "dry_run") if namespace.get(name) is True}  # wherever they are set
     stored = {} if "study" in given or "condition" in own else _left_by_pulse_run(given)
     experiment = Experiment(**stored | given)
-    experiment.only_reads = "model" in stored.keys() - given.keys()
+    experiment.only_reads = "model" in stored
     experiment.claim()
     return experiment
 
 
 def _parameters_in(namespace: dict[str, Any]) -> tuple[Parameters, Parameters]:
-    """Those of the first cell, as it was last run, and all that papermill injected, which only warns of a typing error.
+    """Those of the first cell, and all that papermill injected, since it only warns of a typing error.
 
-    A later cell may use a parameter's name for something else, so the values are read from the cells themselves.
+    A kernel knows only the cells that it ran, in any order. The first is the one that sets `study` or `output_dir` and
+    the most parameters, as it was last run. Its values are read from it, since a later cell may reuse a name.
     """
-    own: Parameters = {}
-    injected: Parameters = {}
-    for cell in namespace.get("In", []):
+    known, cells, injected = Settings.model_fields.keys(), [], Parameters()
+    for source in namespace.get("In", []):
         with suppress(SyntaxError):
-            lines = [line for line in ast.parse(cell).body if _assigned_in(line) & Settings.model_fields.keys()]
-            names = set().union(*map(_assigned_in, lines))
-            if cell.startswith(INJECTED):
-                exec(cell, {}, injected)
-            elif 2 * len(names & own.keys()) > len(own) or (names and not own):
-                values = dict(namespace)
-                exec(compile(ast.Module(lines, []), "the first cell", "exec"), values)
-                own = {name: values[name] for name in names & Settings.model_fields.keys()}
-    # Outside a kernel there are no cells to go by.
-    return own or {name: namespace[name] for name in Settings.model_fields if name in namespace}, injected
+            cell = ast.parse(source)
+            if source.startswith(INJECTED):
+                injected |= _values_in(cell, _assigned_in(cell), namespace)
+            elif _assigned_in(cell) & {"study", "output_dir"}:
+                cells.append((cell, _assigned_in(cell) & known))
+    if not cells:  # as outside a kernel
+        return {name: namespace[name] for name in known if name in namespace}, injected
+    most = max(len(names) for _, names in cells)
+    first, names = [(cell, names) for cell, names in cells if 2 * len(names) > most][-1]
+    return _values_in(first, names, namespace), injected
 
 
-def _assigned_in(line: ast.stmt) -> set[str]:
-    targets = line.targets if isinstance(line, ast.Assign) else [line.target] if isinstance(line, ast.AnnAssign) else []
-    return {node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)}
+def _assigned_in(code: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(code) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+
+
+def _values_in(cell: ast.Module, names: set[str], namespace: dict[str, Any]) -> Parameters:
+    """Only the lines that set these names are run again."""
+    lines, values = [line for line in cell.body if _assigned_in(line) & names], Parameters()
+    exec(compile(ast.Module(lines, []), "the parameters' cell", "exec"), dict(namespace), values)
+    return {name: value for name, value in values.items() if name in names}
 
 
 def _left_by_pulse_run(given: Parameters) -> Parameters:
-    """Without the data and split, which the experiment takes for itself, and without anything that could be run."""
+    """Without anything that could be run, or that is for one run. The folder's mark knows best where the study is."""
     path = Path(given.get("output_dir") or "").expanduser() / PARAMETERS
     stored = read_yaml(path) if given.get("output_dir") and path.is_file() else {}
-    left_out = {*DATA_AND_SPLIT, "scheduler", "prompts", "extra_tools", "run_name", "repeat", "retry_failed"}
-    return {name: value for name, value in stored.items() if name in Settings.model_fields.keys() - left_out}
+    taken = Settings.model_fields.keys() - {"study", "scheduler", "prompts", "extra_tools", "run_name", "repeat"}
+    return left_open({name: value for name, value in stored.items() if name in taken}, given)
 
 
 def _without_traceback(shell: Any, kind: type, error: BaseException, traceback: Any, tb_offset: Any = None) -> None:

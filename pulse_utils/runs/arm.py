@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import cached_property
-from pathlib import Path
 
 import pandas as pd
 from tqdm import tqdm
@@ -18,7 +17,6 @@ from pulse_utils.models.backend import SHAPING_A_REPLY
 from pulse_utils.runs.folder import Run, RunWriter
 from pulse_utils.runs.growth import Growth
 from pulse_utils.runs.manifest import OF_THE_RELEASE, OWN, Manifest
-from pulse_utils.runs.output import folder_name
 from pulse_utils.runs.predictions import predictions_table, with_chance, write_predictions
 from pulse_utils.runs.replay import Backlog, Replay, memory_at
 from pulse_utils.runs.sample import Sample
@@ -38,18 +36,12 @@ MAY_DIFFER_WHEN_READ = (
 HOPELESS_AFTER = 20  # surveys that have all failed
 
 
-def run_folder(setup: Setup, condition: str, run_name: str | None) -> Path:
-    """Where the `setup`'s run of a `condition` is kept, unless it has a `run_name`."""
-    repeat = f"-repeat_{setup.settings.repeat}" if setup.settings.repeat > 1 else ""
-    return setup.output_dir / "runs" / (run_name or folder_name(f"{condition}-{setup.backend.short_name}{repeat}"))
-
-
 class Arm:
     """A `condition`, for the surveys of a `sample`. Unless it `reads_own_files`, it can only read its run."""
 
     def __init__(self, setup: Setup, sample: Sample, condition: Condition, reads_own_files: bool) -> None:
         self.setup, self.sample, self.condition, self.settings = setup, sample, condition, setup.settings
-        self.run = RunWriter(run_folder(setup, condition.name, self.settings.run_name))
+        self.run = RunWriter(setup.run_folder(condition.name, self.settings.run_name))
         self._growth, self._reads_own_files = Growth(self.run, setup.study, condition.access), reads_own_files
         self._labels = setup.study.labels if condition.moments == "answered" else setup.study.skipped_labels
         self._spans = spans_of(self._labels["participant_id"])
@@ -96,13 +88,18 @@ class Arm:
             self._warn_if_outdated()
 
     def begin(self) -> bool:
-        """Check the run, note the data that it goes on with, and say whether there is anything to predict."""
+        """Refuse a run that was made otherwise, and say whether there is anything to predict."""
         has_work = self.plan_retry() or not self.is_finished()
         if not self.run.has_records():  # Nothing can be mixed with a run that never got to its first record.
             self.run.go_on_with(self.manifest)
         is_only_read = not has_work and self._warn_if_outdated()
         self.run.check(self.manifest, ignoring=MAY_DIFFER_WHEN_READ if is_only_read else ())
+        if has_work or self.has_new_data():
+            self._take_in_the_data()
+        return has_work
 
+    def _take_in_the_data(self) -> None:
+        """Refuse a change to what the records have seen, and then note the data that the run goes on with."""
         seen = self._growth.check() if self.has_new_data() else {}
         # With folds everyone is a peer, so nobody's data may change.
         for person in () if self.settings.folds else self.sample.evaluated:
@@ -110,11 +107,9 @@ class Arm:
                 seen[person] = self._growth.rows_of(person)
         for person, rows in seen.items():
             self.run.keep_seen(person, rows)
-        if has_work or self.has_new_data():
-            stored = self.run.manifest
-            grown = {name: getattr(self.manifest, name) for name in ("split", "sources", "peer_data")}
-            self.run.go_on_with(stored.model_copy(update=grown | {"hashes": stored.hashes | self.sample.hashes}))
-        return has_work
+        stored = self.run.manifest
+        grown = {name: getattr(self.manifest, name) for name in ("split", "sources", "peer_data")}
+        self.run.go_on_with(stored.model_copy(update=grown | {"hashes": stored.hashes | self.sample.hashes}))
 
     def _warn_if_outdated(self) -> bool:
         changes = [text for name, text in self.run.manifest.changes(self.manifest).items() if name in OF_THE_RELEASE]
@@ -168,7 +163,7 @@ class Arm:
             self.run.keep(record, replaces=self.settings.retry_failed)
             n_done += 1
             failures.update(filter(None, [record.failure]))
-            spending = f"{self.settings.spending(replay.budget.spent)}, " if self.setup.backend.is_remote else ""
+            spending = f"{replay.budget}, " if self.setup.backend.is_remote else ""
             bar.set_postfix_str(f"{spending}{failures.total()} failed", refresh=False)
             bar.update()
             if failures.total() == n_done >= min(HOPELESS_AFTER, len(self.moments)):
@@ -176,8 +171,9 @@ class Arm:
 
         name, total = self.condition.name, len(self.moments)
         with tqdm(desc=name, total=total, initial=min(n_done, total), disable=not progress, mininterval=1) as bar:
-            for error in replay.predict_all(backlogs, keep).values():
-                raise PulseError(f"{error} {RESUMES}")
+            errors = list(replay.predict_all(backlogs, keep).values())
+        if errors:
+            raise PulseError(f"{errors[0]} {RESUMES}")
 
     def _give_up(self, failures: Counter[str]) -> None:
         """Too few surveys to stop for get a warning."""

@@ -16,25 +16,34 @@ class Budget:
 
     def __init__(self, settings: Settings, output_dir: Path, run: RunWriter | None = None) -> None:
         self.settings, self._output_dir, self._own = settings, output_dir, run and run.folder
-        self.spent = sum((Usage(**entry["usage"]) for entry in (run.replies() if run else ())), Usage())
+        self._spent, self._usd = Usage(), 0.0
+        for entry in run.replies() if run else ():
+            self.add(entry)
         self._stopped_by: PulseError | None = None
         self._others_usd, self._bytes_read, self._unpriced = 0.0, Counter[Path](), set[Path]()
         for path in output_dir.glob("runs/*/manifest.json") if settings.total_cost_usd else ():
             if path.parent != self._own:
                 self._count(path.parent, (one for log in RunWriter(path.parent).old_logs().values() for one in log))
 
+    def __str__(self) -> str:
+        return self.settings.spending(self._spent, self._usd)
+
+    def add(self, entry: Json) -> None:
+        """Count an `entry` of the run's own log. One that was bought with no prices counts at today's."""
+        usage = Usage(**entry["usage"])
+        self._spent += usage
+        self._usd += entry.get("usd") or self.settings.cost_usd(usage) or 0
+
     def check(self) -> None:
         """Raise, unless another request may be sent. So a limit is passed only by the requests under way."""
         if self._stopped_by:
             raise self._stopped_by
-        cost = self.settings.cost_usd(self.spent) or 0
         others = self._spent_by_others() if self.settings.total_cost_usd else 0
-        used = {"max_tokens_total": self.spent.tokens, "max_cost_usd": cost, "total_cost_usd": cost + others}
+        used = {"max_tokens_total": self._spent.tokens, "max_cost_usd": self._usd, "total_cost_usd": self._usd + others}
         for name, limit in self.settings.pick(*used).items():
             if used[name] >= limit:
                 elsewhere = f" Other runs have spent ${others:,.2f}." if name == "total_cost_usd" else ""
-                spent = self.settings.spending(self.spent)
-                raise PulseError(f"It stopped at {spent}, having reached {name} ({limit:,}).{elsewhere} Raise it.")
+                raise PulseError(f"It stopped at {self}, having reached {name} ({limit:,}).{elsewhere} Raise it.")
 
     def stop(self, error: PulseError) -> None:
         """From now on, nothing more is sent, and everyone who asks gets the first such `error`."""

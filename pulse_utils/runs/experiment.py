@@ -12,14 +12,14 @@ from pulse_utils.agent.agent import Record
 from pulse_utils.agent.conditions import SWITCHES, choose_controls, control_files
 from pulse_utils.errors import PulseError, suggest
 from pulse_utils.models.backend import OFFLINE
-from pulse_utils.runs.arm import Arm, run_folder
+from pulse_utils.runs.arm import Arm
 from pulse_utils.runs.dry_run import check_before_running, write_dry_run
 from pulse_utils.runs.folder import Run, RunWriter
 from pulse_utils.runs.manifest import OWN
-from pulse_utils.runs.output import DATA_AND_SPLIT, WHO_IS_EVALUATED, OutputFolder
+from pulse_utils.runs.output import OutputFolder, left_open
 from pulse_utils.runs.predictions import predictions_table, read_baselines, with_chance, write_baselines
 from pulse_utils.runs.sample import Sample
-from pulse_utils.runs.settings import Parameters, parameters_in_file, parse_settings, without_none
+from pulse_utils.runs.settings import Parameters, parameters_in_file, parse_settings
 from pulse_utils.runs.setup import Setup
 from pulse_utils.study import Study
 from pulse_utils.study.splits import restrict
@@ -34,15 +34,15 @@ class Experiment(Setup):
     The parameters of the data and the split that are not given are those of `output_dir`.
     """
 
-    kept_in_folder = DATA_AND_SPLIT
+    has_a_split = True
     only_reads = False  # Its model was read from a folder, so it may call no language model and run no user's code.
 
     def __init__(self, study: str | Path | Study | None = None, **parameters: Any) -> None:
-        given = without_none(parameters | {"study": study})
+        given: Parameters = parameters if study is None else parameters | {"study": study}
         named = parameters_in_file(given.get("condition")) | given
-        kept = _left_open(OutputFolder(named["output_dir"]), named) if "output_dir" in named else {}
-        super().__init__(**kept | given)
-        if "output_dir" not in named and self.folder.is_for(self.studies.stored):
+        output_dir = named.get("output_dir")
+        super().__init__(**(_left_open(OutputFolder(output_dir), named) if output_dir else {}) | given)
+        if not output_dir and self.folder.is_for(self.studies.stored):
             # The data has chosen this folder, so that has only the split left to say.
             kept = _left_open(self.folder, named)
             split = {name: kept[name] for name in ("seed", "min_surveys", "n_evaluated", "folds") if name in kept}
@@ -74,8 +74,6 @@ class Experiment(Setup):
         arm.setup.claim()
         with arm.run.locked():
             has_work = arm.begin()
-            if not self.settings.run_name and not parameters_in_file(arm.condition.name):
-                arm.setup.claim(replaces=True)
             try:
                 if has_work:
                     check_before_running(arm)
@@ -161,10 +159,6 @@ class Experiment(Setup):
         """Those that the `controls` parameter asks for, and any other that has been run with this model."""
         return sorted({*choose_controls(self.settings.controls), *filter(self._is_begun, control_files())})
 
-    def run_folder(self, condition: str, run_name: str | None = None) -> Path:
-        """Where this model's run of a `condition` is kept, or the run with that `run_name`."""
-        return run_folder(self, condition, run_name)
-
     def arm(self, condition: str | None = None) -> Arm:
         """One `condition` of this experiment."""
         name = condition or self.settings.condition
@@ -188,7 +182,7 @@ class Experiment(Setup):
         return arm.run
 
     def _check_shareable(self) -> None:
-        for name in self.settings.pick("participants", "case_participant"):
+        if name := " and ".join(self.settings.pick("participants", "case_participant")):
             raise PulseError(f"shareable is set, and {name} would put ids in the notebooks. Leave one of them out.")
         if isinstance(self.settings.mask_terms, tuple):
             raise PulseError(
@@ -221,6 +215,5 @@ class Experiment(Setup):
 
 
 def _left_open(folder: OutputFolder, named: Parameters) -> Parameters:
-    """The folder's parameters, as far as those that are `named` leave them open."""
-    settled = {*named, *(WHO_IS_EVALUATED if named.keys() & WHO_IS_EVALUATED else ())}
-    return {name: value for name, value in folder.parameters().items() if name not in settled}
+    """The folder's parameters, as far as those that are `named` leave them open. None asks for the default."""
+    return {} if "study" in named and folder.is_empty() else left_open(folder.parameters(), named)

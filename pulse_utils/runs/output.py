@@ -24,34 +24,38 @@ DATA_AND_SPLIT = ("study", "seed", "signal", "state_rule", "min_surveys", *WHO_I
 
 
 class Fingerprint(BaseModel):
-    """A study's name, and a hash of each of its surveys: who, when, and their answers to the `items`.
-
-    While it has no surveys, there is a hash of each id.
-    """
+    """A study's name, and `hashes` of each id, of each survey's id and time, and of each answer to one `item`."""
 
     name: str
-    items: list[str]
-    hashes: set[int]
+    item: str | None
+    hashes: dict[str, set[int]]
     digest: str
 
     @classmethod
     def of(cls, study: Study) -> Self:
         """The fingerprint of a `study` as it is now."""
-        items = list(study.config.items) if len(study.surveys) else []
-        return cls(name=study.config.name, items=items, hashes=_hashes(study, items, "time"), digest=study.digest)
+        item = next(iter(study.config.items), None)
+        return cls(name=study.config.name, item=item, hashes=_hashes(study, item, "time"), digest=study.digest)
 
     def is_of(self, study: Study) -> bool:
-        """Whether a `study` has this name, and shares half of the surveys of whichever has fewer."""
-        hashes = _hashes(study, self.items, "time")
-        fewer = min(len(hashes), len(self.hashes))
+        """Whether a `study` has this name, and shares half of each kind of hash, of whichever of the two has fewer."""
         # An import may have learnt that a survey's time was that of its end.
-        shared = self.hashes & (hashes | _hashes(study, self.items, "answered_at"))
-        return study.config.name == self.name and 2 * len(shared) >= max(fewer, 1)
+        hashes, by_end = _hashes(study, self.item, "time"), _hashes(study, self.item, "answered_at")
+        is_shared = (
+            2 * len(own & (hashes[kind] | by_end[kind])) >= min(len(own), len(hashes[kind]))
+            for kind, own in self.hashes.items()
+        )
+        has_lost_its_surveys = self.hashes["surveys"] and not hashes["surveys"]
+        return study.config.name == self.name and all(is_shared) and not has_lost_its_surveys
 
 
-def _hashes(study: Study, items: list[str], time: str) -> set[int]:
-    rows = study.surveys.reindex(columns=["participant_id", time, *items])
-    return set(pd.util.hash_pandas_object(rows if items else study.participants["participant_id"], index=False))
+def _hashes(study: Study, item: str | None, time: str) -> dict[str, set[int]]:
+    answers = study.surveys.reindex(columns=["participant_id", time, item])
+    tables = {"people": study.participants[["participant_id"]], "surveys": answers.iloc[:, :2], "answers": answers}
+    return {
+        kind: set(pd.util.hash_pandas_object(rows.mask(rows == "").dropna(), index=False))
+        for kind, rows in tables.items()
+    }
 
 
 class Mark(BaseModel):
@@ -83,10 +87,14 @@ class OutputFolder:
         kept = mark.parameters if mark else upgrade.parameters_of(self.path, PARAMETERS)
         return {name: kept[name] for name in DATA_AND_SPLIT if kept.get(name) is not None}
 
+    def is_empty(self) -> bool:
+        """Whether it holds no results, as when a notebook was only opened on it."""
+        return not any(self.path.glob("[!.]*"))
+
     def is_for(self, study: Study) -> bool:
         """Whether it is this `study`'s, or nobody's yet."""
         mark = self.mark()
-        return mark.study.is_of(study) if mark else upgrade.may_be_of(self.path, study)
+        return self.is_empty() or (mark.study.is_of(study) if mark else upgrade.may_be_of(self.path, study))
 
     def check(self, study: Study) -> None:
         """Refuse a `study` that it does not belong to."""
@@ -96,13 +104,17 @@ class OutputFolder:
                 f"{study.config.source}. Name its own study in study, or choose another output_dir."
             )
 
-    def claim(self, study: Study, lender: Study | None, parameters: Parameters, replaces: bool) -> None:
-        """Mark it as the `study`'s. It keeps the `parameters` if it has none yet, or if the caller `replaces` them."""
+    def claim(self, study: Study, lender: Study | None, parameters: Parameters, has_a_split: bool) -> None:
+        """Mark it as the `study`'s, which may have a `lender`.
+
+        Until it holds a run, it keeps the `parameters` of whoever `has_a_split`. After that, only the study may move.
+        """
         self.check(study)
         earlier, kept = self.mark(), self.parameters()
+        has_runs = any(path.with_name("records").is_dir() for path in self.path.glob("runs/*/predictions.csv"))
+        is_settled = has_runs or not (has_a_split or self.is_empty())
         place = {name: value for name, value in (kept | parameters).items() if name == "study"}
-        is_new = kept.keys() <= {"study", "peer_study"}
-        mark = Mark(parameters=(parameters if replaces or is_new else kept) | place, study=Fingerprint.of(study))
+        mark = Mark(parameters=(kept if is_settled and kept else parameters) | place, study=Fingerprint.of(study))
         mark.lenders = earlier.lenders if earlier else {}
         if lender:
             mark.lenders = mark.lenders | {lender.config.name: Fingerprint.of(lender)}
@@ -121,6 +133,12 @@ class OutputFolder:
         listed = {(self.path / entry["path"], entry["sha256"]) for entry in json_lines(self.path / WRITTEN)}
         paths = {path for path, _ in listed if path.is_file() and path.resolve().is_relative_to(self.path.resolve())}
         return {path for path in paths if (path, file_digest(path)) in listed}
+
+
+def left_open(kept: Parameters, given: Parameters) -> Parameters:
+    """Those of a folder's `kept` parameters on which the `given` ones have no say."""
+    settled = {*given, *(WHO_IS_EVALUATED if given.keys() & WHO_IS_EVALUATED else ())}
+    return {name: value for name, value in kept.items() if name not in settled}
 
 
 def with_absolute_paths(settings: Settings, *names: str) -> Parameters:

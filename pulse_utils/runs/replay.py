@@ -75,6 +75,7 @@ class Replay:
     ) -> None:
         self._setup, self._condition, self._run, self._progress = setup, condition, run, progress
         self._deadline, self._errors = deadline, dict[str, PulseError]()
+        self._stops_at_an_error = deadline == math.inf
         self.budget = Budget(setup.settings, setup.output_dir, run)
 
     def predict_all(self, backlogs: list[Backlog], keep: Keep) -> dict[str, PulseError]:
@@ -104,7 +105,7 @@ class Replay:
                     keep(record)
                 if error:
                     self._errors[backlog.participant] = error
-                    if self._deadline == math.inf:
+                    if self._stops_at_an_error:
                         return
 
     async def _on_a_server(self, backlogs: list[Backlog], keep: Keep) -> None:
@@ -117,7 +118,7 @@ class Replay:
                     await backlog.work_through(log.predict, agent.prompts, keep)
                 except PulseError as error:
                     self._errors[backlog.participant] = error
-                    if self._deadline == math.inf:
+                    if self._stops_at_an_error:
                         self.budget.stop(error)
                         return
 

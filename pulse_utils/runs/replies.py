@@ -26,6 +26,7 @@ class ReplyLog:
 
     An entry has the `time` of its survey, the hash of its `request`, the reply as a `step`, its `usage`, and what that
     cost in `usd`. One with no request was paid for and is of no use, as a reply that came too late.
+    `RunWriter.keep` adds two other kinds: a mark where a survey `FAILED`, and any `record` that a retry replaced.
     """
 
     def __init__(self, path: Path | None, agent: Agent, connection: Connection, budget: Budget) -> None:
@@ -101,7 +102,7 @@ class ReplyLog:
     def _add(self, moment: Moment, usage: Usage, digest: str | None = None, step: Step | None = None) -> None:
         time = moment.at.isoformat()
         entry = {"time": time, "request": digest, "usage": dict(usage), "usd": self._budget.settings.cost_usd(usage)}
-        self._budget.spent += usage
+        self._budget.add(entry)
         if not digest:
             self._unused[time].append(entry)
         if self._path:

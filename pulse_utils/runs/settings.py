@@ -179,9 +179,9 @@ class Settings(ModelSettings):
         cached = read * usage.cache_read_tokens + write * usage.cache_write_tokens
         return (self.price_input * usage.input_tokens + self.price_output * usage.output_tokens + cached) / 1e6
 
-    def spending(self, usage: Usage) -> str:
-        """A `usage` in words: its tokens, and their cost if there are prices."""
-        cost = self.cost_usd(usage)
+    def spending(self, usage: Usage, usd: float = 0) -> str:
+        """A `usage` in words: its tokens, and what they cost in `usd`, or else at these prices if there are any."""
+        cost = usd or self.cost_usd(usage)
         return f"{usage.tokens:,} tokens" + ("" if cost is None else f" (${cost:,.{2 if cost >= 0.1 else 4}f})")
 
 
@@ -207,15 +207,15 @@ def gather_parameters(files: list[Path], pairs: list[tuple[str, str]]) -> Parame
     for path in files:
         parameters |= read_yaml(shipped_or_own(path))
     parameters |= {name: None if value == "None" else value for name, value in pairs}
-    return parse_settings(parameters).model_dump(mode="json", exclude_unset=True)
+    # None cancels what an output folder keeps.
+    return dict.fromkeys(parameters) | parse_settings(parameters).model_dump(mode="json", exclude_unset=True)
 
 
 def parameters_in_file(condition: str | None) -> Parameters:
     """What a condition's file sets beside its switches, which `load_condition` reads."""
     path = condition_files().get(condition or "")
     stored = read_yaml(path) if path else {}
-    for name in stored.keys() - Settings.model_fields.keys():
-        parse_settings({name: None}, str(path))  # Raises, with what was probably meant.
+    parse_settings(dict.fromkeys(stored), str(path))  # Raises for a misspelt name.
     return without_none({name: value for name, value in stored.items() if name not in ("condition", *SWITCHES)})
 
 

@@ -20,7 +20,7 @@ from pulse_utils.own_code import OwnCode
 from pulse_utils.project import project_root
 from pulse_utils.runs import upgrade
 from pulse_utils.runs.manifest import METHOD, OWN, Manifest
-from pulse_utils.runs.output import OutputFolder, folder_name, with_absolute_paths
+from pulse_utils.runs.output import DATA_AND_SPLIT, OutputFolder, folder_name, with_absolute_paths
 from pulse_utils.runs.settings import parameters_in_file, parse_settings, without_none
 from pulse_utils.runs.studies import Studies
 from pulse_utils.study import Study, load_study
@@ -39,7 +39,7 @@ class Setup:
     It writes nothing, and runs none of the user's code, until a prediction needs it.
     """
 
-    kept_in_folder: tuple[str, ...] = ("study", "peer_study")
+    has_a_split = False
 
     def __init__(self, study: str | Path | Study | None = None, **parameters: Any) -> None:
         self.given = without_none(parameters | {"study": study})
@@ -67,7 +67,7 @@ class Setup:
         self.sends_text = self.backend.is_remote or settings.dry_run  # A model on this machine reads none.
 
         targets = self.study.config.targets
-        for target in set(settings.opportunity or ()) - set(targets):
+        if target := next((name for name in settings.opportunity or () if name not in targets), None):
             raise PulseError(f"opportunity: {target} is not a binary target of this study. {suggest(target, targets)}")
         self.opportunity = settings.opportunity or self.study.config.opportunity
 
@@ -84,13 +84,18 @@ class Setup:
         Access(streams=condition.streams).visible_streams(self.study.config)  # Raises for an unknown stream.
         return condition
 
-    def claim(self, replaces: bool = False) -> None:
-        """Mark `output_dir` as this study's, before the first write. A run `replaces` the parameters kept there."""
-        if replaces or not self._is_claimed:
-            names = self.settings.model_fields_set & set(self.kept_in_folder)
+    def claim(self) -> None:
+        """Mark `output_dir` as this study's, before the first write."""
+        if not self._is_claimed:
+            kept = self.settings.model_fields_set & set(DATA_AND_SPLIT if self.has_a_split else ["study", "peer_study"])
             lender = self.studies.lender if self.settings.peer_study else None
-            self.folder.claim(self.studies.stored, lender, with_absolute_paths(self.settings, *names), replaces)
+            self.folder.claim(self.studies.stored, lender, with_absolute_paths(self.settings, *kept), self.has_a_split)
             self._is_claimed = True
+
+    def run_folder(self, condition: str, run_name: str | None = None) -> Path:
+        """Where this model's run of a `condition` is kept, or the run with that `run_name`."""
+        repeat = f"-repeat_{self.settings.repeat}" if self.settings.repeat > 1 else ""
+        return self.output_dir / "runs" / (run_name or folder_name(f"{condition}-{self.backend.short_name}{repeat}"))
 
     def write(self, name: str | Path, content: str | bytes) -> None:
         """Put `content` in the file of that `name` in `output_dir`, and list it as PULSE's own."""
@@ -141,12 +146,11 @@ class Setup:
 
     def prepare(self, condition: Condition, peers: Collection[str], progress: bool) -> tuple[Agent, Model | None]:
         """The `agent` with its `peers` indexed, and a model on this machine fitted to them. None for a remote one."""
-        agent, cache = (
-            self.agent(condition, peers),
-            self.cache_dir / f"findings-{METHOD}-{self.studies.lender.digest[:16]}",
-        )
-        if self.settings.peer_study or not self.backend.is_remote:
+        agent, cache = self.agent(condition, peers), None
+        needs_a_cache = self.settings.peer_study or not self.backend.is_remote
+        if needs_a_cache and (self._is_claimed or self.folder.is_for(self.studies.stored)):
             self.claim()
+            cache = self.cache_dir / f"findings-{METHOD}-{self.studies.lender.digest[:16]}"
         # Built on first use, the index would hold up every request. That of borrowed peers serves the next command too.
         agent.peers.prepared(self.workers, cache if self.settings.peer_study else None)
         training = Training(

@@ -1,4 +1,4 @@
-"""What releases 614af00 and 2587889 stored, in today's terms. Nothing else in `runs` knows their layouts."""
+"""What releases 614af00 and 2587889 stored, in today's terms."""
 
 import json
 import shutil
@@ -71,9 +71,10 @@ def parameters_of(output_dir: Path, file_name: str) -> Json:
     """Those of a folder with no mark: what `pulse run` left in `file_name`, and the split of its first run."""
     given = read_yaml(output_dir / file_name) if (output_dir / file_name).is_file() else {}
     runs = [stored for _, stored in _runs(output_dir) if not stored.get("log")]
-    if runs and not any(map(given.get, ("peer_study", "n_evaluated", "folds"))):
-        given |= {name: runs[0]["settings"].get(name) for name in ("n_evaluated", "folds")}
-    return given
+    names = ["seed", "min_surveys"]
+    if not any(map(given.get, ("peer_study", "n_evaluated", "folds"))):
+        names += ["n_evaluated", "folds"]
+    return given | {name: stored["settings"].get(name) for stored in runs[:1] for name in names}
 
 
 def may_be_of(output_dir: Path, study: Study) -> bool:

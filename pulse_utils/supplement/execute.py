@@ -29,7 +29,7 @@ from pulse_utils.project import project_files
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.dry_run import check_before_running, dry_run_folder
 from pulse_utils.runs.output import PARAMETERS, WRITTEN, OutputFolder, with_absolute_paths
-from pulse_utils.runs.settings import Parameters
+from pulse_utils.runs.settings import Parameters, without_none
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.supplement.pages import write_pages
 from pulse_utils.supplement.plan import plan_of
@@ -52,13 +52,12 @@ def run_notebooks(parameters: Parameters, pages_only: bool = False) -> Path:
     notebooks = dict(sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()))
     into = folder.path / "dry_run" if settings.dry_run else folder.path  # It must not replace a real run's supplement.
     is_shareable = settings.shareable and not settings.dry_run
-    experiment.claim()
     if is_shareable:
         _prepare_to_share(folder, list(notebooks.values()))
     (into / "notebooks").mkdir(parents=True, exist_ok=True)
 
     # Every notebook gets every parameter, but the analyses get none that belongs to one run.
-    parameters = {"study": settings.study} | parameters
+    parameters = parameters | {"study": settings.study}
     control = control_files().get(settings.condition)
     own = ONE_RUN_ONLY | {"repeat", "retry_failed", *(read_yaml(control) if control else ())}
     shared = {name: value for name, value in parameters.items() if name not in own - {"shareable", "study"}}
@@ -95,29 +94,30 @@ def run_notebooks(parameters: Parameters, pages_only: bool = False) -> Path:
 
 def _checked(parameters: Parameters) -> tuple[Experiment, dict[str, Path]]:
     """The experiment, and each condition with the folder of its dry run. A mistake is found before any work."""
-    if "condition" not in parameters and (needless := sorted(ONE_RUN_ONLY & set(parameters))):
+    condition = parameters.get("condition")
+    if not condition and (needless := sorted(ONE_RUN_ONLY & set(without_none(parameters)))):
         raise PulseError(f"{needless[0]} belongs to one condition, and all five would run. Set condition, or drop it.")
     experiment = Experiment(**parameters)
     settings = experiment.settings
     if settings.opening == "briefing" and settings.condition in CONDITIONS and not settings.run_name:
         raise PulseError("opening: the analyses would take this run for the paper's. Give it a run_name.")
-    experiment.folder.check(experiment.studies.stored)
     experiment.studies.refuse_doubtful_times()
+    experiment.claim()
     experiment.warn_of_unread()
-    conditions = [settings.condition] if "condition" in parameters else experiment.conditions
-    if "condition" not in parameters and (skipped := [name for name in CONDITIONS if name not in conditions]):
+    conditions = [condition] if condition else experiment.conditions
+    if not condition and (skipped := [name for name in CONDITIONS if name not in conditions]):
         print(
             f"Skipping {', '.join(skipped)}: they read the diary of the moment, and this study has none. "
             "To run one all the same, name it in condition.",
             file=sys.stderr,
         )
-    arms = {condition: experiment.arm(condition) for condition in conditions}
+    arms = {name: experiment.arm(name) for name in conditions}
     for arm in arms.values():
         if not settings.dry_run:
             arm.check()
         if not arm.is_finished():
             check_before_running(arm)
-    return experiment, {condition: dry_run_folder(arm) for condition, arm in arms.items()}
+    return experiment, {name: dry_run_folder(arm) for name, arm in arms.items()}
 
 
 def _keep_parameters(experiment: Experiment, names: Parameters) -> None:
@@ -190,7 +190,7 @@ def _tidy(copy: Path, parameters: dict[str, Any]) -> None:
     for name in ("input_path", "output_path"):
         executed.metadata.papermill.pop(name, None)
     if parameters.get("shareable"):
-        places = {name: parameters[name] for name in PLACES if name in parameters}
+        places = {name: parameters[name] for name in PLACES if parameters.get(name)}
         shown = parameters | {name: _last_part(name, place) for name, place in places.items()}
         executed.metadata.papermill.parameters = shown
         for cell in executed.cells:

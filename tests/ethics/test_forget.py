@@ -22,6 +22,8 @@ from pulse_utils.runs.folder import RunWriter
 from pulse_utils.study import load_study, save_study
 from tests.support.studies import changed
 
+LEFT = {".gitignore", ".study.json"}
+
 
 @pytest.fixture
 def forget(cohort, tmp_path, monkeypatch):
@@ -48,7 +50,7 @@ def test_a_peers_rows_go_at_once_and_the_runs_that_used_them_on_confirmation(for
     assert len(study.surveys) == len(cohort.surveys) - len(cohort.surveys_of(peer))
 
     assert forget(peer, answer="y\n").exit_code == 0
-    assert files_in("results") == {"mine/.gitignore"}
+    assert files_in("results") == {"mine/.gitignore", "mine/.study.json"}
     assert other.folder.exists()
 
 
@@ -105,7 +107,9 @@ def test_only_what_pulse_wrote_is_deleted_and_the_rest_is_named(forget, output_d
 
     said = forget(person, "--yes").output
     kept = {Path(output_dir, name).as_posix() for name in own} | {"paper/tables/scoreboard.csv"}
-    assert files_in(".") - {f"{output_dir}/.gitignore"} == kept | study | {"paper/tables/notes.txt"}
+    assert files_in(".") - {Path(output_dir, name).as_posix() for name in LEFT} == kept | study | {
+        "paper/tables/notes.txt"
+    }
     assert [name for name in kept if name not in said.partition("will not be deleted")[2]] == []
 
 
@@ -141,7 +145,7 @@ def test_results_from_before_the_study_changed_are_found(forget):
     import_study("aware", light("P002"), "study")
     ethics.forget("study", "P003")
     forget("P001", "--yes")
-    assert files_in("out") | files_in("by_median") == {".gitignore"}
+    assert files_in("out") | files_in("by_median") == LEFT
 
 
 def test_a_folder_of_the_first_release_is_listed_and_is_ours_once_its_study_has_been_run_into_it(tmp_path):
@@ -258,3 +262,23 @@ def test_a_study_made_from_a_copy_of_the_folder_does_not_own_its_runs(forget, co
     write("second/study.yaml", "{format: 1, name: demo, timezone: UTC, items: {}}")
     import_study("aware", light("P001"), "second")
     assert ethics.traces_of("second", "P001") == {}
+
+
+def test_the_folder_is_still_the_studys_afterwards_and_its_mark_has_nothing_of_them(forget):
+    results(seed=4)
+    before = json.loads(Path("out/.study.json").read_text())["study"]["hashes"]
+    forget("P001", "--yes")
+    after = json.loads(Path("out/.study.json").read_text())["study"]["hashes"]
+    assert (len(after["people"]), len(after["surveys"])) == (7, len(load_study("study").surveys))
+    assert set(after["answers"]) < set(before["answers"])
+    assert (Experiment(output_dir="out").settings.seed, len(Experiment(output_dir="out").study.participants)) == (4, 7)
+
+
+def test_the_advice_for_an_older_folder_can_be_followed_though_its_runs_cannot_go_on(forget):
+    peer = results().split[0].training[0]
+    Path("out/.study.json").unlink()
+    assert "run the study into it once" in forget(peer, "--yes").output
+    refused = CliRunner().invoke(main, ["run", "-p", "study", "study", "-p", "output_dir", "out"])
+    assert "the data changed among the peers" in refused.output
+    forget(peer, "--yes")
+    assert files_in("out") == LEFT

@@ -164,7 +164,7 @@ def test_forgetting_a_borrowed_peer_finds_the_runs_and_the_fit_that_borrowed_the
     borrower("trial", peer_study="finished").run("struct_sense", progress=False)
     assert list(tmp_path.glob("out/cache/*/*.parquet"))
     assert "a run of trial that borrowed them as a peer" in forget("finished", "P001")
-    assert [path.name for path in tmp_path.glob("out/**/*") if path.is_file()] == [".gitignore"]
+    assert {path.name for path in tmp_path.glob("out/**/*") if path.is_file()} == {".gitignore", ".study.json"}
     assert len(load_study("trial").surveys) == len(whole.surveys)
 
 

@@ -165,6 +165,13 @@ def test_a_forgotten_persons_spending_still_counts(experiment, whole, lender, se
     assert len(server.requests) == 6
 
 
+def test_what_was_spent_is_not_priced_again(experiment, server):
+    experiment(**PRICES, max_surveys=1).run()
+    with pytest.raises(PulseError, match="reached total_cost_usd"):
+        experiment(price_input=0.01, price_output=0.01, total_cost_usd=3.5 * COST).run()
+    assert len(server.requests) == 4
+
+
 def test_a_total_needs_prices(experiment):
     with pytest.raises(PulseError, match="total_cost_usd needs prices"):
         experiment(total_cost_usd=5)

@@ -284,6 +284,24 @@ def test_a_log_that_was_moved_away_does_not_begin_again(trial, names):
     assert not LOG.exists()
 
 
+def test_a_log_that_lost_its_last_rows_is_refused_at_an_earlier_time_too(trial):
+    for hour in (5, 6, 7):
+        trial(day(0, hour))
+    whole = LOG.read_bytes()
+    LOG.write_bytes(b"".join(whole.splitlines(keepends=True)[:4]))
+    with pytest.raises(PulseError, match="prompted twice"):
+        trial(day(0, 6))
+    assert next(Path("out/logs").iterdir()).read_bytes() == whole
+
+
+def test_a_log_that_was_moved_with_its_protocols_is_refused_at_its_new_place(trial):
+    trial(day(0, 7))
+    for name in ("csv", "csv.protocols.json"):
+        shutil.move(f"log.{name}", f"moved.{name}")
+    with pytest.raises(PulseError, match=r"was at another place.* Move it back"):
+        trial(day(0, 8), log="moved.csv")
+
+
 def test_the_rows_of_someone_who_withdrew_may_be_taken_out(trial, whole):
     save_study(whole, "trial")
     trial(day(0, 7), "trial")

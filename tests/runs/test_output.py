@@ -10,9 +10,10 @@ from sklearn.linear_model import LogisticRegression
 from pulse_utils import PulseError
 from pulse_utils.notebook import start
 from pulse_utils.runs import Experiment, predict
+from pulse_utils.runs.settings import gather_parameters
 from pulse_utils.study import save_study
 from tests.support.notebooks import execute
-from tests.support.studies import changed
+from tests.support.studies import changed, with_only
 
 
 @pytest.fixture
@@ -84,6 +85,33 @@ def test_a_study_stays_the_same_when_it_is_moved_or_written_again_by_hand_with_m
         assert len(Experiment(output_dir=folder).study.surveys) == len(mine.surveys)
 
 
+def test_a_study_stays_the_same_when_an_item_goes_or_its_surveys_are_finished_later(mine):
+    unfinished = changed(mine, surveys=mine.surveys.assign(pa=mine.surveys["pa"][:3], na=None))
+    Experiment(unfinished, output_dir="early").dry_run("callm")
+    for folder in ("early", "out"):
+        for study in (mine, with_only(mine, ["na"], [])):
+            assert Experiment(study, output_dir=folder).study is study
+
+
+def test_the_first_runs_split_stands_and_none_asks_for_the_default(mine):
+    Experiment(output_dir="out", seed=1, max_surveys=1).predictions(["struct_sense"], progress=False)
+    assert Experiment(output_dir="out").settings.seed == 3
+    assert Experiment(**gather_parameters([], [("output_dir", "out"), ("seed", "None")])).settings.seed == 0
+
+
+def test_a_notebook_that_was_only_opened_leaves_the_folder_free(mine):
+    start({"output_dir": "new"})
+    assert Experiment("mine", output_dir="new").split == Experiment("mine").split
+    Experiment("mine", output_dir="new").dry_run("callm")
+    assert Experiment(output_dir="new").study.config.name == "mine"
+
+
+def test_one_prediction_needs_no_folder_of_its_own(mine):
+    for study in (mine, other_answers(mine)):
+        assert predict(study, "P001", "2025-01-05T12:00", "Fine.").status == "ok"
+    assert len(list(Path("outputs/mine/cache").iterdir())) == 1
+
+
 def test_one_prediction_leaves_the_folders_split_alone(mine):
     predict("mine", "P001", "2025-01-05T12:00", "Fine.", min_surveys=2, seed=9, output_dir="out")
     assert Experiment(output_dir="out").settings.seed == 3
@@ -108,6 +136,11 @@ def test_the_first_cell_counts_as_it_was_last_run_and_papermills_overrides_it():
     edited = FIRST.format("my_own + 2") + "\nmax_turns = 4"
     settings = started(FIRST.format(2), "model = 1", edited, "# Parameters\nprecision = 0.7")
     assert (settings.max_surveys, settings.max_turns, settings.precision) == (3, 4, 0.7)
+
+
+def test_the_first_cell_may_have_a_branch_and_need_not_have_been_run_first():
+    settings = started("log = None", FIRST.format(None) + "\nif my_own:\n    max_surveys = 2", "study = model = 1")
+    assert (settings.study, settings.max_surveys) == ("demo", 2)
 
 
 @pytest.mark.parametrize("name", ["dry_run", "shareable"])

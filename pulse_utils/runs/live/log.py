@@ -86,15 +86,21 @@ class Log:
         return rows.assign(id=rows["id"].map(as_written).astype("str"))
 
     def check(self, rows: pd.DataFrame, copy: Path, people: list[str], at: pd.Timestamp) -> None:
-        """Refuse `rows` that are not those which were written before `at`, since someone could be prompted twice.
+        """Refuse `rows` that are not those which were written, apart from any `at` this moment.
 
         They are compared with the `copy`, for the `people` who are still in the study.
         """
         if copy.is_file():
-            then, now = (one[one["id"].isin(people) & (one["time"] < at)] for one in (Log(copy).rows(), rows))
+            then, now = (one[one["id"].isin(people) & (one["time"] != at)] for one in (Log(copy).rows(), rows))
             is_changed = then.to_csv(index=False) != now[: len(then)].to_csv(index=False)
         else:
             is_changed = rows.empty and self.protocols.exists()
+            for other in copy.parent.glob("*"):
+                if len(rows) and Log(other).rows()[:1].equals(rows[:1]):
+                    raise PulseError(
+                        f"{self.path}: this trial's log was at another place, so someone could be prompted twice. "
+                        f"Move it back, with its protocols. PULSE's copy of it is {other}."
+                    )
         numbers = {person.lstrip("0") for person in people} - set(people)  # as a spreadsheet saves 007
         is_counted = rows["decision_point"].eq(rows.groupby("id").cumcount() + 1).all()
         if is_changed or not is_counted or not rows["time"].is_monotonic_increasing or rows["id"].isin(numbers).any():
