@@ -38,6 +38,10 @@ def newest_of_tables(rows: pd.DataFrame, name: str, stream: Stream, mapping: Map
     if stream.label and shared.duplicated([*identity, "_last", "_is_new"]).any():  # Then kinds go on side by side.
         identity = list({*identity, stream.label})
     values = [*stream.values, *(["end"] if stream.shape == "episodes" else [])]
+    if values == ["end"]:  # An app that was passed through within the second is no other version of the next one.
+        longest = shared.groupby([*identity, "_last", "_is_new"], dropna=False)["end"].transform("max")
+        passed = shared.index[(shared["end"] == shared["start"]) & (longest > shared["end"])]
+        rows, shared = rows.drop(passed), shared.drop(passed)
     twice = shared[shared.duplicated(identity, keep=False)]
     times, is_claimed = times_of(twice), twice["_is_new"] & mapping.is_newest
     is_first, is_last = times.iloc[:, 0] <= twice["_first"], times.max(axis="columns") >= twice["_last"]

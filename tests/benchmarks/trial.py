@@ -53,7 +53,7 @@ def killed_trial(scratch):
 
     with MessagesServer() as server:
         server.policy, victim, kill_at = advise, None, 0
-        settings = server.settings | {"peer_study": str(scratch / "peers"), "daily_cap": 2}
+        settings = server.settings | {"peer_study": str(scratch / "peers"), "daily_cap": 2, "seed": 1}
         for number in range(14):
             import_until(study, trial, day(number, 16), since=day(number - 1, 16))
             for at in (day(number, 17), day(number, 20), day(number, 24)):

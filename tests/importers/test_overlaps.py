@@ -379,3 +379,12 @@ def test_a_reader_never_mixes_the_tables_of_two_imports(bring, monkeypatch):
     monkeypatch.setattr(loading, "read_table", with_an_import_meanwhile)
     study = load_study(folder)
     assert (len(study.surveys), len(study.sensing["light"])) == (4, 4)
+
+
+def test_an_app_that_was_passed_through_within_the_second_is_no_conflict(bring):
+    apps = {"participant": "id", "stream": "apps", "start": "from", "end": "to", "label": "kind"}
+    apps["values"] = {"app": "name"}
+    start, end = "2024-05-06T10:00:00Z", "2024-05-06T10:00:46Z"
+    export = csv("id,from,to,kind,name", f"p,{start},{end},communication,Mail", f"p,{start},{start},communication,SMS")
+    folder = bring("table", export, **apps).folder
+    assert bring("table", export, folder, **apps).study.sensing["apps"]["end"].tolist() == [pd.Timestamp(end)]

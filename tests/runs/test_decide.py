@@ -302,6 +302,13 @@ def test_a_log_that_was_moved_with_its_protocols_is_refused_at_its_new_place(tri
         trial(day(0, 8), log="moved.csv")
 
 
+def test_a_row_of_totals_is_not_read_as_a_decision(trial):
+    trial(day(0, 7))
+    LOG.write_text(LOG.read_text() + "Total,3,,0,0.0,0,,,,\n")
+    with pytest.raises(PulseError, match="row 5: time is empty"):
+        read_log(LOG)
+
+
 def test_the_rows_of_someone_who_withdrew_may_be_taken_out(trial, whole):
     save_study(whole, "trial")
     trial(day(0, 7), "trial")

@@ -79,7 +79,7 @@ class Log:
         text = io.BytesIO(self._whole_rows() or HEADER)
         try:
             rows = pd.read_csv(text, dtype=TYPES, keep_default_na=False, na_values={"opportunity_score": ""})
-            rows["time"] = pd.to_datetime(rows["time"], format=TIME, utc=True).astype(UTC)
+            rows["time"] = pd.to_datetime(rows["time"].replace("", "(empty)"), format=TIME, utc=True).astype(UTC)
         except ValueError as error:
             cause = str(error).splitlines()[0]
             raise PulseError(f"{self.path}: a row cannot be read ({cause:.200}). {RESTORE}") from None
