@@ -35,6 +35,15 @@ def test_serve_obeys_the_other_switches_and_names_what_it_does_not_use(serve):
         serve(folds=2, memory=False)
 
 
+def test_serve_obeys_the_file_of_the_default_condition(serve, tmp_path):
+    assert serve().scope.peers.quoted
+    (tmp_path / "params/conditions").mkdir(parents=True)
+    (tmp_path / "params/conditions/auto_multi.yaml").write_text(
+        CONTROL.replace("mine", "auto_multi") + "peer_diaries: false"
+    )
+    assert not serve().scope.peers.quoted
+
+
 @pytest.fixture
 def control(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

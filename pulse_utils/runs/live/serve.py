@@ -19,6 +19,7 @@ def toolbox_to_serve(study: str, participant: str, at: str, parameters: Paramete
     """
     everyone: Parameters = {"min_surveys": 1}
     setup = Setup(**everyone | parameters | {"study": study})
+    setup = setup.under(setup.settings.condition)
     setup.studies.refuse_doubtful_times()
     say_unused("pulse serve", parameters, USED_BY_TOOLS - OF_THE_LOOP)
     settings, setup.sends_text = setup.settings, True  # The client may be a remote model.
