@@ -20,15 +20,24 @@ FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
 GITIGNORE, IGNORE_ALL = ".gitignore", "# This folder holds personal data.\n*\n"
 
 
-def whole_lines(path: Path, start: int = 0, end: int | None = None) -> list[bytes]:
-    """A file's lines, from byte `start` to `end`. What follows the last was being written when its process died."""
-    return path.read_bytes()[start:end].split(b"\n")[:-1] if path.is_file() else []
+def whole_lines(path: Path, start: int = 0) -> list[bytes]:
+    """A file's lines, from byte `start` on. What follows the last was being written when its process died."""
+    if not path.is_file():
+        return []
+    with path.open("rb") as file:
+        file.seek(start)
+        return file.read().split(b"\n")[:-1]
 
 
-def json_lines(path: Path, start: int = 0, end: int | None = None) -> list[Json]:
-    """The same lines as JSON, without any that is damaged."""
+def json_lines(path: Path) -> list[Json]:
+    """A file's whole lines as JSON."""
+    return as_json(whole_lines(path))
+
+
+def as_json(lines: list[bytes]) -> list[Json]:
+    """Each of the `lines`, without any that is damaged."""
     entries = []
-    for line in whole_lines(path, start, end):
+    for line in lines:
         with suppress(ValueError):
             entries.append(json.loads(line))
     return entries

@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, field_validator, model_validator
@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 from pulse_utils.agent import Condition
 from pulse_utils.agent.conversation import Conversation, Step
 from pulse_utils.errors import suggest
+from pulse_utils.files import Json
 from pulse_utils.study import Study
 from pulse_utils.tools import PeerPool
 from pulse_utils.tools.toolbox import ToolSpec
@@ -35,7 +36,6 @@ EFFORTS = {
 }
 BEFORE_CLAUDE_4_7 = r"claude-(instant|v?[1-3]\b|[a-z]+-4-([0-6]|\d{8})\b)"
 SHAPING_A_REPLY = ("provider", "max_tokens", "effort", "force_tool", "tool_hint")
-Json = dict[str, Any]
 Send = Callable[[Json], Awaitable[Step]]
 
 

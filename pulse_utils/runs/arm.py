@@ -18,7 +18,7 @@ from pulse_utils.runs.folder import Run, RunWriter
 from pulse_utils.runs.growth import Growth
 from pulse_utils.runs.manifest import OF_THE_RELEASE, OWN, Manifest
 from pulse_utils.runs.predictions import predictions_table, with_chance, write_predictions
-from pulse_utils.runs.replay import Backlog, Replay, memory_at
+from pulse_utils.runs.replay import Backlog, Outcome, Replay, memory_at
 from pulse_utils.runs.sample import Sample
 from pulse_utils.runs.setup import Setup
 from pulse_utils.study.sensing import spans_of
@@ -155,7 +155,7 @@ class Arm:
         moments = self.moments.groupby("participant_id")
         backlogs = [self._backlog(person, peers[person], rows, followed) for person, rows in moments]
         replay = Replay(self.setup, self.condition, self.run, progress)
-        failures = Counter(record.failure for backlog in backlogs for record in backlog.done if record.failure)
+        failures = Counter(one.failure for backlog in backlogs for one in backlog.done if one.failure)
         n_done = sum(len(backlog.done) + len(backlog.standing) for backlog in backlogs)
 
         def keep(record: Record) -> None:
@@ -190,7 +190,7 @@ class Arm:
         failed = [place for place, record in enumerate(records) if record.failure and self.settings.retry_failed]
         n_done = min(failed, default=len(records))
         standing = {record.time: record for record in records[n_done:] if not record.failure}
-        backlog = Backlog(person, peers, records[:n_done], [], standing)
+        backlog = Backlog(person, peers, list(map(Outcome.of, records[:n_done])), [], standing)
 
         times = [record.time for record in records]
         agents = {record.time: record for record in followed.records(person)} if followed else {}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pulse_utils.agent.conversation import Usage
 from pulse_utils.errors import PulseError, warn
-from pulse_utils.files import Json, json_lines
+from pulse_utils.files import Json, as_json, whole_lines
 from pulse_utils.runs.folder import REPLIES, RunWriter
 from pulse_utils.runs.settings import Settings
 
@@ -53,8 +53,9 @@ class Budget:
         """What has been added to their logs is read each time, since another process may be running one of them."""
         for path in self._output_dir.glob(f"runs/*/{REPLIES}/*.jsonl"):
             if path.parent.parent != self._own and path.stat().st_size > self._bytes_read[path]:
-                start, self._bytes_read[path] = self._bytes_read[path], path.read_bytes().rfind(b"\n") + 1
-                self._count(path.parent.parent, json_lines(path, start, self._bytes_read[path]))
+                lines = whole_lines(path, self._bytes_read[path])
+                self._bytes_read[path] += sum(len(line) + 1 for line in lines)
+                self._count(path.parent.parent, as_json(lines))
         return self._others_usd
 
     def _count(self, run: Path, entries: Iterable[Json]) -> None:

@@ -10,13 +10,14 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial, reduce
+from typing import NamedTuple
 
 import anyio
 
 from pulse_utils.agent import Condition
 from pulse_utils.agent.agent import Agent, Moment, Record
 from pulse_utils.agent.conversation import Model
-from pulse_utils.agent.memory import Memory
+from pulse_utils.agent.memory import Memory, Reflection
 from pulse_utils.agent.prompts import Prompts
 from pulse_utils.errors import PulseError
 from pulse_utils.models.connection import Connection, connect
@@ -30,16 +31,29 @@ from pulse_utils.workers import run_async
 Keep = Callable[[Record], None]
 
 
+class Outcome(NamedTuple):
+    """All that later surveys need of a record. A whole cohort's records, with their prompts, would fill the memory."""
+
+    time: datetime
+    reflection: Reflection | None
+    failure: str
+
+    @classmethod
+    def of(cls, record: Record) -> "Outcome":
+        """That of a `record`."""
+        return cls(record.time, record.reflection, record.failure)
+
+
 @dataclass
 class Backlog:
-    """One person's records that are `done`, and the `moments` that come after them.
+    """One person's surveys that are `done`, and the `moments` that come after them.
 
     In a retry, some of those have a record that is `standing`: it holds until a new note changes their memory.
     """
 
     participant: str
     peers: tuple[str, ...]
-    done: list[Record]
+    done: list[Outcome]
     moments: list[Moment]
     standing: dict[datetime, Record] = field(default_factory=dict)
 
@@ -47,7 +61,7 @@ class Backlog:
         self, predict: Callable[[Moment, Memory], Awaitable[Record]], prompts: Prompts, keep: Keep
     ) -> None:
         """`predict` each moment in turn with the memory so far, and `keep` its record."""
-        memory = reduce(Memory.after, (record.reflection for record in self.done), Memory(prompts))
+        memory = reduce(Memory.after, (outcome.reflection for outcome in self.done), Memory(prompts))
         for moment in self.moments:
             record = self.standing.get(moment.at)
             if record is None:
@@ -55,11 +69,11 @@ class Backlog:
                 keep(record)
                 if record.reflection:
                     self.standing.clear()
-            self.done.append(record)
+            self.done.append(Outcome.of(record))
             memory = memory.after(record.reflection)
 
 
-def memory_at(at: datetime, records: Iterable[Record], prompts: Prompts) -> Memory:
+def memory_at(at: datetime, records: Iterable[Record | Outcome], prompts: Prompts) -> Memory:
     """The memory that the `records` from before `at` leave, in the words of the `prompts`."""
     return reduce(Memory.after, (record.reflection for record in records if record.time < at), Memory(prompts))
 

@@ -161,7 +161,7 @@ class Setup:
     def manifest(self, condition: Condition, own_files: bool = True) -> Manifest:
         """All that decides a `condition`'s predictions, but for who is predicted and who the peers are.
 
-        Without `own_files`, the user's templates, tools and predictor are not read.
+        Without `own_files`, the user's tools and predictor are not read.
         """
         settings, backend, config = self.settings, self.backend, self.study.config
         deciding = condition.model_dump(mode="json", by_alias=True, exclude={"without_tools"})

@@ -91,7 +91,7 @@ class PeerPool:
                 table = self._fingerprints(workers or Workers())
                 if path:
                     write_cache(path, table)
-            self.reference = Reference({name: column.to_numpy(float) for name, column in table.items()})
+            self.reference = _reference_of(table)
         _ = self._text
         return self
 
@@ -148,7 +148,7 @@ class PeerPool:
 
     @cached_property
     def reference(self) -> Reference:
-        return Reference({name: column.to_numpy(float) for name, column in self._fingerprints(Workers()).items()})
+        return _reference_of(self._fingerprints(Workers()))
 
     def _fingerprints(self, workers: Workers) -> pd.DataFrame:
         known = _FINGERPRINTS.setdefault(self._study, {}).setdefault(self._access, {})
@@ -161,6 +161,10 @@ class PeerPool:
 
 # A person's fingerprints are the same in every fold's pool, and for every condition that has the same streams.
 _FINGERPRINTS: WeakKeyDictionary[Study, dict[Access, dict[str, pd.DataFrame]]] = WeakKeyDictionary()
+
+
+def _reference_of(fingerprints: pd.DataFrame) -> Reference:
+    return Reference({name: column.to_numpy(float) for name, column in fingerprints.items()})
 
 
 def _fingerprints_of(task: tuple[Study, str, pd.Series, Access]) -> pd.DataFrame:

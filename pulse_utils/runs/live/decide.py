@@ -19,7 +19,7 @@ from pulse_utils.runs.live.advice import NO_OPPORTUNITY, NO_PEERS, USED_TO_PREDI
 from pulse_utils.runs.live.log import TIME, Log
 from pulse_utils.runs.live.protocol import FAILURE, NOT_TREATED, RULES, Protocol
 from pulse_utils.runs.output import folder_name
-from pulse_utils.runs.replay import Backlog, Replay
+from pulse_utils.runs.replay import Backlog, Outcome, Replay
 from pulse_utils.runs.settings import say_unused, without_none
 from pulse_utils.runs.setup import Setup
 from pulse_utils.study import Study
@@ -207,7 +207,7 @@ class Trial:
             raise PulseError(NO_PEERS)
         if not self.condition.memory or self.setup.backend.code:
             return Backlog(person, peers, [], [now])
-        records, surveys = list(self.run.records(person)), study.surveys_of(person)
+        records, surveys = list(map(Outcome.of, self.run.records(person))), study.surveys_of(person)
         # A prompt that may still be opened would be remembered as missed.
         is_over = surveys["time"] + (study.config.responsive_within or timedelta(0)) < at
         times = [record.time for record in records]  # A survey may have been timed by its end then.
