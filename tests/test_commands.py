@@ -72,16 +72,17 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(quickly, cohort, tm
         "everything",
         "no_history",
         "no_sensing",
+        "silent_day",
     }
     assert set(board.loc[board["model"] == "offline", "system"]) == set(CONDITIONS)
     assert {"sensing_xgboost", "text_tfidf", "last_answer"} < set(board.loc[board["model"] == "none", "system"])
     assert board[["n", "n_failed", "data"]].drop_duplicates().to_numpy().tolist() == [[8, 0, "demo (synthetic)"]]
     executed = list((tmp_path / "out/notebooks").glob("*.ipynb"))
-    assert len(executed) == len(NOTEBOOKS) + len(CONDITIONS) - 1
+    assert len(executed) == len(NOTEBOOKS) + len(CONDITIONS) - 2  # without 14_silence
     index = (tmp_path / "out/index.html").read_text("utf-8")
     links = re.findall(r'href="(.+?)["#]', index)
     evidence = re.findall(r'<li><b>.*\n<a href="(.+?)#(.+?)"', index)
-    assert 5 <= len(evidence) <= index.count("<li><b>") <= 8
+    assert 5 <= len(evidence) <= index.count("<li><b>") <= 9
     assert all(f'id="{anchor}"' in (tmp_path / "out" / page).read_text("utf-8") for page, anchor in evidence)
     assert {f"notebooks/{path.stem}.html" for path in executed} | {"tables/table_7.csv"} < set(links)
     assert [link for link in links if not (tmp_path / "out" / link).is_file()] == []

@@ -9,5 +9,5 @@ time: timestamp
 time_means: opened
 diary: text
 items:
-  pa: {column: valence, range: [-2, 2], description: "valence, how pleasant they feel"}
-  arousal: {range: [0, 2], score: true, description: "arousal, how energised they feel, whether pleasantly or not"}
+  pa: {column: valence, range: [-2, 2], description: "valence, how pleasant they feel (0 is neutral). One pick on a grid gives this and arousal"}
+  arousal: {range: [0, 2], score: true, description: "arousal, how energised they feel, whether pleasantly or not (0 low, 1 medium, 2 high)"}

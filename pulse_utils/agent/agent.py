@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import pandas as pd
@@ -18,14 +18,15 @@ from pulse_utils.agent.loop import MAX_REPAIRS, Status, investigate, run_call
 from pulse_utils.agent.memory import Memory, Reflection, feedback, remember
 from pulse_utils.agent.prompts import Prompts
 from pulse_utils.errors import PulseError, first_error
-from pulse_utils.measures.clock import MICROSECOND
+from pulse_utils.measures.access import AT_ONCE
+from pulse_utils.measures.clock import MICROSECOND, as_datetime, instant
 from pulse_utils.measures.nights import can_tell_nights
 from pulse_utils.measures.past import known_from
 from pulse_utils.study import Study
 from pulse_utils.tools import Past, PeerPool, Toolbox, make_server
 from pulse_utils.tools.tool import Tool
 from pulse_utils.tools.toolbox import ToolSpec
-from pulse_utils.tools.wording import shorten
+from pulse_utils.tools.wording import definition, shorten
 
 MAX_TURNS = 16
 DIARY_LIMIT = 8000  # characters
@@ -51,10 +52,14 @@ class Moment:
 
 
 class Record(BaseModel):
-    """All that happened for one survey. It holds no truth but the feedback bit."""
+    """All that happened for one survey. It holds no truth but the feedback bit.
+
+    `answers_until` is the time from which the person's surveys were hidden, if that was before this one's.
+    """
 
     participant_id: str
     time: datetime
+    answers_until: datetime | None = None
     status: Status
     system_prompt: str
     prompt: str
@@ -106,17 +111,20 @@ class Agent:
         """Have a `model` predict one `moment`, with the person's `memory` so far."""
         began, condition, form = time.perf_counter(), self.condition, answer_form(self.study.config)
         toolbox = self.toolbox(moment)
-        memory = (moment.memory or memory).at(moment.at)
-        briefing = brief(toolbox.scope.past, moment.diary, memory.text() if condition.memory else None)
+        memory, answers_until = moment.memory or memory, as_datetime(toolbox.scope.past.answers_until)
+        briefing = brief(
+            toolbox.scope.past, moment.diary, memory.at(answers_until).text() if condition.memory else None
+        )
         max_turns = self.max_turns if condition.agentic else min(self.max_turns, 1 + MAX_REPAIRS)
         offered = self.offered(toolbox)
-        system = instructions(self.prompts, "system", condition, toolbox, max_turns)
+        system = self.instructions("system", toolbox, max_turns)
 
         steps, outcomes = [], []
         async with _client_of(toolbox) as tools:
             for tool, arguments in condition.handed_calls(toolbox):
                 briefing.evidence.append(await run_call(Call(id=tool, tool=tool, arguments=arguments), tools))
-            prompt = self.prompts.render("survey", briefing=briefing, investigates=len(offered) > 1 and max_turns > 1)
+            asked = {"investigates": len(offered) > 1 and max_turns > 1, "has_diaries": self._has_diaries}
+            prompt = self.prompts.render("survey", briefing=briefing, **asked)
             for _ in range(moment.votes or int(condition.votes)):
                 conversation = Conversation(toolbox.scope, briefing, system, prompt, offered, max_turns)
                 outcomes.append(await investigate(model, conversation, tools, form, self.prompts))
@@ -126,13 +134,14 @@ class Agent:
 
         reflection = None
         if answer and moment.reflects and condition.memory and condition.moments == "answered":
-            reflection = await self._reflect(model, moment, memory, briefing, answer)
+            reflection = await self._reflect(model, moment, memory.at(moment.at), briefing, answer)
         for call in (call for step in steps for call in step.calls if call.findings):
             recorded = toolbox.tools[call.tool].recorded
             call.findings = {name: value for name, value in (call.findings or {}).items() if name in recorded} or None
         return Record(
             participant_id=moment.participant,
             time=moment.at.to_pydatetime(),
+            answers_until=answers_until if answers_until < moment.at else None,
             status="ok" if answer else outcomes[0][0],
             system_prompt=system,
             prompt=prompt,
@@ -152,46 +161,61 @@ class Agent:
         """The tools that the model may call. The last takes its answer."""
         return [*(toolbox.specs() if self.condition.agentic else []), answer_form(self.study.config).spec]
 
+    def instructions(self, template: str, toolbox: Toolbox, max_turns: int) -> str:
+        """A `template` for the `toolbox` and `max_turns`. It names only what there is, and nothing of one person."""
+        scope, condition = toolbox.scope, self.condition
+        return self.prompts.render(
+            template,
+            condition=condition,
+            tools=toolbox.names,
+            streams=list(scope.streams),
+            definitions={name: text for name, spec in scope.streams.items() if (text := definition(name, spec))},
+            has_nights=can_tell_nights(scope.streams),
+            has_diaries=self._has_diaries,
+            peers=scope.peers,
+            feedback=condition.access.feedback_targets(self.study.config) if condition.memory else (),
+            max_turns=max_turns,
+        )
+
+    @property
+    def _has_diaries(self) -> bool:
+        """Only peers can tell that a study has none, since the person's own later diaries are the future."""
+        config, peers = self.study.config, self.peers
+        return self.condition.access.may_read_a_diary(config) and bool(peers.has_diaries or config.lender or not peers)
+
     async def _reflect(
         self, model: Model, moment: Moment, memory: Memory, briefing: Briefing, answer: Answer
     ) -> Reflection | None:
-        """Once the answer is known, the model learns one bit of it, and writes itself a note."""
-        config, access = self.study.config, self.condition.access
+        """Once the answer is known, the model learns one bit of it, and writes itself a note.
+
+        The note stays hidden for as long as its survey does. By then all of this `memory` is shown, so it may fold it.
+        """
+        config, access = self.study.config, replace(self.condition.access, answers_delay=AT_ONCE, horizon=AT_ONCE)
         items = [config.targets[target] for target in access.feedback_targets(config)]
         known_at = known_from(self.study, moment.participant, moment.at, items)
         if known_at is None:  # A note that there was no answer would tell that none is still to come.
             return None
-        held = feedback(Past(self.study, moment.participant, known_at + MICROSECOND, access), items, moment.at)
+        just_after = Past(self.study, moment.participant, known_at + MICROSECOND, access)
+        if just_after.answers_until < just_after.now:  # They are no longer asked, so no note would ever be read.
+            return None
+        held = feedback(just_after, items, moment.at)
         asked = self.prompts.render("reflection", briefing=briefing, answer=answer, held=held)
-        reflection = await remember(model, memory, await model.note(asked, answer), briefing.moment, held)
-        if config.responsive_within or "answered_at" in self.study.surveys:
-            reflection.time, reflection.known_at = moment.at.to_pydatetime(), known_at
+        label = just_after.clock.label(instant(moment.at))  # Only with this survey known is it sure which day is day 1.
+        reflection = await remember(model, memory, await model.note(asked, answer), label, held)
+        reflection.time, reflection.known_at = moment.at.to_pydatetime(), known_at
         return reflection
-
-
-def instructions(prompts: Prompts, template: str, condition: Condition, toolbox: Toolbox, max_turns: int) -> str:
-    """They name only what this study and condition have, and nothing of one person."""
-    scope = toolbox.scope
-    return prompts.render(
-        template,
-        condition=condition,
-        tools=toolbox.names,
-        streams=list(scope.streams),
-        has_nights=can_tell_nights(scope.streams),
-        peers=scope.peers,
-        feedback=condition.access.feedback_targets(scope.past.config) if condition.memory else (),
-        max_turns=max_turns,
-    )
 
 
 def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
     """What the first prompt says of a `past`, with the current `diary` and the text of the `memory`."""
     if len(diary) > DIARY_LIMIT:
         diary = f"{diary[:DIARY_LIMIT]}… [{len(diary) - DIARY_LIMIT:,} more characters are not shown]"
+    present, moment = past.clock.label(past.now), past.clock.label(past.survey)
     return Briefing(
-        moment=past.clock.label(past.now),
-        hour=past.clock.hour(past.now),
-        weekday=past.today.weekday(),
+        moment=moment,
+        times=f"It is {present}." + (f" The survey will come on {moment}." if past.now < past.survey else ""),
+        hour=past.clock.hour(past.survey),
+        weekday=past.clock.local(past.survey).weekday(),
         profile=past.profile,
         diary=diary if past.has_a_diary else None,
         memory=memory,

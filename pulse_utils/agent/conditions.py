@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
 from pulse_utils.errors import PulseError, explain, suggest
-from pulse_utils.measures.past import OwnHistory
+from pulse_utils.measures.access import AT_ONCE, TIMING, OwnHistory, one_spelling, time_of_asking
 from pulse_utils.project import project_files
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.tools import Access, Past, PeerPool, Toolbox
@@ -19,7 +19,7 @@ DEFINING = ("sensing", "diary", "agentic")
 # These make another kind of condition, so that one with a file has them only if its file says so.
 CONTROLLING = ("evidence", "votes", "moments")
 ITS_OWN = (*DEFINING, *CONTROLLING, "opening")  # No other condition takes these over.
-FEW_CONTROLS = ("everything", "no_history", "no_sensing")
+FEW_CONTROLS = ("everything", "no_history", "no_sensing", "silent_day")
 
 
 def _as_names(value: Any) -> Any:
@@ -28,6 +28,8 @@ def _as_names(value: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]  # a list, or names separated by commas
+Span = Annotated[str, BeforeValidator(one_spelling)]
+TimeOfAsking = Annotated[str, BeforeValidator(time_of_asking)]
 
 
 class Condition(BaseModel):
@@ -44,6 +46,9 @@ class Condition(BaseModel):
     diary: bool
     agentic: bool
     own_history: OwnHistory = "all"
+    answers_delay: Span = AT_ONCE
+    answers_for: TimeOfAsking | None = None
+    horizon: Span = AT_ONCE
     memory: bool = True
     peers: bool = True
     tools: Names | None = None
@@ -83,7 +88,8 @@ class Condition(BaseModel):
     @property
     def access(self) -> Access:
         """What `Past` may show under it."""
-        return Access(diary=self.diary, own_history=self.own_history, streams=self.streams if self.sensing else ())
+        timing = {name: getattr(self, name) for name in TIMING}
+        return Access(self.diary, self.own_history, self.streams if self.sensing else (), **timing)
 
     def toolbox(self, past: Past, peers: PeerPool, diary: str, extra: Sequence[Tool] = ()) -> Toolbox:
         """The tools that an agentic model may call, or whose results a structured one is handed."""
@@ -155,16 +161,16 @@ def load_condition(name: str, *, extra_tools: Collection[str] = (), **switches: 
     stored = read_yaml(files[name]) if name in files else {}
     # The file may hold other notebook parameters, which are the run's to obey.
     stored = {switch: value for switch, value in stored.items() if switch in SWITCHES}
-    try:
-        condition = Condition.model_validate(stored | given | {"condition": name})
-    except ValidationError as error:
-        raise PulseError(f"{place}: {explain(error, SWITCHES)}") from None
     fixed = {switch: Condition.model_fields[switch].default for switch in CONTROLLING if name in files}
     is_control = name in files and files[name].parent.name == "controls"
     fixed |= {switch: value for switch, value in stored.items() if is_control or switch in ITS_OWN}
-    for switch, value in fixed.items():
-        used = getattr(condition, switch)
-        if used != (tuple(_as_names(value)) if isinstance(used, tuple) and value is not None else value):
+    try:
+        condition = Condition.model_validate(stored | given | {"condition": name})
+        defined = Condition.model_validate(stored | given | fixed | {"condition": name})
+    except ValidationError as error:
+        raise PulseError(f"{place}: {explain(error, SWITCHES)}") from None
+    for switch in fixed:
+        if getattr(condition, switch) != getattr(defined, switch):
             raise PulseError(
                 f"{switch} is {getattr(condition, switch)}, but {name} is defined with {fixed[switch]}, so its "
                 "results would be mislabelled. Pass one condition file only, or give your condition a new name."

@@ -87,9 +87,13 @@ class Step(Source):
 
 @dataclass(frozen=True)
 class Briefing:
-    """What the first prompt says, as typed values. `diary` and `memory` are None where the condition has none."""
+    """What the first prompt says, as typed values. `diary` and `memory` are None where the condition has none.
+
+    `moment`, `hour` and `weekday` are the survey's. `times` tells the present, and the survey's time if that is later.
+    """
 
     moment: str
+    times: str
     hour: float
     weekday: int  # 0 is Monday
     profile: dict[str, str]

@@ -18,7 +18,7 @@ KEPT_UNFOLDED = 1400
 class Reflection(Source):
     """What one survey adds to memory. With a `summary`, that replaces the old one and the oldest `n_folded` notes.
 
-    In a study that says when answers came, it is about the survey at `time`, and counts from `known_at`.
+    It is about the survey at `time`, and counts from `known_at`. In older records without them, it counts at once.
     """
 
     moment: str
@@ -50,13 +50,13 @@ class Memory:
             return self
         if reflection.time is None:
             return self._with(reflection, self.n_folded)
-        then = self.at(reflection.time)
-        return replace(then, waiting=(*then.waiting, (reflection, then.n_folded)))
+        return replace(self, waiting=(*self.waiting, (reflection, self.at(reflection.time).n_folded)))
 
     def at(self, time: datetime) -> "Memory":
-        """With the notes whose feedback was known before that time."""
+        """With the notes whose feedback was known before that time. It cannot go back to an earlier one."""
         memory = replace(self, waiting=())
-        for reflection, n_folded in self.waiting:
+        # In the order in which they became known, which no other survey can change.
+        for reflection, n_folded in sorted(self.waiting, key=lambda one: one[0].known_at or time):
             if reflection.known_at and reflection.known_at < time:
                 memory = memory._with(reflection, n_folded)
             else:

@@ -10,6 +10,7 @@ import pandas as pd
 from pulse_utils.agent.agent import brief
 from pulse_utils.errors import PulseError
 from pulse_utils.ethics.futures import WAYS, with_another_future
+from pulse_utils.measures.access import TIMING
 from pulse_utils.measures.trust import CLOCKS_FIX, SHIFTS_H, clock_verdict, phone_in_use
 from pulse_utils.runs.settings import say_unused
 from pulse_utils.runs.setup import Setup
@@ -17,7 +18,7 @@ from pulse_utils.study import Study
 from pulse_utils.study.coverage import coverage
 from pulse_utils.study.summaries import refuse_undeclared_summaries
 from pulse_utils.study.twins import SAVED_TWICE_WITHIN
-from pulse_utils.tools import Past, PeerPool, Toolbox, ToolError
+from pulse_utils.tools import Access, Past, PeerPool, Toolbox, ToolError
 from pulse_utils.tools.extra import extra_tool
 from pulse_utils.tools.tool import Tool
 
@@ -36,10 +37,12 @@ class Checked:
 def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0, **parameters: Any) -> Checked:
     """An invalid `study` raises `PulseError`. The future is rewritten at `n_surveys`, which the `seed` draws.
 
-    Of the notebook `parameters`, it takes `extra_tools`, and tests those too.
+    Of the notebook `parameters`, it takes `extra_tools`, and tests those too. With a condition that hides answers or
+    has a horizon, it also rewrites what that hides.
     """
     setup = Setup(study, **parameters)
-    say_unused("pulse check", parameters, ("study", "signal", "state_rule", "extra_tools"))
+    say_unused("pulse check", parameters, ("study", "signal", "state_rule", "extra_tools", "condition", *TIMING))
+    access = Access(**setup.condition().access.timing)
     study, extra = setup.study, [extra_tool(code) for code in setup.tool_files]
     gaps = study.surveys.groupby("participant_id")["time"].diff()
     sample = study.moments[~(gaps <= SAVED_TWICE_WITHIN)].sample(frac=1, random_state=seed).head(n_surveys)
@@ -54,20 +57,20 @@ def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0, *
     elif clocks_agree is False:
         faults.append(f"FAILED: nothing is predicted while the clocks disagree. {CLOCKS_FIX}")
     for number, survey in enumerate(sample.itertuples()):
-        faults += _leaks(study, survey, [seed, number], extra)
+        faults += _leaks(study, survey, [seed, number], extra, access)
     lines = [
         f"The study's files are valid. {study!r}",
         *coverage(study),
         f"Of the participants table, a model sees: {', '.join(study.config.profile) or 'nothing'}.",
         clocks,
-        *(faults or _what_was_tested(study, len(sample), extra)),
+        *(faults or _what_was_tested(study, len(sample), extra, access)),
     ]
     if n_close := (gaps < CLOSE).sum():
         lines.append(f"Note: {n_close:,} surveys follow another within ten minutes, and may have it as history.")
     return Checked(not faults, "\n".join(lines))
 
 
-def _what_was_tested(study: Study, n_surveys: int, extra: list[Tool]) -> list[str]:
+def _what_was_tested(study: Study, n_surveys: int, extra: list[Tool], access: Access) -> list[str]:
     if not n_surveys:
         return ["The future was not tested, since there are no surveys yet."]
     lines = [
@@ -75,17 +78,19 @@ def _what_was_tested(study: Study, n_surveys: int, extra: list[Tool]) -> list[st
         f"tools' results{''.join(f', nor {tool.name}' for tool in extra)}.",
         "That test takes the study's times as given. It cannot tell whether a value was really known by its time.",
     ]
+    lines += [f"The rows that {name}: {span} hides were among them." for name, span in access.timing.items()]
     if "answered_at" not in study.surveys:
         lines.append("The surveys have no answered_at, so their answers count as known from their opening.")
     return lines
 
 
-def _leaks(study: Study, survey: tuple, seed: list[int], extra: list[Tool]) -> list[str]:
+def _leaks(study: Study, survey: tuple, seed: list[int], extra: list[Tool], access: Access) -> list[str]:
     _, person, at, diary, *_ = survey
-    peers = PeerPool(study, [other for other in study.surveys["participant_id"].unique() if other != person][:N_PEERS])
+    others = [other for other in study.surveys["participant_id"].unique() if other != person]
+    peers, seen = PeerPool(study, others[:N_PEERS], access), Past(study, person, at, access)
 
     def received(version: Study) -> dict[str, object]:
-        past = Past(version, person, at)
+        past = Past(version, person, at, access)
         toolbox = Toolbox(past, peers, diary, extra=extra)
         results: dict[str, object] = {"the first prompt": brief(past, diary)}
         for tool, arguments in toolbox.every_call():
@@ -100,7 +105,8 @@ def _leaks(study: Study, survey: tuple, seed: list[int], extra: list[Tool]) -> l
         return results
 
     expected, rng = received(study), np.random.default_rng(seed)
-    versions = {way: received(with_another_future(study.of([person]), person, at, way, rng)) for way in WAYS}
+    own, (now, until) = study.of([person]), pd.to_datetime([seen.now, seen.answers_until], unit="us", utc=True)
+    versions = {way: received(with_another_future(own, person, now, way, rng, surveys_from=until)) for way in WAYS}
     return [
         f"FAILED: for {person} at {at}, {name} changed with the future ({way}). Do not run with it."
         for way, found in versions.items()

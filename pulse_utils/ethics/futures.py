@@ -13,9 +13,18 @@ WAYS = ("delete", "rewrite", "add")
 
 
 def with_another_future(
-    study: Study, participant: str, at: pd.Timestamp, way: str, rng: Generator, keep_current_survey: bool = False
+    study: Study,
+    participant: str,
+    at: pd.Timestamp,
+    way: str,
+    rng: Generator,
+    keep_current_survey: bool = False,
+    surveys_from: pd.Timestamp | None = None,
 ) -> Study:
-    """The study with everything of that participant's at or after `at` deleted, rewritten or added to."""
+    """The study with everything of that participant's at or after `at` deleted, rewritten or added to.
+
+    For their surveys, that begins at `surveys_from` if it is given.
+    """
     sensing, zone = {}, study.person(participant)["timezone"]
     for name, events in study.sensing.items():
         stream, own = study.config.all_streams[name], events["participant_id"] == participant
@@ -34,7 +43,7 @@ def with_another_future(
         rows = pd.concat({"delete": [kept], "rewrite": [kept, invented], "add": [kept, events[future], invented]}[way])
         sensing[name] = rows.drop_duplicates(identity_of(name, stream)) if stream.shape == "daily" else rows
 
-    surveys = study.surveys
+    surveys, at = study.surveys, surveys_from or at
     future = (surveys["participant_id"] == participant) & (surveys["time"] >= at)
     invented = _moved_to(surveys.sample(min(len(surveys), 8), random_state=rng), participant, at, rng)
     invented["diary"] = "From the future."

@@ -14,20 +14,26 @@ from pulse_utils.measures.trust import refuse_doubtful_times
 from pulse_utils.measures.windows import Windows
 from pulse_utils.study import Study
 from pulse_utils.study.labels import states_of
-from pulse_utils.tools import Past
+from pulse_utils.tools import Access, Past
 from pulse_utils.workers import Workers
 
 
 def hourly_features(
-    study: Study, surveys: pd.DataFrame, hours: int = 24, *, progress: bool = False, workers: Workers | None = None
+    study: Study,
+    surveys: pd.DataFrame,
+    hours: int = 24,
+    *,
+    access: Access | None = None,
+    progress: bool = False,
+    workers: Workers | None = None,
 ) -> pd.DataFrame:
     """Every stream's metrics in each hour before each survey: `h0_screen_minutes` is the hour that ends at it.
 
     What was not recorded is NaN. A daily stream has only its latest values, under `h0_`, and their z-scores against
     the person's earlier days, which end in `_z`.
 
-    There is a row for each of a `study`'s `surveys`, which goes back so many `hours`. `workers` spread the people, and
-    `progress` shows a bar.
+    There is a row for each of a `study`'s `surveys`, which goes back so many `hours` from the survey, or from the
+    horizon of an `access`. `workers` spread the people, and `progress` shows a bar.
     """
     refuse_doubtful_times(study)
 
@@ -41,7 +47,7 @@ def hourly_features(
             for hour, value in enumerate(values.tolist())
         }
 
-    return _for_each(study, surveys, measure, "hourly features" if progress else None, workers)
+    return _for_each(study, surveys, access, measure, "hourly features" if progress else None, workers)
 
 
 def _latest_daily_values(past: Past) -> dict[str, float]:
@@ -57,14 +63,14 @@ def _latest_daily_values(past: Past) -> dict[str, float]:
     return found
 
 
-def history_features(study: Study, surveys: pd.DataFrame) -> pd.DataFrame:
+def history_features(study: Study, surveys: pd.DataFrame, *, access: Access | None = None) -> pd.DataFrame:
     """For each binary target, from the person's earlier answers, and NaN until there is one:
 
     `rate_TARGET` is the share that were yes, or above the mean so far, and `last_TARGET` whether the latest was.
     `hours_since_TARGET` is the age of that answer, `gap_TARGET` its distance from their mean in SDs, and
     `lately_TARGET` the same for the mean of the latest three.
 
-    There is a row for each of these `surveys` of the `study`.
+    There is a row for each of these `surveys` of the `study`, from the answers that `access` shows.
     """
 
     def measure(past: Past) -> dict[str, float]:
@@ -76,17 +82,18 @@ def history_features(study: Study, surveys: pd.DataFrame) -> pd.DataFrame:
                 found[f"rate_{target}"], found[f"last_{target}"] = states.mean(), states[-1]
                 gaps = (answers - answers.mean()) / (answers.std() if np.ptp(answers) else np.inf)
                 found[f"gap_{target}"], found[f"lately_{target}"] = gaps[-1], gaps[-3:].mean()
-                found[f"hours_since_{target}"] = (past.now - past.answers.time[answered][-1]) / HOUR
+                found[f"hours_since_{target}"] = (past.survey - past.answers.time[answered][-1]) / HOUR
         return found
 
     names = ("rate", "last", "hours_since", "gap", "lately")
     columns = [f"{name}_{target}" for target in study.config.targets for name in names]
-    return _for_each(study, surveys, measure).reindex(columns=columns)
+    return _for_each(study, surveys, access, measure).reindex(columns=columns)
 
 
 def _for_each(
     study: Study,
     surveys: pd.DataFrame,
+    access: Access | None,
     measure: Callable[[Past], dict[str, float]],
     label: str | None = None,
     workers: Workers | None = None,
@@ -95,7 +102,7 @@ def _for_each(
 
     def rows_of(task: tuple[Study, str, pd.Series]) -> pd.DataFrame:
         own, person, times = task
-        return pd.DataFrame([measure(Past(own, person, time)) for time in times], times.index, dtype=float)
+        return pd.DataFrame([measure(Past(own, person, time, access)) for time in times], times.index, dtype=float)
 
     people = surveys.groupby("participant_id")["time"]
     found = (workers or Workers()).map(rows_of, ((study.of([person]), person, times) for person, times in people))

@@ -36,7 +36,7 @@ def effort(records: Iterable[Record]) -> pd.DataFrame:
     memories: dict[str, Memory] = defaultdict(Memory)
     rows = []
     for record in records:
-        person, memory = record.participant_id, memories[record.participant_id].at(record.time)
+        person, memory = record.participant_id, memories[record.participant_id].at(record.answers_until or record.time)
         numbers[person] += 1
         memories[person] = memory.after(record.reflection)
         found = {

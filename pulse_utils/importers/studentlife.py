@@ -31,13 +31,17 @@ def in_term(times: pd.Series) -> pd.Series:
 
 # These three loggers wrote only episodes of one to ten hours.
 LONG_EPISODES = {"shape": "episodes", "known_after": "1h"}
+PHOTO = (
+    "positive affect, from which of 16 photos they pick to match their mood (1-4 are unpleasant and calm, 5-8 "
+    "unpleasant and aroused, 9-12 pleasant and calm, 13-16 pleasant and aroused)"
+)
 STRESS = "stress (0 feeling great, 1 feeling good, 2 a little stressed, 3 definitely stressed, 4 stressed out)"
 SETTINGS = {
     "name": "studentlife",
     "population": "university students during a ten-week spring term",
     "timezone": ZONE,
     "items": {
-        "pa": {"range": [1, 16], "description": "positive affect, from the photo they pick to match their mood"},
+        "pa": {"range": [1, 16], "description": PHOTO},
         "na": {"range": [0, 4], "description": STRESS},
     },
     "feedback": ["pa_state"],

@@ -33,6 +33,10 @@ def instant(moment: datetime) -> int:
     return (moment - EPOCH) // MICROSECOND
 
 
+def as_datetime(moment: int) -> datetime:
+    return EPOCH + timedelta(0, 0, int(moment))
+
+
 def weekday_and_time(local: datetime) -> str:
     return f"{WEEKDAYS[local.weekday()][:3]} {local:%H:%M}"
 
@@ -45,7 +49,7 @@ class Clock:
     first: int
 
     def local(self, moment: int) -> datetime:
-        return (EPOCH + timedelta(0, 0, int(moment))).astimezone(self.zone)
+        return as_datetime(moment).astimezone(self.zone)
 
     def at(self, day: date, hour: int = 0) -> int:
         """The instant of a wall-clock hour, which may be negative or past 24."""
@@ -58,6 +62,9 @@ class Clock:
     def hour(self, moment: int) -> float:
         local = self.local(moment)
         return local.hour + local.minute / 60
+
+    def is_weekend(self, moment: int) -> bool:
+        return self.local(moment).weekday() >= 5
 
     def day_number(self, day: date) -> int:
         return (day - self.local(self.first).date()).days + 1

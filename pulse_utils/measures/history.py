@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 from pydantic import BaseModel
@@ -13,12 +12,11 @@ from pulse_utils.measures.past import Past
 from pulse_utils.measures.words import terms
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.items import RESPONSIVE
-from pulse_utils.study.labels import above
+from pulse_utils.study.labels import above, states_of
 
 LATEST_SHOWN = 5
 LATEST_SURVEYS, LATEST_OF_EACH_ITEM, ALIKE_SURVEYS = 6, 3, 3
 TREND_NEEDS_ANSWERS, TREND_NEEDS_DAYS = 10, 5
-POINTS_COUNTED = 31  # A finer scale is counted in tenths.
 HALF_LIVES_H = {"in the last hours": 3, "in the last day": 24, "in the last week": 168}
 HOURS_SD, ROUTINE_SD = 2, 0.75  # A routine keeps closer hours than a mood does.
 # How much weight it takes to move a lean halfway from nothing. Mood carries over more surely than it keeps hours.
@@ -38,12 +36,16 @@ class Lean(BaseModel):
 
 
 class Tally(BaseModel):
-    """Some answers. `n_above` of the `n_judged` were above the mean of those before them, or were yes."""
+    """Some answers. `n_above` of the `n_judged` were above the mean of those before them, or were yes.
+
+    `n_high` of all `n` are above the mean so far, or above the item's cut-off, or yes.
+    """
 
     n: int
     mean: float
     n_judged: int
     n_above: int
+    n_high: int
 
 
 class ItemHistory(BaseModel):
@@ -85,8 +87,15 @@ def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | Non
         return None
     values, states = answers.values[item][answered], answers.states[item][answered]
     time, part_of_day = answers.time[answered], answers.hour[answered] // 6
+    is_high = states_of(past.config.variables[item], values, values.mean())
+
+    def tally(rows: Bools | slice) -> Tally:
+        own, judged = values[rows], states[rows]
+        counts = {"n_judged": (judged >= 0).sum(), "n_above": (judged == 1).sum(), "n_high": is_high[rows].sum()}
+        return Tally(n=len(own), mean=math.fsum(own) / len(own), **counts)
+
     found = ItemHistory(
-        usual=_tally(values, states),
+        usual=tally(slice(None)),
         sd=values.std(ddof=1) if len(values) > 1 else None,
         last=values[-1],
         last_state=None if np.isnan(states[-1]) else bool(states[-1]),
@@ -95,10 +104,10 @@ def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | Non
     hours_apart, is_same_kind = _nearness(past)
     is_routine = ((hours_apart <= ROUTINE_WITHIN_H) & is_same_kind)[answered]
     if is_routine.any():
-        found.routine = _tally(values[is_routine], states[is_routine])
+        found.routine = tally(is_routine)
     is_recent = time >= past.now - lookback_days * DAY
     if is_recent.any():
-        found.recent = _tally(values[is_recent], states[is_recent])
+        found.recent = tally(is_recent)
         found.latest = values[is_recent][-LATEST_SHOWN:].tolist()
     if is_recent.sum() >= TREND_NEEDS_ANSWERS and np.ptp(time[is_recent]) >= TREND_NEEDS_DAYS * DAY:
         days = (time[is_recent] - past.now) / DAY
@@ -107,7 +116,7 @@ def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | Non
     for part, name in enumerate(PARTS_OF_DAY):
         own = is_recent & (part_of_day == part)
         if own.any():
-            found.by_part_of_day[name] = _tally(values[own], states[own])
+            found.by_part_of_day[name] = tally(own)
     return found
 
 
@@ -143,19 +152,10 @@ def earlier_surveys(
     return [earlier(row) for row in sorted(latest, reverse=True)], [earlier(row) for row in likest[:ALIKE_SURVEYS]]
 
 
-def _tally(values: Floats, states: Floats) -> Tally:
-    n_judged, n_above = np.count_nonzero(states >= 0), np.count_nonzero(states == 1)
-    return Tally(n=len(values), mean=math.fsum(values) / len(values), n_judged=n_judged, n_above=n_above)
-
-
-def counts_of(answers: Floats, bounds: tuple[float, float]) -> dict[str, int]:
-    """How often each point of the scale was given. Those that never were are left out."""
-    answers = answers[~np.isnan(answers)]
-    points, counts = np.unique(answers, return_counts=True)
-    if len(points) <= POINTS_COUNTED:
-        return {f"{point:g}": int(n) for point, n in zip(points, counts, strict=True)}
-    counts, edges = np.histogram(answers, 10, bounds)
-    return {f"{low:g} to {high:g}": int(n) for (low, high), n in zip(pairwise(edges), counts, strict=True) if n}
+def counts_of(answers: Floats) -> dict[str, int]:
+    """How often each answer was given."""
+    points, counts = np.unique(answers[~np.isnan(answers)], return_counts=True)
+    return {f"{point:g}": int(n) for point, n in zip(points, counts, strict=True)}
 
 
 def focus_items(config: StudyConfig) -> list[str]:
@@ -165,8 +165,8 @@ def focus_items(config: StudyConfig) -> list[str]:
 
 def _nearness(past: Past) -> tuple[Floats, Bools]:
     """Of each earlier survey: how far its hour is from this one, and whether both days are weekdays, or neither is."""
-    hours_apart = (past.answers.hour - past.clock.hour(past.now) + 12) % 24 - 12
-    return np.abs(hours_apart), past.answers.is_weekend == (past.today.weekday() >= 5)
+    hours_apart = (past.answers.hour - past.clock.hour(past.survey) + 12) % 24 - 12
+    return np.abs(hours_apart), past.answers.is_weekend == past.clock.is_weekend(past.survey)
 
 
 def ways_of_opening(past: Past) -> dict[str, Floats]:

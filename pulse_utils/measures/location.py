@@ -7,7 +7,7 @@ import numpy as np
 from pulse_utils.measures.clock import HOUR, MICROSECOND, MINUTE, Bools, Floats
 from pulse_utils.measures.geo import haversine_km
 from pulse_utils.measures.index import NIGHT_ENDS_H, Events
-from pulse_utils.measures.past import HORIZON, Past
+from pulse_utils.measures.past import LOOKBACK, Past
 from pulse_utils.measures.windows import Pieces, Windows, clip
 
 HOME_RADIUS_KM = 0.1
@@ -25,7 +25,7 @@ def home(past: Past) -> Position | None:
 def _find_home(past: Past) -> Position | None:
     if "gps" not in past.available:
         return None
-    fixes = past.events("gps", past.now - HORIZON)
+    fixes = past.events("gps", past.now - LOOKBACK)
     night = fixes.values["at_night"] == 1
     if not night.any():
         return None

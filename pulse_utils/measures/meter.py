@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from pulse_utils.measures.clock import DAY, MICROSECOND, MINUTE, Bools, Floats
+from pulse_utils.measures.clock import DAY, HOUR, MICROSECOND, MINUTE, Bools, Floats, Ints
 from pulse_utils.measures.doubts import Doubt, doubtful_spans
-from pulse_utils.measures.index import DATE, SAMPLE_STANDS, Events
+from pulse_utils.measures.index import DATE, NIGHT_ENDS_H, SAMPLE_STANDS, Events
 from pulse_utils.measures.location import HOME_RADIUS_KM, carried_minutes, km_from_home, location_metrics
-from pulse_utils.measures.past import HORIZON, Past
+from pulse_utils.measures.past import LOOKBACK, Past
 from pulse_utils.measures.windows import Pieces, Windows, clip, merge
 from pulse_utils.study.streams import KINDS, Stream
 
@@ -56,6 +56,10 @@ def metric_names(stream: str, spec: Stream) -> list[str]:
 def adds_up(stream: str, spec: Stream) -> bool:
     """Whether its metrics grow with the window. Those of GPS do, but for `location_variance`."""
     return spec.shape == "episodes" or spec.total or stream == "gps"
+
+
+def shows_rest(stream: str, spec: Stream) -> bool:
+    return stream == "sleep" or spec.rest
 
 
 def stream_of(metric: str, streams: dict[str, Stream]) -> str | None:
@@ -125,7 +129,7 @@ class Meter:
     def doubts(self, stream: str) -> list[tuple[Doubt, Bools]]:
         """Each with the windows that it spoils: any that a stuck sensor touches, or that a silence half fills."""
         windows, found = self.windows, []
-        since = min(int(windows.start.min()), self.past.now - HORIZON)
+        since = min(int(windows.start.min()), self.past.now - LOOKBACK)
         for start, end, doubt in doubtful_spans(self.past, stream, since):
             shared = np.minimum(end, windows.end) - np.maximum(start, windows.start)
             found.append((doubt, shared > (0 if doubt.cause == "stuck" else (windows.end - windows.start) / 2)))
@@ -168,6 +172,9 @@ class Meter:
 
     @cached_property
     def _alive(self) -> Bools:
+        """Whether the phone was on for half of each window, or as far as that cannot be told, for any of it."""
+        if self.coverage is not None:
+            return self.coverage >= 0.5
         alive = np.zeros(len(self.windows), bool)
         for stream in self.past.timed:
             if not alive.all():
@@ -179,12 +186,29 @@ class Meter:
         spec, found = self.past.streams[stream], self._has_events(stream)
         if spec.shape == "samples" or found.all():
             return found
-        events, _ = self.clipped(stream)
-        if stream == "motion" and "stationary" in events.kinds.values():
+        if stream == "motion" and "stationary" in self.clipped(stream)[0].kinds.values():
             return found  # A logger that records keeping still has no true zero.
-        reach = np.maximum.accumulate(np.append(0, events.end))
-        last_record = reach[events.start.searchsorted(self.windows.start)]
-        return found | ((self.windows.end - last_record <= spec.silent_after // MICROSECOND) & self._alive)
+        is_working = self.windows.end - self._last_records(stream) <= spec.silent_after // MICROSECOND
+        if shows_rest(stream, spec) or spec.known_after:
+            # Everybody rests. A night with no record of that is a fault, which other logs of long episodes may share.
+            for other in self.past.timed:
+                if shows_rest(other, self.past.streams[other]):
+                    is_working &= ~(self._missed_the_night(stream) & self._missed_the_night(other))
+        return found | (is_working & self._alive)
+
+    def _last_records(self, stream: str) -> Ints:
+        """How far the episodes that began before each window reach."""
+        events, _ = self.clipped(stream)
+        return np.maximum.accumulate(np.append(0, events.end))[events.start.searchsorted(self.windows.start)]
+
+    def _missed_the_night(self, stream: str) -> Bools:
+        """Whether a stream has been silent since before the last night that was over by the end of each window."""
+        return ~self._has_events(stream) & (self._last_records(stream) <= self._last_midnights)
+
+    @cached_property
+    def _last_midnights(self) -> Ints:
+        clock = self.past.clock
+        return np.array([clock.at(clock.local(end - NIGHT_ENDS_H * HOUR).date()) for end in self.windows.end])
 
     def _metrics(self, stream: str) -> dict[str, Floats]:
         events, pieces = self.clipped(stream)

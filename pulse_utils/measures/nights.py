@@ -14,7 +14,7 @@ from pulse_utils.study.streams import Stream
 
 # A recorded sleep touches 20:00 to noon. A rest is looked for from 18:00 to 16:00, and touches midnight to 08:00.
 NIGHT_HOURS, CORE_HOURS = {"sleep": (-4, 12), "estimate": (-6, 16)}, (0, 8)
-MORNING_H = 5
+MORNING_H, EARLIEST_END_H = 5, 3  # A quiet span that ends sooner is an evening, or only part of the night.
 BRIDGED = 5 * MINUTE
 PLAUSIBLE_REST = (3 * HOUR, 14 * HOUR)
 DOUBTFUL_ABOVE_MINUTES = {"sleep": 14 * 60, "estimate": 12 * 60}
@@ -110,7 +110,8 @@ def _longest_rest(meter: Meter) -> tuple[Ints, Ints]:
         return unknown
     longest = [(end - start).argmax()]
     rest = Windows(start[longest], end[longest])
-    if not PLAUSIBLE_REST[0] <= (rest.end - rest.start)[0] <= PLAUSIBLE_REST[1]:
+    ends_too_soon = rest.end[0] < min(past.now, past.clock.at(past.today, EARLIEST_END_H))
+    if ends_too_soon or not PLAUSIBLE_REST[0] <= (rest.end - rest.start)[0] <= PLAUSIBLE_REST[1]:
         return unknown
     # A dead phone is as quiet as a sleeper's. A stream that shows rest is its own proof of life.
     coverage = np.ones(1) if resting else Meter(past, rest).coverage

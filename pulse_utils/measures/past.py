@@ -2,63 +2,33 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
 from pulse_utils.errors import PulseError, suggest
-from pulse_utils.measures.clock import DAY, EPOCH, MICROSECOND, MINUTE, SMALL_HOURS, Clock, Ints, instant
+from pulse_utils.measures.access import Access, microseconds
+from pulse_utils.measures.clock import DAY, MINUTE, SMALL_HOURS, Clock, Ints, as_datetime, instant
 from pulse_utils.measures.index import NEVER, Answers, Events, index_of
 from pulse_utils.study import Study
-from pulse_utils.study.config import StudyConfig
-from pulse_utils.study.items import RECEPTIVITY_ITEMS, RESPONSIVE
 from pulse_utils.study.labels import running_mean, states_of
 from pulse_utils.study.reading.times import ISO_TIME, OFFSET
-from pulse_utils.study.streams import Stream
 
 # Norms, home and similar days look back this far, so a call costs the same however long the history.
-HORIZON_DAYS = 42
-HORIZON = HORIZON_DAYS * DAY
+LOOKBACK_DAYS = 42
+LOOKBACK = LOOKBACK_DAYS * DAY
 T = TypeVar("T")
 
 
-OwnHistory = Literal["all", "receptivity", "none"]
-
-
-@dataclass(frozen=True)
-class Access:
-    """By default, everything. `streams` is an allow-list, and `diary` covers peers' entries too."""
-
-    diary: bool = True
-    own_history: OwnHistory = "all"
-    streams: tuple[str, ...] | None = None
-
-    def visible_streams(self, config: StudyConfig) -> dict[str, Stream]:
-        for name in self.streams or ():
-            if name not in config.all_streams:
-                raise PulseError(f"streams: {name} is not a stream. {suggest(name, config.all_streams)}")
-        return {name: spec for name, spec in config.all_streams.items() if self.streams is None or name in self.streams}
-
-    def visible_items(self, config: StudyConfig) -> list[str]:
-        receptivity = (*RECEPTIVITY_ITEMS, *([RESPONSIVE] if config.responsive_within else []))
-        allowed = {"all": tuple(config.variables), "receptivity": receptivity, "none": ()}[self.own_history]
-        return [item for item in config.variables if item in allowed]
-
-    def feedback_targets(self, config: StudyConfig) -> tuple[str, ...]:
-        """The study's feedback conjunction, or none if it would tell of an item that is withheld."""
-        items = {config.targets[target] for target in config.feedback_targets}
-        return config.feedback_targets if items <= set(self.visible_items(config)) else ()
-
-
 class Past:
-    """What was known of one participant just before `at`, as far as `access` allows.
+    """What was known of one participant just before a survey `at` some time, as far as `access` allows.
 
-    Changing, adding or deleting anything of theirs at or after `at` changes nothing that this returns.
+    It sees sensing from before `now`, and surveys from before `answers_until`. Unless `access` moves them back, both
+    are the survey's own time. Changing, adding or deleting anything later changes nothing that this returns.
     A time without an offset is in the participant's zone.
     """
 
@@ -67,7 +37,8 @@ class Past:
         self._index = index_of(study, participant)
         self.participant, self.config, self.access = participant, study.config, access or Access()
         zone = ZoneInfo(self._person["timezone"])
-        self.now = _resolve(at, zone)
+        self.survey = _resolve(at, zone)
+        self.now = self.survey - microseconds(self.access.horizon)
         self.streams = self.access.visible_streams(study.config)
 
         firsts = {name: index.first_record(self.now) for name, index in self._index.streams.items()}
@@ -76,7 +47,12 @@ class Past:
         self.timed = [name for name in began if self.streams[name].shape != "daily"]  # those of them that have hours
         # A prompt is known once it is sent. Any other survey would have no row, had it not been finished.
         surveys = self._index.surveys
-        self._rows = np.flatnonzero((surveys.time if self.config.responsive_within else surveys.answered_at) < self.now)
+        known = surveys.time if self.config.responsive_within else surveys.answered_at
+        self.answers_until = self.now - microseconds(self.access.answers_delay)
+        if self.access.answers_for:
+            asked_until = int(known.min(initial=self.now)) + microseconds(self.access.answers_for) - 1
+            self.answers_until = min(self.answers_until, asked_until)
+        self._rows = np.flatnonzero(known < self.answers_until)
         self.clock = Clock(zone, min([self.now, *began.values(), *surveys.time[self._rows[:1]].tolist()]))
         self.today = self.clock.local(self.now).date()
 
@@ -86,8 +62,8 @@ class Past:
 
     @property
     def has_a_diary(self) -> bool:
-        """Whether a model may read the diary of this very moment. When a prompt is sent, none is written yet."""
-        return self.access.diary and not self.config.responsive_within
+        """Whether a model may read the diary of this very survey."""
+        return self.access.may_read_a_diary(self.config) and self.answers_until == self.survey
 
     @property
     def platform(self) -> str:
@@ -97,6 +73,11 @@ class Past:
     def at(self) -> pd.Timestamp:
         """The present, in the participant's zone."""
         return pd.Timestamp(self.clock.local(self.now))
+
+    @property
+    def survey_at(self) -> pd.Timestamp:
+        """The time of the survey to predict, in their zone. It is the present, unless there is a `horizon`."""
+        return pd.Timestamp(self.clock.local(self.survey))
 
     def table(self, name: str) -> pd.DataFrame:
         """What was known of the stream of that `name`, or of `surveys`, with the study's columns, in local time."""
@@ -116,7 +97,7 @@ class Past:
             rows[item] = rows[item].mask(rows[variable].isna() & (rows[item] == category), "")
         for column, known_from in {"opened_at": index.opened_at, "answered_at": index.answered_at}.items():
             if column in rows and column not in self.config.items:
-                rows[column] = rows[column].where(known_from[shown] < self.now)
+                rows[column] = rows[column].where(known_from[shown] < self.answers_until)
         return rows.assign(diary=pd.array(answers.diary, "str"))
 
     def _events_so_far(self, stream: str) -> pd.DataFrame:
@@ -145,14 +126,14 @@ class Past:
     def answers(self) -> Answers:
         """Earlier surveys, with only the answers and diaries that were known, and that `access` allows."""
         index, items = self._index.surveys, self.access.visible_items(self.config)
-        rows = self._rows if items else self._rows[:0]
+        rows, until = self._rows if items else self._rows[:0], self.answers_until
         values, states = {}, {}
         for item in items:
-            values[item] = np.where(index.known_from[item][rows] < self.now, index.values[item][rows], np.nan)
+            values[item] = np.where(index.known_from[item][rows] < until, index.values[item][rows], np.nan)
             states[item] = states_of(self.config.variables[item], values[item], running_mean(values[item]))
-        is_read = (index.answered_at < self.now) & (self.access.diary and self.access.own_history == "all")
+        is_read = (index.answered_at < until) & (self.access.diary and self.access.own_history == "all")
         diaries = [index.diary[row] if is_read[row] else "" for row in rows]
-        to_open = np.where(index.opened_at < self.now, (index.opened_at - index.time) / MINUTE, np.nan)
+        to_open = np.where(index.opened_at < until, (index.opened_at - index.time) / MINUTE, np.nan)
         return Answers(
             index.time[rows], index.hour[rows], index.is_weekend[rows], diaries, values, states, to_open[rows]
         )
@@ -161,7 +142,7 @@ class Past:
     def survey_times(self) -> Ints:
         """When they were awake to open one, whatever `access` allows of the answers."""
         opened_at = self._index.surveys.opened_at[self._rows]
-        return np.sort(opened_at[opened_at < self.now])
+        return np.sort(opened_at[opened_at < self.answers_until])
 
     @property
     def is_after_midnight(self) -> bool:
@@ -173,7 +154,7 @@ class Past:
             return compute(self)
         key = (compute, moment, self.access)
         if key not in self._index.memo:
-            at = EPOCH + moment * MICROSECOND
+            at = as_datetime(moment + self.survey - self.now)
             then = self if moment == self.now else Past(self._study, self.participant, at, self.access)
             self._index.memo[key] = compute(then)
         return self._index.memo[key]
@@ -193,7 +174,7 @@ def known_from(study: Study, participant: str, survey: datetime, items: list[str
     row = index.time.searchsorted(instant(survey))
     itself = index.time if study.config.responsive_within else index.answered_at
     latest = int(max([itself[row], *(index.known_from[item][row] for item in items)]))
-    return None if latest == NEVER else EPOCH + latest * MICROSECOND
+    return None if latest == NEVER else as_datetime(latest)
 
 
 def _resolve(at: str | datetime, zone: ZoneInfo) -> int:

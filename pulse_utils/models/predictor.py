@@ -44,7 +44,8 @@ class Cases:
         for person, surveys in self.training.peers.surveys.groupby("participant_id"):
             own, truths = study.of([person]), study.labels.loc[surveys.index].drop(columns=["participant_id", "time"])
             for row, time, diary in surveys[["time", "diary"]].itertuples():
-                yield Past(own, person, time, access), diary if access.diary else "", truths.loc[row].dropna().to_dict()
+                past = Past(own, person, time, access)
+                yield past, diary if past.has_a_diary else "", truths.loc[row].dropna().to_dict()
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ def _left_by_pulse_run(given: Parameters) -> Parameters:
     path = Path(given.get("output_dir") or "").expanduser() / PARAMETERS
     stored = read_yaml(path) if given.get("output_dir") and path.is_file() else {}
     taken = Settings.model_fields.keys() - {"study", "scheduler", "prompts", "extra_tools", "run_name", "repeat"}
+    taken -= {"run_silence"}  # Leave to pay is given each time.
     return left_open({name: value for name, value in stored.items() if name in taken}, given)
 
 

@@ -15,6 +15,11 @@ from pulse_utils.runs import Experiment, Record
 Models = str | list[str] | None  # None is the experiment's own
 NO_MODEL = "none"
 NO_MATHS = "tex2jax_ignore mathjax_ignore"
+HIDDEN = {
+    "answers_delay": "the person's answers of the last {}",
+    "answers_for": "their answers after their first {}",
+    "horizon": "everything from the {} before each survey",
+}
 
 
 def as_text(text: object) -> str:
@@ -139,6 +144,9 @@ def banner(experiment: Experiment, model: Models = None, data: str | None = None
     lines = [f"<b>Data:</b> {as_text(data)}." if data else f"<b>Data:</b> {as_text(config.name)}. It is {kind}."]
     if config.lender and not data:
         lines.append(f"<b>Peers:</b> another study, {as_text(config.lender.source)}.")
+    if (timing := experiment.access.timing) and not data:
+        hidden = "; ".join(HIDDEN[name].format(span) for name, span in timing.items())
+        lines.append(f"<b>Hidden from every system:</b> {hidden}.")
     for name, about in models_of(experiment, model).items():
         lines.append(f"<b>Model:</b> {as_text(name)}{f', {about}' if about else ''}.")
         if name == NO_MODEL:

@@ -24,8 +24,10 @@ from pulse_utils.runs.setup import Setup
 from pulse_utils.study import Study
 from pulse_utils.study.splits import restrict
 from pulse_utils.study.study import SURVEY
+from pulse_utils.tools import Access
 
 SMALLEST_SHARED_GROUP = 5
+Choice = str | Condition  # a condition with a file, by its name, or one that a notebook has made
 
 
 class Experiment(Setup):
@@ -59,7 +61,7 @@ class Experiment(Setup):
             self._check_shareable()
         self._check_analyses()
 
-    def run(self, condition: str | None = None, *, progress: bool = True) -> Run:
+    def run(self, condition: Choice | None = None, *, progress: bool = True) -> Run:
         """Predict every survey that has no record yet. No other method reaches a language model.
 
         `condition` is by default the parameter's. With `progress`, a bar shows the surveys and the spending.
@@ -83,14 +85,14 @@ class Experiment(Setup):
                 arm.write_table()
         return Run(arm.run.folder)
 
-    def dry_run(self, condition: str | None = None) -> pd.DataFrame:
+    def dry_run(self, condition: Choice | None = None) -> pd.DataFrame:
         """Write what a few of a `condition`'s surveys would send into `OUTPUT_DIR/dry_run`, and estimate the cost."""
         self.studies.refuse_doubtful_times()
         arm = self.arm(condition)
         arm.plan_retry()
         return write_dry_run(arm)
 
-    def predictions(self, conditions: Iterable[str] | None = None, *, progress: bool = True) -> pd.DataFrame:
+    def predictions(self, conditions: Iterable[Choice] | None = None, *, progress: bool = True) -> pd.DataFrame:
         """The predictions of the `conditions` for these surveys, as far as they exist. By default it is the five.
 
         Those that the offline model lacks are computed, with a `progress` bar.
@@ -99,15 +101,16 @@ class Experiment(Setup):
         if self.settings.run_name and len(conditions) > 1:
             raise PulseError("run_name names one run, and several are needed here. Leave it out; use output_dir.")
         tables, runs = [predictions_table("", [], self.study.labels)], []
-        for arm in map(self.arm, conditions):
+        for condition in conditions:
+            arm = self.arm(condition)
             if arm.settings.model == OFFLINE and (not arm.is_finished() or arm.has_new_data()):
-                self.run(arm.condition.name, progress=progress)
+                self.run(condition, progress=progress)
             if arm.run.has_records():
                 tables.append(arm.table(arm.records()))
                 runs.append(arm.run)
 
         # Conditions can be compared only if nothing differs between their runs but what their files set.
-        in_files = {name for one in conditions for name in parameters_in_file(one)} - {"model"}
+        in_files = {name for run in runs for name in parameters_in_file(run.manifest.condition.name)} - {"model"}
         for first, second in pairwise(runs):
             one, other = first.manifest, second.manifest
             unshared = {name for name in one.hashes.keys() ^ other.hashes.keys() if name.startswith(OWN)}
@@ -119,7 +122,7 @@ class Experiment(Setup):
                 )
         return pd.concat(tables, ignore_index=True)
 
-    def records(self, condition: str | None = None) -> list[Record]:
+    def records(self, condition: Choice | None = None) -> list[Record]:
         """A `condition`'s records of these surveys, as far as they exist, by person and then in order."""
         return list(self.arm(condition).records())
 
@@ -131,14 +134,15 @@ class Experiment(Setup):
             run.warn_if_mixed(names_hosts=not self.settings.shareable)
         return runs
 
-    def save_baselines(self, predictions: pd.DataFrame) -> None:
-        """Keep the baselines' `predictions` table, for `baselines` to find."""
+    def save_baselines(self, predictions: pd.DataFrame, access: Access | None = None) -> None:
+        """Keep the baselines' `predictions` table, for `baselines` to find under the `access` that they had."""
         self.claim()
-        write_baselines(self.output_dir / "baselines", self.with_chance(predictions), self.sample.hashes)
+        made_from = self.sample.hashes | (access or Access()).timing
+        write_baselines(self.output_dir / "baselines", self.with_chance(predictions), made_from)
 
     def baselines(self) -> pd.DataFrame:
-        """The baselines' predictions for these surveys. Empty unless they were made for them all, under this split."""
-        stored = read_baselines(self.output_dir / "baselines", self.sample.hashes)
+        """The baselines' predictions. Empty unless they are of all these surveys, with this split and `access`."""
+        stored = read_baselines(self.output_dir / "baselines", self.sample.hashes | self.access.timing)
         labels = self.study.labels.loc[self.surveys.index].dropna(subset=list(self.study.config.targets), how="all")
         if stored is None or len(stored[SURVEY].drop_duplicates().merge(labels[SURVEY])) < len(labels):
             return predictions_table("", [], self.study.labels)
@@ -159,11 +163,13 @@ class Experiment(Setup):
         """Those that the `controls` parameter asks for, and any other that has been run with this model."""
         return sorted({*choose_controls(self.settings.controls), *filter(self._is_begun, control_files())})
 
-    def arm(self, condition: str | None = None) -> Arm:
+    def arm(self, condition: Choice | None = None) -> Arm:
         """One `condition` of this experiment."""
-        name = condition or self.settings.condition
-        own = self.under(name)
-        return Arm(own, own.sample, own.condition(name), reads_own_files=not self.only_reads)
+        switches = (
+            dict(condition) if isinstance(condition, Condition) else {"name": condition or self.settings.condition}
+        )
+        own = self.under(switches["name"])
+        return Arm(own, own.sample, own.condition(**switches), reads_own_files=not self.only_reads)
 
     def _is_begun(self, condition: str) -> bool:
         return RunWriter(self.run_folder(condition)).has_records()

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 from pydantic import ValidationError
 
+from pulse_utils.agent import CONDITIONS
 from pulse_utils.agent.agent import Record
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.files import (
@@ -126,7 +127,10 @@ def runs_in(output_dir: str | Path, model: str) -> list[Run]:
             runs.append(run)
         else:
             warn(f"{run.folder.name} is left out, since it has not been run since the last import.")
-    has_baselines = read_baselines(folder / "baselines", made_from) is not None
+    timing = next(
+        (run.manifest.condition.access.timing for run in runs if run.manifest.condition.name in CONDITIONS), {}
+    )
+    has_baselines = read_baselines(folder / "baselines", made_from | timing) is not None
     return [*runs, *([Run(folder / "baselines")] if has_baselines else [])]
 
 

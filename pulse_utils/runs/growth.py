@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pulse_utils.errors import PulseError, warn
-from pulse_utils.measures.clock import EPOCH, MICROSECOND, Ints, instant, instants
+from pulse_utils.measures.clock import MICROSECOND, Ints, as_datetime, instant, instants
 from pulse_utils.runs.folder import RunWriter
 from pulse_utils.study import Study
 from pulse_utils.study.items import RESPONSIVE
@@ -43,7 +43,7 @@ class Growth:
         """The times of a `person`'s surveys that came after later ones had been predicted."""
         rows, _ = self._compared(person)
         times = rows.loc[rows["is_late"] & (rows["table"] == "surveys"), "time"]
-        return {EPOCH + (time + 1) * MICROSECOND for time in times.tolist()}
+        return {as_datetime(time + 1) for time in times.tolist()}
 
     def _compared(self, person: str) -> tuple[pd.DataFrame, int]:
         """The person's rows now, and how many late ones are new to the run.

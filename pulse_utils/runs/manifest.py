@@ -12,7 +12,7 @@ from pulse_utils.runs.settings import DEFAULTS
 
 FORMAT = 2
 # Raise this when a change to the tools, the loop or the offline model would change a run's results.
-METHOD = 3
+METHOD = 4
 OF_THE_RELEASE = ("prompts", "method")  # The user has no say in these.
 PEERS = "the peers' data"
 OWN = "text of "  # begins the name of each hash of a user's own file

@@ -35,13 +35,14 @@ class Outcome(NamedTuple):
     """All that later surveys need of a record. A whole cohort's records, with their prompts, would fill the memory."""
 
     time: datetime
+    answers_until: datetime | None
     reflection: Reflection | None
     failure: str
 
     @classmethod
     def of(cls, record: Record) -> "Outcome":
         """That of a `record`."""
-        return cls(record.time, record.reflection, record.failure)
+        return cls(record.time, record.answers_until, record.reflection, record.failure)
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Backlog:
         self, predict: Callable[[Moment, Memory], Awaitable[Record]], prompts: Prompts, keep: Keep
     ) -> None:
         """`predict` each moment in turn with the memory so far, and `keep` its record."""
-        memory = reduce(Memory.after, (outcome.reflection for outcome in self.done), Memory(prompts))
+        memory = reduce(memory_after, self.done, Memory(prompts))
         for moment in self.moments:
             record = self.standing.get(moment.at)
             if record is None:
@@ -70,12 +71,17 @@ class Backlog:
                 if record.reflection:
                     self.standing.clear()
             self.done.append(Outcome.of(record))
-            memory = memory.after(record.reflection)
+            memory = memory_after(memory, record)
+
+
+def memory_after(memory: Memory, record: Record | Outcome) -> Memory:
+    """A `memory` as a `record` saw it, with that record's note waiting to be known."""
+    return memory.at(record.answers_until or record.time).after(record.reflection)
 
 
 def memory_at(at: datetime, records: Iterable[Record | Outcome], prompts: Prompts) -> Memory:
     """The memory that the `records` from before `at` leave, in the words of the `prompts`."""
-    return reduce(Memory.after, (record.reflection for record in records if record.time < at), Memory(prompts))
+    return reduce(memory_after, (record for record in records if record.time < at), Memory(prompts))
 
 
 class Replay:

@@ -13,10 +13,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError, field_validator, model_validator
 
 from pulse_utils.agent.agent import MAX_TURNS
-from pulse_utils.agent.conditions import SWITCHES, Names, condition_files
+from pulse_utils.agent.conditions import SWITCHES, Names, Span, TimeOfAsking, condition_files
 from pulse_utils.agent.conversation import Usage
 from pulse_utils.errors import PulseError, explain, warn
-from pulse_utils.measures.past import OwnHistory
+from pulse_utils.measures.access import OwnHistory
 from pulse_utils.models import Backend
 from pulse_utils.models.backend import ModelSettings
 from pulse_utils.project import shipped_or_own
@@ -55,6 +55,9 @@ class Settings(ModelSettings):
     diary: bool | None = None
     agentic: bool | None = None
     own_history: OwnHistory | None = None
+    answers_delay: Span | None = None
+    answers_for: TimeOfAsking | None = None
+    horizon: Span | None = None
     memory: bool | None = None
     peers: bool | None = None
     tools: Names | None = None
@@ -96,6 +99,7 @@ class Settings(ModelSettings):
     case_participant: int | str | None = None
     case_survey: PositiveInt | None = None
     controls: Names | None = None
+    run_silence: bool = False
     precision: float = Field(0.5, gt=0, le=1)
     group_by: str | None = None
     reference_run: str | None = None

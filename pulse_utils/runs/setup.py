@@ -13,12 +13,12 @@ from pulse_utils.agent.conversation import Model
 from pulse_utils.agent.prompts import Prompts, prompts_digest
 from pulse_utils.errors import PulseError, suggest, warn
 from pulse_utils.files import digest_of, replace_file, text_digest
+from pulse_utils.measures.access import TIMING
 from pulse_utils.models import Backend
 from pulse_utils.models.backend import SHAPING_A_REPLY, ModelSettings, Training
 from pulse_utils.models.masking import Masker
 from pulse_utils.own_code import OwnCode
 from pulse_utils.project import project_root
-from pulse_utils.runs import upgrade
 from pulse_utils.runs.manifest import METHOD, OWN, Manifest
 from pulse_utils.runs.output import DATA_AND_SPLIT, OutputFolder, folder_name, with_absolute_paths
 from pulse_utils.runs.settings import parameters_in_file, parse_settings, without_none
@@ -77,12 +77,17 @@ class Setup:
             return self
         return type(self)(**self.given | {"condition": condition})
 
-    def condition(self, name: str | None = None) -> Condition:
-        """The condition of that `name`, or else the parameter's, with the switches that the parameters set."""
-        switches = self.settings.pick(*SWITCHES)
+    def condition(self, name: str | None = None, **switches: Any) -> Condition:
+        """The condition of that `name`, or else the parameter's, with the parameters' switches and then `switches`."""
+        switches = self.settings.pick(*SWITCHES) | switches
         condition = load_condition(name or self.settings.condition, extra_tools=self.tool_names, **switches)
         Access(streams=condition.streams).visible_streams(self.study.config)  # Raises for an unknown stream.
         return condition
+
+    @property
+    def access(self) -> Access:
+        """Everything but what the parameters `answers_delay`, `answers_for` and `horizon` hide."""
+        return Access(**self.settings.pick(*TIMING))
 
     def claim(self) -> None:
         """Mark `output_dir` as this study's, before the first write."""
@@ -181,8 +186,7 @@ class Setup:
             model=backend.name,
             focus=config.focus_targets,
             settings=deciding,
-            hashes={"prompts": upgrade.prompts_hash(prompts_digest())}
-            | {OWN + name: text_digest(text) for name, text in texts.items()},
+            hashes={"prompts": prompts_digest()} | {OWN + name: text_digest(text) for name, text in texts.items()},
             versions={package: version(package) for package in PACKAGES},
             prices={name: price for name, price in settings if name.startswith("price_") and price is not None},
             peer_data=self.studies.lender.digest if config.lender else None,

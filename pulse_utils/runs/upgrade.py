@@ -13,24 +13,16 @@ from pulse_utils.study import Study
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.study.twins import ends_of
 
+SWITCHES_UNSET = {name: field.default for name, field in Condition.model_fields.items() if not field.is_required()}
+del SWITCHES_UNSET["without_tools"]
+
 
 def manifest(stored: Json) -> Json:
     """A `stored` manifest with the settings that came after it, at the values that its run had."""
-    implied = {name: field.default for name, field in Condition.model_fields.items() if not field.is_required()}
-    del implied["without_tools"]
+    implied = dict(SWITCHES_UNSET)
     if "max_tokens" in stored["settings"]:
         implied |= {"mask": False, "peer_diaries": True, "provider": "anthropic", "effort": None}
     return stored | {"settings": implied | {"peer_study": None} | stored["settings"]}
-
-
-def prompts_hash(digest: str) -> str:
-    """The hash that a manifest holds for the built-in prompts with this `digest`.
-
-    All that runs have gained since 2587889 is a repair for a call that was written as text. So that its runs and
-    trials go on, those prompts keep the hash that they had then.
-    """
-    with_the_repair = "7803c0429b293fa55e5cbed078691aa0ecbf5797b6c31beb79865c9d97fee146"
-    return "8c0c0f9eb870712c8c8e5610615edb687c75e5c11bad22675a2cb08d0eafc612" if digest == with_the_repair else digest
 
 
 def replies(run: Path, cost_usd: Callable[[Json], float | None]) -> dict[str, list[Json]]:
@@ -99,5 +91,5 @@ def _runs(output_dir: Path) -> list[tuple[Path, Json]]:
 
 
 def protocol(stored: Json, today: Json) -> Json:
-    """A trial's `stored` settings. What they did not record is taken to have been as it is `today`."""
-    return {name: today[name] for name in ("study.yaml", "has_peers")} | stored
+    """A trial's `stored` settings. What they did not record is taken to have been as it is `today`, or unset."""
+    return SWITCHES_UNSET | {name: today[name] for name in ("study.yaml", "has_peers")} | stored

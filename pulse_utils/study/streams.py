@@ -24,7 +24,9 @@ def duration(value: Any) -> timedelta:
         # pandas would skip a comma or a space inside a number.
         text = re.sub(r"(?<![a-z]),(?=\d\d?(?!\d))", ".", value.lower())
         if re.search(r"\d\s*[a-z]", text) and not re.search(r"\d[,\s]+\d|(?<![a-z]),\d", text):
-            return pd.Timedelta(re.sub(r"d\b", "D", text)).to_pytimedelta()
+            return pd.Timedelta(
+                re.sub(r"(?<![a-z])(d|w(eeks?)?)(?![a-z])", lambda unit: unit[0][0].upper(), text)
+            ).to_pytimedelta()
     except (AttributeError, ValueError):
         pass
     raise ValueError(f"{value!r} is not a length of time. Write it with a unit, as in 90min or 1.5h.")

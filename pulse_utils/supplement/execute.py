@@ -34,7 +34,7 @@ from pulse_utils.study.reading import read_yaml
 from pulse_utils.supplement.pages import write_pages
 from pulse_utils.supplement.plan import plan_of
 
-AGENT_RUNS, COMPARISON = "03_agent_runs", "09_comparison"
+AGENT_RUNS, COMPARISON, SILENCE = "03_agent_runs", "09_comparison", "14_silence"
 ONE_RUN_ONLY = {"condition", "run_name", *ITS_OWN}
 ADDRESSES = ("base_url", "scheduler", "project")
 PATHS = ("study", "peer_study", "output_dir", "output_dirs", "prompts", "extra_tools", "model", "embeddings")
@@ -50,6 +50,8 @@ def run_notebooks(parameters: Parameters, pages_only: bool = False) -> Path:
     experiment, dry_runs = _checked(parameters)
     folder, settings, heading = experiment.folder, experiment.settings, str(banner(experiment).data)
     notebooks = dict(sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()))
+    if not settings.run_silence and not (folder.path / f"notebooks/{SILENCE}.html").exists():
+        notebooks.pop(SILENCE, None)  # It makes many runs, so it is left out until it has been asked for.
     into = folder.path / "dry_run" if settings.dry_run else folder.path  # It must not replace a real run's supplement.
     is_shareable = settings.shareable and not settings.dry_run
     if is_shareable:
@@ -101,6 +103,8 @@ def _checked(parameters: Parameters) -> tuple[Experiment, dict[str, Path]]:
     settings = experiment.settings
     if settings.opening == "briefing" and settings.condition in CONDITIONS and not settings.run_name:
         raise PulseError("opening: the analyses would take this run for the paper's. Give it a run_name.")
+    if settings.run_silence and (settings.dry_run or settings.run_name):
+        raise PulseError(f"run_silence: with dry_run or run_name, {SILENCE} is not run. Run it by itself for a price.")
     experiment.studies.refuse_doubtful_times()
     experiment.claim()
     experiment.warn_of_unread()

@@ -4,9 +4,11 @@ The index says only what the notebooks show. `show` and `finding` mark their out
 """
 
 import re
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from html import escape
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -17,6 +19,8 @@ from nbconvert.filters import Highlight2HTML, markdown2html_mistune, strip_ansi
 from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 from pygments.formatters import HtmlFormatter
 
+from pulse_utils.notebook import banner as banner_of
+from pulse_utils.runs import Experiment
 from pulse_utils.supplement.plan import Plan
 
 TEMPLATES = jinja2.Environment(
@@ -81,6 +85,22 @@ def write_pages(
         other_files=[file for file in files if file not in numbered],
     )
     return output_dir / "index.html"
+
+
+def add_page(experiment: Experiment, name: str, answers: dict[str, str], captions: dict[str, str]) -> None:
+    """Give a notebook that is run apart a short page of that `name`, and link to it from the `experiment`'s index.
+
+    It has the `answers` by question, and each saved figure that `captions` names, with its table of the same name.
+    """
+    folder, link = experiment.output_dir, f"notebooks/{name}.html"
+    figures = {
+        one: (text, b64encode((folder / f"figures/{one}.png").read_bytes()).decode()) for one, text in captions.items()
+    }
+    about = {"title": name, "banner": banner_of(experiment).data, "shareable": experiment.settings.shareable}
+    experiment.write(link, TEMPLATES.get_template("added.html.jinja").render(about, answers=answers, figures=figures))
+    if (folder / "index.html").is_file() and link not in (index := (folder / "index.html").read_text("utf-8")):
+        entry = f'<dt>{escape(" ".join(answers))}</dt>\n<dd><a href="{link}">{name}</a></dd>\n'
+        experiment.write("index.html", index.replace("</dl>", f"{entry}</dl>"))
 
 
 def _read(path: Path, names: list[str], numbers: Counter[str]) -> Page:

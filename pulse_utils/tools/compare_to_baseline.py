@@ -7,11 +7,12 @@ import numpy as np
 from pydantic import Field
 
 from pulse_utils.errors import suggest
+from pulse_utils.measures.access import SILENCE, Access
 from pulse_utils.measures.clock import Floats
 from pulse_utils.measures.meter import LAST_NIGHT, finding, metric_names, stream_of
 from pulse_utils.measures.nights import can_tell_nights, night_before
 from pulse_utils.measures.norms import MIN_EARLIER_DAYS, Comparison, Norms, comparable, compare
-from pulse_utils.measures.past import Access, Past
+from pulse_utils.measures.past import Past
 from pulse_utils.study.streams import KINDS
 from pulse_utils.tools.tool import Arguments, Evidence, Probe, Result, Scope, Streams, Tool, ToolError
 from pulse_utils.tools.wording import (
@@ -20,15 +21,17 @@ from pulse_utils.tools.wording import (
     describe,
     describe_night,
     measurement,
+    metric_text,
     not_available,
     number,
     why_doubted,
 )
 
 ALL = "all"
-SURE_FROM_DAYS = 14  # With fewer, the text says how often chance alone would give such a z-score.
+FAR_BELOW, UNUSUAL_BELOW = 0.05, 0.1  # the share of ordinary days that would be as far off
+LARGEST_Z = 4  # Behaviour is not so normal that a larger one means more.
 SAME_KIND_FROM_DAYS = 4  # With fewer, the overview takes weekdays and weekends together.
-DEPARTURES_SHOWN = 6
+DEPARTURES_SHOWN = 4
 REPEATING = ("located_minutes", "social_minutes", "_episodes", "_sessions")  # These say little in an overview.
 NO_Z = {
     "no_spread": " No spread, so no z-score.",
@@ -42,7 +45,7 @@ def compare_to_baseline(
     metric: str,
     hours_before: Annotated[float | None, Field(ge=1, le=48, description="by default, today so far")] = None,
 ) -> Result[Comparison]:
-    """Whether a metric is unusual for this person: its value up to the survey, and a z-score against the same
+    """Whether a metric is unusual for this person: its value up to now, and a z-score against the same
     clock window on their earlier days. The metric `all` gives one overview of what departs from their habit."""
     past, norms = scope.past, scope.norms(None if metric == LAST_NIGHT else hours_before)
     window = f"the {hours_before or 24:g} h" if hours_before or past.is_after_midnight else "today"
@@ -80,7 +83,9 @@ def compare_to_baseline(
     lead = "Usual by this time" if window.startswith("today") else "Usual in these hours"
     if is_daily:
         lead, window = "Usual", "one value a day" + {None: "", 0: ", for today", 1: ", for yesterday"}[reading.days_ago]
-    return Result(found, "\n".join([f"{metric}, {window}: {value}.", *_verdict(found, lead, norms, by_day)]))
+    return Result(
+        found, "\n".join([f"{metric_text(metric)}, {window}: {value}.", *_verdict(found, lead, norms, by_day)])
+    )
 
 
 def _amount(metric: str, value: float) -> str:
@@ -96,15 +101,16 @@ def _verdict(found: Comparison, lead: str, norms: Norms, by_day: Floats) -> list
     days = counted(found.n_days, "earlier day")
     if found.mean is None or found.sd is None:
         return [f"History too short to say what is usual: {days} with data, and {MIN_EARLIER_DAYS} are needed."]
-    usual = f"{lead}: {_amount(found.metric, found.mean)} (SD {number(found.sd)}, {days})."
+    spread = f"SD taken as {number(found.least_sd)}" if found.least_sd > found.sd else f"SD {number(found.sd)}"
+    usual = f"{lead}: {_amount(found.metric, found.mean)} ({spread}, {days})."
     if found.z is None:
         lines = [usual + NO_Z.get(found.status, "")]
     else:
-        z = round(found.z, 1) + 0
-        side = f"{'far ' if abs(z) >= 2 and (found.by_chance or 0) < 0.05 else ''}{'above' if z > 0 else 'below'} usual"
-        lines = [f"{usual} z = {z:.1f}: {'about usual' if abs(z) < 1 else side}."]
-        if found.n_days < SURE_FROM_DAYS and abs(z) >= 1:
-            lines.append(f"That is uncertain, from only {found.n_days} days: {_by_chance(found)}.")
+        size, chance = abs(round(found.z, 1)), found.by_chance or 0
+        side = f"{'far ' if chance < FAR_BELOW else ''}{'above' if found.z > 0 else 'below'} usual"
+        lines = [f"{usual} {_z_text(found.z)}: {'about usual' if size < 1 else side}."]
+        if size >= 1 and chance >= FAR_BELOW:
+            lines.append(f"That may be chance: {chance:.0%} of ordinary days would be as far off.")
     alike = compare(found.metric, math.nan, by_day[norms.is_same_kind_of_day])
     if alike.mean is not None and alike.sd is not None and alike.n_days < found.n_days:
         days = counted(alike.n_days, f"earlier {_kind_of_day(norms.past)}")
@@ -112,9 +118,8 @@ def _verdict(found: Comparison, lead: str, norms: Norms, by_day: Floats) -> list
     return lines
 
 
-def _by_chance(found: Comparison) -> str:
-    share = found.by_chance or 0
-    return f"{'under 1%' if share < 0.01 else f'{share:.0%}'} of ordinary days would be as far off"
+def _z_text(z: float) -> str:
+    return f"z = {round(z, 1) + 0:.1f}" if abs(z) <= LARGEST_Z else f"z beyond {math.copysign(LARGEST_Z, z):.0f}"
 
 
 def _overview(norms: Norms, window: str) -> Result[Comparison]:
@@ -131,21 +136,17 @@ def _overview(norms: Norms, window: str) -> Result[Comparison]:
     if not scored:
         found.status = "short_history"
         return Result(found, "No overview yet: too little was recorded, now or on earlier days.")
-    departing = [part for part in scored if abs(part.z or 0) >= 1][:DEPARTURES_SHOWN]
-    lines = [
-        f"{capital(window)}, against the same hours of their earlier {_kind_of_day(past) if has_enough else 'day'}s:"
-    ]
-    for part in departing:
-        unsure = f"; uncertain, as {_by_chance(part)}" if part.n_days < SURE_FROM_DAYS else ""
+    departing = [part for part in scored if (part.by_chance or 0) < UNUSUAL_BELOW]
+    n_recorded = sum(part.value is not None or part.n_days > 0 for part in parts)
+    compared = f"{len(scored)} of {counted(n_recorded, 'metric')} could be compared with earlier"
+    verdict = "Most unusual:" if departing else "None is clearly unusual."
+    lines = [f"{capital(window)}, {compared} {_kind_of_day(past) if has_enough else 'day'}s. {verdict}"]
+    for part in departing[:DEPARTURES_SHOWN]:
         value, usual = (_amount(part.metric, amount or 0) for amount in (part.value, part.mean))
         is_rest = part.metric == LAST_NIGHT and "sleep" not in past.available
-        name = "estimated rest last night" if is_rest else part.metric
+        name = "estimated rest last night" if is_rest else metric_text(part.metric)
         name += "" if stream_of(part.metric, past.streams) in (None, *past.timed) else " (the latest daily value)"
-        lines.append(f"{name}: {value}, usually {usual} (z = {part.z:.1f}, {part.n_days} days{unsure}).")
-    n_others = len(scored) - len(departing)
-    lines.append(
-        f"{counted(n_others, 'other metric')}: nearer to usual." if departing else "Nothing departs from usual."
-    )
+        lines.append(f"{name}: {value}, usually {usual} ({_z_text(part.z or 0)}, {part.n_days} days).")
     return Result(found, "\n".join(lines))
 
 
@@ -166,7 +167,7 @@ def every_call(scope: Scope) -> list[Arguments]:
 
 def probes(streams: Streams, _access: Access) -> list[Probe]:
     """Last night, and each other stream's main metric. GPS has two, and each value of a wearable is one."""
-    found = [Probe({"metric": LAST_NIGHT}, needs="sensing", reads=())] if streams else []
+    found = [Probe({"metric": LAST_NIGHT}, needs="sensing", reads=SILENCE)] if streams else []
     for name, spec in streams.items():
         n_main = {"gps": 2, "sleep": 0}.get(name, 1 if spec.shape == "episodes" else len(spec.values))
         main = metric_names(name, spec)[:n_main]

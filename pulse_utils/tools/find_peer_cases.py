@@ -6,14 +6,15 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
+from pulse_utils.measures.access import SILENCE, Access
 from pulse_utils.measures.clock import weekday_and_time
 from pulse_utils.measures.fingerprints import CLOCK_FEATURES, survey_fingerprints
 from pulse_utils.measures.history import focus_items
-from pulse_utils.measures.past import Access, Past
+from pulse_utils.measures.past import Past
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.tools.peers import HOURS_APART, PeerPool
 from pulse_utils.tools.tool import Arguments, Evidence, Probe, Result, Scope, Streams, Tool, ToolError
-from pulse_utils.tools.wording import DIARY_SHOWN, answer_text, counted, quote
+from pulse_utils.tools.wording import DIARY_SHOWN, answer_text, counted, metric_text, quote
 
 SearchMode = Literal["text", "sensing"]
 STANDS_OUT_Z, STANDS_OUT_SHOWN = 1, 4
@@ -62,37 +63,38 @@ def find_peer_cases(
     past, peers = scope.past, scope.peers
     assert peers is not None, "the toolbox offers this tool only with peers"
     text = (query or scope.diary).strip()
-    if not past.has_a_diary and (search_mode == "text" or (text and search_mode is None)):
+    has_diaries = past.access.may_read_a_diary(past.config)
+    if not has_diaries and (search_mode == "text" or (text and search_mode is None)):
         raise ToolError("Diaries are not available here. Use search_mode sensing.")
     if not past.streams and search_mode == "sensing":
         raise ToolError("Sensing is not available here. Use search_mode text.")
     matches = peers.by_text(text, top_k, past.participant) if text and search_mode != "sensing" else {}
-    can_sense = bool(past.available) or not past.has_a_diary
+    can_sense = bool(past.available) or not has_diaries
     mode: SearchMode = search_mode or ("sensing" if can_sense and not matches else "text")
 
     if mode == "text":
         lead = "by the words of their diaries (similarity 1 is the same words, and 0 none)"
-        why_none = "no peer's diary shares a word with it" if text else "the diary is empty"
+        why_none = "no peer's diary shares a word with it" if text else "there is no diary to match on"
     else:
         today = past.as_it_stood(past.now, _fingerprint)
         sensed = not np.isnan(list(today.values())).all()
         matches = peers.by_sensing(today, top_k, past.participant) if sensed else {}
         lead = "by the day's behaviour so far and the hour (similarity 1 is the same, and 0 as alike as any two)"
         lead += _stands_out(peers, today) if matches else ""
-        why_none = "no peer has comparable sensing" if sensed else "no sensing was recorded today to match on"
+        why_none = "no peer has comparable sensing" if sensed else "there is no sensing of today to match on"
 
     found = _gather(peers, matches, mode)
     binary = [name for name in found.summary if name in past.config.targets]
     found.leanings = {name: round(found.summary[name].mean - found.base_rates[name], 4) for name in binary}
-    is_weekend = past.today.weekday() >= 5
-    found.n_now, found.rates_now = peers.around(past.clock.hour(past.now), is_weekend, past.participant)
+    is_weekend = past.clock.is_weekend(past.survey)
+    found.n_now, found.rates_now = peers.around(past.clock.hour(past.survey), is_weekend, past.participant)
     if matches:
         heading = f"{counted(len(matches), 'case')} from {counted(found.n_people, 'peer')}, matched {lead}."
         lines = [heading, *_table(past.config, found), _summary(past.config, found)]
     else:
         lines = [f"No peer cases by {mode}: {why_none}.", f"All peers: {_rates(past.config, found.base_rates)}."]
     if found.n_now >= SURVEYS_FOR_A_RATE:
-        now = f"within {HOURS_APART} h of this hour on a {'weekend day' if is_weekend else 'weekday'}"
+        now = f"within {HOURS_APART} h of the survey's hour on a {'weekend day' if is_weekend else 'weekday'}"
         lines.append(f"Peers {now} ({found.n_now:,} surveys): {_rates(past.config, found.rates_now)}.")
     return Result(found, "\n".join(lines))
 
@@ -120,7 +122,7 @@ def _stands_out(peers: PeerPool, today: dict[str, float]) -> str:
         name: z for name, z in scaled if abs(z) >= STANDS_OUT_Z and not name.endswith(("_episodes", *CLOCK_FEATURES))
     }
     names = sorted(odd, key=lambda name: -abs(odd[name]))[:STANDS_OUT_SHOWN]
-    traits = ", ".join(f"{'high' if odd[name] > 0 else 'low'} {name}" for name in names)
+    traits = ", ".join(f"{'high' if odd[name] > 0 else 'low'} {metric_text(name)}" for name in names)
     return f". Against peers, today has {traits}" if traits else ""
 
 
@@ -168,7 +170,7 @@ def evidence(findings: PeerCases) -> Evidence:
 
 
 def choices(scope: Scope) -> dict[str, Any]:
-    if not (scope.past.has_a_diary and scope.peers and scope.peers.has_diaries):
+    if not (scope.past.access.may_read_a_diary(scope.past.config) and scope.peers and scope.peers.has_diaries):
         return {"search_mode": {"type": "string", "enum": ["sensing"]} if scope.streams else None, "query": None}
     return {} if scope.streams else {"search_mode": {"type": "string", "enum": ["text"]}}
 
@@ -179,7 +181,7 @@ def every_call(scope: Scope) -> list[Arguments]:
 
 
 def probes(streams: Streams, access: Access) -> list[Probe]:
-    by_sensing = [Probe({"search_mode": "sensing"}, needs="sensing", reads=())] if streams else []
+    by_sensing = [Probe({"search_mode": "sensing"}, needs="sensing", reads=SILENCE)] if streams else []
     return by_sensing + ([Probe({"search_mode": "text"}, needs="diary")] if access.diary else [])
 
 

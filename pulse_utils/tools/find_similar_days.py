@@ -1,21 +1,23 @@
 """The person's own days that looked most like today."""
 
 import math
-from datetime import date, timedelta
+from datetime import timedelta
 from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, Field
 
+from pulse_utils.measures.access import SILENCE, Access
+from pulse_utils.measures.clock import weekday_and_time
 from pulse_utils.measures.fingerprints import Reference, best, fingerprints
 from pulse_utils.measures.history import focus_items
-from pulse_utils.measures.past import Access, Past
+from pulse_utils.measures.past import Past
 from pulse_utils.tools.tool import Evidence, Probe, Result, Scope, Streams, Tool
 from pulse_utils.tools.wording import DIARY_SHOWN, answers_text, capital, counted, quote
 
 
 class Felt(BaseModel):
-    """The survey of that day that was nearest to the present hour."""
+    """What they answered that day, nearest to the survey's hour. With a horizon, it may be from a day after."""
 
     time: str
     answers: dict[str, float]
@@ -49,7 +51,7 @@ def find_similar_days(scope: Scope, top_k: Annotated[int, Field(ge=1, le=20)] = 
         days_ago = norms.days_ago[row + 1]
         day = past.today - timedelta(days=days_ago)
         label = past.clock.day_label(day)
-        days.append(SimilarDay(label=label, days_ago=days_ago, similarity=similarity[row], felt=_felt(past, day)))
+        days.append(SimilarDay(label=label, days_ago=days_ago, similarity=similarity[row], felt=_felt(past, days_ago)))
     if not days:
         return Result(SimilarDays(), "No similar days: too few earlier days have enough sensing in common with today.")
 
@@ -62,16 +64,16 @@ def find_similar_days(scope: Scope, top_k: Annotated[int, Field(ge=1, le=20)] = 
     return Result(found, "\n".join(lines))
 
 
-def _felt(past: Past, day: date) -> Felt | None:
-    answers = past.answers
+def _felt(past: Past, days_ago: int) -> Felt | None:
+    answers, day = past.answers, past.clock.local(past.survey).date() - timedelta(days=days_ago)
     first, stop = answers.time.searchsorted([past.clock.at(day), past.clock.at(day, 24)])
     rows = [row for row in range(first, stop) if not all(math.isnan(own[row]) for own in answers.values.values())]
     if not rows:
         return None
-    hour = past.clock.hour(past.now)
+    hour = past.clock.hour(past.survey)
     row = min(rows, key=lambda row: abs(answers.hour[row] - hour))
     return Felt(
-        time=past.clock.hhmm(answers.time[row]),
+        time=weekday_and_time(past.clock.local(answers.time[row])),
         answers={item: own[row] for item, own in answers.values.items() if not math.isnan(own[row])},
         states={item: bool(own[row]) for item, own in answers.states.items() if not math.isnan(own[row])},
         diary=answers.diary[row],
@@ -80,11 +82,11 @@ def _felt(past: Past, day: date) -> Felt | None:
 
 def _felt_text(past: Past, felt: Felt | None) -> str:
     if felt is None:
-        return " No survey that day." if past.answers.values else ""
+        return " No answer is known." if past.answers.values else ""
     items = [item for item in focus_items(past.config) if item in felt.answers] or felt.answers
     told = answers_text(past.config, {item: felt.answers[item] for item in items})
     diary = f" Diary: {quote(felt.diary, DIARY_SHOWN)}" if felt.diary else ""
-    return f" At {felt.time}: {told}.{diary}"
+    return f" {felt.time}: {told}.{diary}"
 
 
 def evidence(findings: SimilarDays) -> Evidence:
@@ -97,7 +99,7 @@ def evidence(findings: SimilarDays) -> Evidence:
 
 
 def probes(streams: Streams, access: Access) -> list[Probe]:
-    return [Probe(needs="sensing", reads=("own_history",))] if streams and access.own_history != "none" else []
+    return [Probe(needs="sensing", reads=("own_history", *SILENCE))] if streams and access.own_history != "none" else []
 
 
 TOOL = Tool(find_similar_days, probes=probes, evidence=evidence)

@@ -37,7 +37,7 @@ class Timeline(BaseModel):
 def get_behavioral_timeline(
     scope: Scope, days_ago: DaysAgo = 0, segment_hours: Annotated[int, Field(ge=1, le=6)] = 3
 ) -> Result[Timeline]:
-    """How one day unfolded, in segments from midnight. The last segment of today leads up to the survey."""
+    """How one day unfolded, in segments from midnight. The last segment of today leads up to the present."""
     past = scope.past
     day = past.today - timedelta(days=days_ago)
     label = past.clock.day_label(day)
@@ -61,7 +61,7 @@ def get_behavioral_timeline(
     ]
     lines = [day_heading(past, day, meter.windows.minutes.sum() / 60)]
     if first:
-        lines = [f"The day that has just ended, {past.clock.day_label(day - timedelta(days=1))}, and on to the survey:"]
+        lines = [f"The day that has just ended, {past.clock.day_label(day - timedelta(days=1))}, and on to now:"]
     for window, segment in enumerate(segments):
         told = " | ".join([_segment_text(past, segment, edges[window + 1]), *gap_in(meter, window)])
         lines.append(f"{segment.start}-{segment.end}: {told}.")

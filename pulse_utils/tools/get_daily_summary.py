@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from pulse_utils.measures.access import SILENCE
 from pulse_utils.measures.clock import HOUR
 from pulse_utils.measures.meter import Meter, StreamFinding, finding
 from pulse_utils.measures.nights import Night, can_tell_nights, night_before
@@ -28,6 +29,7 @@ from pulse_utils.tools.wording import (
     too_early,
 )
 
+LONGEST_AWAKE_H = 18  # After longer, they have probably slept again unseen.
 DaysAgo = Annotated[int, Field(ge=0, le=3650, description="0 is today, 1 yesterday")]
 
 
@@ -48,8 +50,8 @@ def get_daily_summary(
     days_ago: DaysAgo = 0,
     lookback_days: Annotated[int, Field(ge=0, le=7, description="also summarise this many days before it")] = 0,
 ) -> Result[DailySummary]:
-    """One day's totals for every stream, the night before it, and their situation at the survey. A good first call.
-    Today's totals stop at the survey, so do not compare them with whole days."""
+    """One day's totals for every stream, the night before it, and their situation now. Today's totals stop
+    at the present, so do not compare them with whole days."""
     past = scope.past
     n_in_full = 2 if days_ago == 0 and past.is_after_midnight else 1  # Then the day that has just ended matters most.
     dates = [past.today - timedelta(days=days_ago + back) for back in range(max(lookback_days + 1, n_in_full))]
@@ -75,9 +77,10 @@ def get_daily_summary(
         has_a_night = window >= n_in_full - 1 and (found.night.minutes or can_tell_nights(scope.streams))
         told = [describe_night(found.night)] if has_a_night else []
         for stream in past.available:
-            name = "Sleep after midnight, naps included" if stream == "sleep" else title(past, stream, is_brief)
+            name = "Sleep after midnight, naps included" if stream == "sleep" else title(stream)
             text = describe(past, stream, found.streams[stream], meter.windows.end[window], is_brief)
-            told.append(f"{name}: {text}{'' if stream in past.timed or is_brief else _usual(scope, stream)}.")
+            is_a_daily_value = found.streams[stream].days_ago is not None
+            told.append(f"{name}: {text}{_usual(scope, stream) if is_a_daily_value and not is_brief else ''}.")
         told += [f"{capital(gap)}: totals may be low." for gap in gap_in(meter, window)]
         lines += [day_heading(past, day, found.hours), (" " if is_brief else "\n").join(told)]
     return Result(DailySummary(days=days), "\n".join(lines + absent_streams(scope)))
@@ -95,12 +98,13 @@ def _usual(scope: Scope, stream: str) -> str:
 
 def _situation(past: Past, today: Day) -> list[str]:
     night, facts = today.night, []
-    if night.finished and night.hours_since and not night.doubt:
+    noun = "known " * (past.answers_until < past.now) + survey_noun(past.config)
+    if night.finished and night.hours_since and night.hours_since <= LONGEST_AWAKE_H and not night.doubt:
         facts.append(
             f"{duration(night.hours_since * HOUR)} since {'waking' if night.source == 'sleep' else 'the rest ended'}"
         )
     facts += [text for stream in past.available for text in going_on(past, stream, today.streams[stream])]
-    facts += [f"last {survey_noun(past.config)} {duration(past.now - time)} ago" for time in past.answers.time[-1:]]
+    facts += [f"last {noun} {duration(past.now - time)} ago" for time in past.answers.time[-1:]]
     return [f"Now: {'; '.join(facts)}."] if facts else []
 
 
@@ -120,6 +124,6 @@ TOOL = Tool(
     is_handed_over=True,
     briefing_call={},
     every_call=lambda scope: [{"lookback_days": 7}],
-    probes=lambda streams, access: [Probe(reads=())] if streams else [],
+    probes=lambda streams, access: [Probe(reads=SILENCE)] if streams else [],
     evidence=evidence,
 )

@@ -31,9 +31,12 @@ from pulse_utils.tools.wording import (
     counted,
     duration,
     mean_text,
+    number,
     quote,
     survey_noun,
 )
+
+POINTS_LISTED = 7  # With more, the shares above the mean say it better.
 
 
 class Opening(BaseModel):
@@ -52,28 +55,27 @@ class History(BaseModel):
 
 
 def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge=1, le=14)] = 14) -> Result[History]:
-    """This person's own earlier answers, which are often the strongest evidence: their mean and counts so far, the
-    latest surveys with how long ago each was, and the recent means by time of day."""
+    """This person's own earlier answers: their mean, how often they were above it (so far, lately, and near the
+    survey's hour on the same kind of day), the recent trend, and the latest surveys with how long ago each was."""
     past, config = scope.past, scope.past.config
     histories = {item: item_history(past, item, lookback_days) for item in past.answers.values}
     items = {item: found for item, found in histories.items() if found}
-    history = History(part_of_day=PARTS_OF_DAY[int(past.clock.hour(past.now) // 6)], items=items)
+    history = History(part_of_day=PARTS_OF_DAY[int(past.clock.hour(past.survey) // 6)], items=items)
     if not past.answers.values:
         return Result(history, "This person's earlier answers are withheld here.")
     if not items:
-        return Result(history, "This person has no earlier answers.")
+        return Result(history, "No earlier answer of this person is known.")
 
     focus, weights = [item for item in focus_items(config) if item in items], relevance(past, scope.diary)
     for item in focus:
-        items[item].counts = counts_of(past.answers.values[item], config.variables[item].bounds)
+        items[item].counts = counts_of(past.answers.values[item])
         items[item].leans = leans(past.answers.values[item], config.variables[item].bounds, weights)
     if config.responsive_within and RESPONSIVE in items:
         for way, values in ways_of_opening(past).items():
             history.opening[way] = Opening(mean=np.nanmean(values), leans=leans(values, (0, 1), weights))
     history.latest, history.alike = earlier_surveys(past, focus, scope.diary, lookback_days)
 
-    lines = [f"{counted(len(past.answers.time), f'earlier {survey_noun(config)}')}. It is now {history.part_of_day}."]
-    lines += [_item_text(item, items[item], config.variables[item], lookback_days) for item in focus]
+    lines = [_item_text(name, items[name], config.variables[name], lookback_days) for name in focus]
     others = [
         f"{item} {answer_text(config.variables[item], found.last)} ({mean_text(found.usual.mean)})"
         for item, found in items.items()
@@ -81,7 +83,10 @@ def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge
     ]
     lines += [f"Other items, last answer (mean so far): {', '.join(others)}."] if others else []
     lines += _categories_text(config, items)
-    lists = {f"Latest {survey_noun(config)}s": history.latest, "Others with a diary like this one": history.alike}
+    lists = {
+        f"Latest {survey_noun(config)}s": history.latest,
+        "Their own earlier diaries that are most like this one": history.alike,
+    }
     for heading, surveys in lists.items():
         lines += [f"{heading}:", *(_survey_text(config, survey) for survey in surveys)] if surveys else []
     return Result(history, "\n".join(lines))
@@ -89,9 +94,9 @@ def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge
 
 def _survey_text(config: StudyConfig, survey: Earlier) -> str:
     diary = f". {quote(survey.diary, DIARY_SHOWN)}" if survey.diary else ""
-    when = survey.when
-    if config.responsive_within:
-        when += ", not opened" if survey.minutes_to_open is None else f", opened after {survey.minutes_to_open:.0f} min"
+    when, minutes = survey.when, survey.minutes_to_open
+    if config.responsive_within:  # Rounded up, so that a late opening never shows as one in time.
+        when += ", not opened" if minutes is None else f", opened after {math.ceil(10 * minutes) / 10:g} min"
     return f"- {duration(survey.hours_ago * HOUR)} ago ({when}): {answers_text(config, survey.answers)}{diary}"
 
 
@@ -104,24 +109,27 @@ def _categories_text(config: StudyConfig, items: dict[str, ItemHistory]) -> list
 
 
 def _item_text(name: str, found: ItemHistory, item: Item, lookback_days: int) -> str:
-    def level(tally: Tally) -> str:
-        return f"yes in {tally.n_above} of {tally.n}" if item.binary else f"{mean_text(tally.mean)} (n={tally.n})"
+    """A share that would only repeat another is left out."""
 
-    lines = [f"{name}: {level(found.usual)} so far."]
+    def share(tally: Tally) -> str:
+        return f"{tally.n_high} of {tally.n}"
+
+    level = "yes"
     if not item.binary:
-        counts = ", ".join(f"{point} ({n})" for point, n in found.counts.items())
-        lines = [f"{name}: mean so far {level(found.usual)}. Each answer (and how often): {counts}."]
-    if item.above is not None:
-        lines[0] += f" Above {item.above:g} in {found.usual.n_above} of {found.usual.n}."
-    if found.recent and found.recent.n > 1:
-        facts = [level(found.recent)]
-        if not item.binary and found.trend_per_day is not None:
-            facts.append(f"trend {round(found.trend_per_day, 2) + 0:+.2f} a day")
-        facts.append(", ".join(f"{part} {level(tally)}" for part, tally in found.by_part_of_day.items()))
-        lines.append(f"Last {counted(lookback_days, 'day')}{'' if item.binary else ', mean'}: {'; '.join(facts)}.")
+        spread = "from " + ", ".join(f"{point} ({n}x)" for point, n in found.counts.items())
+        spread = spread if len(found.counts) <= POINTS_LISTED else f"SD {number(found.sd or 0)}"
+        line = "their mean" if item.above is None else f"{item.above:g}"
+        level = f"mean {mean_text(found.usual.mean)}, {spread}. Above {line}"
+    facts = [f"{level} in {share(found.usual)} so far"]
     if found.routine and 1 < found.routine.n < found.usual.n:
-        lines.append(f"Near this hour on this kind of day (weekday or weekend): {level(found.routine)}.")
-    return "\n  ".join(lines)
+        facts.append(f"near this hour {share(found.routine)}")
+    if found.recent and found.recent.n < found.usual.n:
+        facts.append(f"last {counted(lookback_days, 'day')} {share(found.recent)}")
+    if item.binary and len(found.by_part_of_day) > 1:
+        facts.append("lately " + ", ".join(f"{part} {share(tally)}" for part, tally in found.by_part_of_day.items()))
+    if not item.binary and found.trend_per_day is not None:
+        facts.append(f"trend {round(found.trend_per_day, 2) + 0:+.2f} a day")
+    return f"{name}: {'; '.join(facts)}."
 
 
 def evidence(findings: History) -> Evidence:

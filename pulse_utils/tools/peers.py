@@ -14,10 +14,11 @@ import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from pulse_utils.files import digest_of, read_cache, write_cache
+from pulse_utils.measures.access import Access
 from pulse_utils.measures.clock import Bools, Floats, Ints, instants, local_clock
 from pulse_utils.measures.fingerprints import Reference, survey_fingerprints
 from pulse_utils.measures.history import focus_items
-from pulse_utils.measures.past import Access, Past
+from pulse_utils.measures.past import Past
 from pulse_utils.measures.words import terms
 from pulse_utils.study import Study
 from pulse_utils.workers import Workers
@@ -50,14 +51,18 @@ class Numbers:
 class PeerPool:
     """The answered surveys of some participants. Vocabulary, scaling and base rates come from these alone.
 
-    Unless they may be `quoted`, their diaries are searched and never shown.
+    Unless they may be `quoted`, their diaries are searched and never shown. Their answers are all known, whatever
+    `access` hides of a person's own. With a horizon, their sensing is matched from as long before each survey.
     """
 
     def __init__(
         self, study: Study, participants: Collection[str], access: Access | None = None, quoted: bool = True
     ) -> None:
         self.quoted = quoted
-        self._study, self._access = study, Access(streams=access.streams if access else None)
+        self._study, self._access = (
+            study,
+            Access(streams=access.streams, horizon=access.horizon) if access else Access(),
+        )
         self.participants = frozenset(participants)
         rows = study.is_answered & study.surveys["participant_id"].isin(self.participants)
         self.surveys = study.moments[rows]
@@ -84,7 +89,7 @@ class PeerPool:
     def prepared(self, workers: Workers | None = None, cache: Path | None = None) -> Self:
         """With its indexes built now, and not at the first search. A `cache` folder must be for this study alone."""
         if self._can_sense and "reference" not in vars(self):
-            made_from = [self._owners, self._access.streams, self._study.config.model_dump_json()]
+            made_from = [self._owners, vars(self._access), self._study.config.model_dump_json()]
             path = cache and cache / f"{digest_of(made_from)[:24]}.parquet"
             table = read_cache(path) if path else None
             if table is None:
@@ -169,4 +174,5 @@ def _reference_of(fingerprints: pd.DataFrame) -> Reference:
 
 def _fingerprints_of(task: tuple[Study, str, pd.Series, Access]) -> pd.DataFrame:
     study, person, times, access = task
-    return pd.DataFrame(survey_fingerprints(Past(study, person, times.iloc[-1], access), instants(times).tolist()))
+    past = Past(study, person, times.iloc[-1], access)
+    return pd.DataFrame(survey_fingerprints(past, (instants(times) - (past.survey - past.now)).tolist()))

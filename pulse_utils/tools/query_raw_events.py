@@ -50,14 +50,13 @@ def query_raw_events(
     hours_duration: HoursDuration = None,
     max_events: Annotated[int, Field(ge=1, le=200, description="the latest are kept")] = 30,
 ) -> Result[RawEvents]:
-    """One stream's single events with their times. For questions that totals cannot answer, such as what happened in
-    the last minutes."""
+    """One stream's single events in a window, with their times."""
     past = scope.past
     start, end = recent_window(scope, modality, hours_before, hours_duration)
     if modality in past.available and modality not in past.timed:
         return Result(RawEvents(modality=modality, status="recorded"), last_days(past, modality))
     meter = Meter(past, Windows.of([(start, end)]))
-    heading, found = f"{title(past, modality)}, {window_label(past, start, end)}", finding(meter, modality, 0)
+    heading, found = f"{title(modality)}, {window_label(past, start, end)}", finding(meter, modality, 0)
     if found.status != "recorded":
         missing = RawEvents(modality=modality, status=found.status)
         return Result(missing, f"{heading}: {describe(past, modality, found, end)}.")

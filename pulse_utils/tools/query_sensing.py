@@ -7,16 +7,17 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from pulse_utils.errors import suggest
+from pulse_utils.measures.access import Access
 from pulse_utils.measures.clock import HOUR
 from pulse_utils.measures.meter import Meter, StreamFinding, finding
-from pulse_utils.measures.past import Access, Past
+from pulse_utils.measures.past import Past
 from pulse_utils.measures.windows import Windows
 from pulse_utils.study.streams import BUILT_IN
 from pulse_utils.tools.tool import Arguments, Probe, Result, Scope, Streams, Tool, ToolError
 from pulse_utils.tools.wording import describe, gap_in, going_on, last_days, title
 
-HoursBefore = Annotated[float, Field(ge=1, le=48, description="the window starts this long before the survey")]
-HoursDuration = Annotated[float | None, Field(ge=1, le=24, description="its length; by default up to the survey")]
+HoursBefore = Annotated[float, Field(ge=1, le=48, description="the window starts this long ago")]
+HoursDuration = Annotated[float | None, Field(ge=1, le=24, description="its length; by default up to now")]
 MOMENTARY = ("screen", "motion", "social", "gps")  # These show what someone is doing at this moment.
 
 
@@ -57,7 +58,7 @@ def query_sensing(
         return gap_in(meter, window) if modality != "gps" and finding(meter, modality, window).metrics else []
 
     told = [describe(past, modality, total, end), *going_on(past, modality, total), *gap(0)]
-    lines = [f"{title(past, modality)}, {window_label(past, start, end)}: {'; '.join(told)}."]
+    lines = [f"{title(modality)}, {window_label(past, start, end)}: {'; '.join(told)}."]
     if total.status == "recorded" and len(bins) > 1:
         for window, ((opens, closes), found) in enumerate(zip(spans, bins, strict=True), start=1):
             names_day = granularity == "daily" or clock.local(opens).hour == 0
@@ -77,7 +78,7 @@ def recent_window(scope: Scope, modality: str, hours_before: float, hours_durati
 def window_label(past: Past, start: int, end: int) -> str:
     same_day = past.clock.local(start).date() == past.clock.local(end).date()
     until = past.clock.hhmm(end) if same_day else past.clock.label(end)
-    return f"{past.clock.label(start)} to {until}{' (the survey)' if end == past.now else ''}"
+    return f"{past.clock.label(start)} to {until}{' (now)' if end == past.now else ''}"
 
 
 def modalities(scope: Scope) -> dict[str, Any]:

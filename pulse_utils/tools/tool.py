@@ -8,8 +8,9 @@ from typing import Any, Generic, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, create_model
 
+from pulse_utils.measures.access import SILENCE, Access
 from pulse_utils.measures.norms import Norms
-from pulse_utils.measures.past import Access, Past
+from pulse_utils.measures.past import Past
 from pulse_utils.study.streams import Stream
 from pulse_utils.tools.peers import PeerPool
 
@@ -55,11 +56,12 @@ class Probe:
     """A call that the offline model may make. It can find something only if what it `needs` has data.
 
     That is a stream, any `sensing`, or the `diary`. Conditions share its findings if they agree on what it `reads`.
+    A night's rest ends at a survey, so whatever uses one reads the switches that hide surveys.
     """
 
     arguments: Arguments = field(default_factory=dict, hash=False)
     needs: str | None = None
-    reads: tuple[str, ...] = ("diary", "own_history")
+    reads: tuple[str, ...] = ("diary", "own_history", *SILENCE)
     tool: str = ""
 
 

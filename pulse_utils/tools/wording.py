@@ -14,7 +14,7 @@ from pulse_utils.measures.past import Past
 from pulse_utils.measures.windows import Windows
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.items import Item
-from pulse_utils.study.streams import KINDS
+from pulse_utils.study.streams import KINDS, Stream
 from pulse_utils.tools.tool import Scope
 
 KINDS_SHOWN, DAYS_LISTED = 4, 7
@@ -66,14 +66,22 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def title(past: Past, stream: str, brief: bool = False) -> str:
-    """The stream's name, with what a reader must know about a declared one."""
-    spec = past.streams[stream]
+def title(stream: str) -> str:
+    return "GPS" if stream == "gps" else capital(stream)
+
+
+def definition(stream: str, spec: Stream) -> str:
+    """What a reader must know about a stream, if anything. It is the same at every survey, so instructions hold it."""
     limit = f"only episodes over {duration(spec.known_after // MICROSECOND)}" if spec.known_after else ""
     if spec.span // MICROSECOND >= 10 * MINUTE:
         limit = f"each record covers {duration(spec.span // MICROSECOND)}, and counts where it ends"
-    notes = "; ".join(filter(None, [spec.description, "one record a day" if spec.shape == "daily" else limit]))
-    return ("GPS" if stream == "gps" else capital(stream)) + (f" ({notes})" if notes and not brief else "")
+    scale = "location variance is a log, from -8 for one building to -3 across town" if stream == "gps" else ""
+    return "; ".join(filter(None, [spec.description, "one record a day" if spec.shape == "daily" else limit, scale]))
+
+
+def metric_text(metric: str) -> str:
+    """steps_steps is steps."""
+    return re.sub(r"^(\w+)_\1$", r"\1", metric)
 
 
 def not_available(past: Past, stream: str) -> str:
@@ -107,8 +115,10 @@ def describe(past: Past, stream: str, found: StreamFinding, until: int, brief: b
 
 
 def daily_values(past: Past, stream: str, found: StreamFinding, is_the_latest: bool = False) -> str:
+    if found.days_ago is None and is_the_latest:
+        return f"nothing new (last record {duration(past.now - past.last_record(stream))} ago)"
     if found.days_ago is None:
-        return "nothing new in the last 24 h" if is_the_latest else "not recorded, or not known yet"
+        return "not recorded, or not known yet"
     values = _amounts(past, stream, found.metrics, brief=True)
     return f"{values}, for {'yesterday' if found.days_ago else 'today'}" if is_the_latest else values
 
@@ -119,7 +129,7 @@ def last_days(past: Past, stream: str) -> str:
         past.today - timedelta(days=back) for back in range(min(DAYS_LISTED, past.clock.day_number(past.today) + 1))
     ]
     meter = Meter(past, Windows.of((past.clock.at(day), past.clock.at(day, 24)) for day in days))
-    lines = [f"{title(past, stream)} has no hours. These are its last days, up to today:"]
+    lines = [f"{title(stream)} has no hours. These are its last days, up to today:"]
     for window, day in reversed(list(enumerate(days))):
         lines.append(
             f"{capital(past.clock.day_label(day))}: {daily_values(past, stream, finding(meter, stream, window))}."
@@ -131,7 +141,7 @@ def why_doubted(doubt: Doubt) -> str:
     what, length = doubt.kind or "use of the screen", duration(doubt.minutes * MINUTE)
     if doubt.cause == "stuck":
         return f"{what} for {length} without a break is implausible, so the sensor may be stuck"
-    return f"no {what} for {length} is unlike them, so the sensor may have stopped"
+    return f"the sensor may have been off for part of this time, as it has a gap of {length}, which is unlike them"
 
 
 def going_on(past: Past, stream: str, found: StreamFinding) -> list[str]:
@@ -144,7 +154,7 @@ def going_on(past: Past, stream: str, found: StreamFinding) -> list[str]:
         return [f"latest fix {kind}{far}, {minutes} min ago"]
     spec = past.streams[stream]
     kind = kind if stream in KINDS else f"{stream} {quote(kind) if spec.label else kind}"
-    return [f"{kind} ongoing at the survey ({minutes} min so far{', its final count unknown' if spec.values else ''})"]
+    return [f"{kind} ongoing ({minutes} min so far{', its final count unknown' if spec.values else ''})"]
 
 
 def gap_in(meter: Meter, window: int) -> list[str]:
@@ -206,12 +216,10 @@ def _whereabouts(found: StreamFinding, brief: bool) -> str:
         parts.append(f"at home {number(at_home)} min, elsewhere {number(located - at_home)} min")
     unlocated = found.window_minutes - located
     if unlocated >= found.window_minutes / 10:
-        carried = (
-            f" ({number(found.carried_minutes)} of them between fixes in one place)" if found.carried_minutes else ""
-        )
+        carried = f" ({number(found.carried_minutes)} between fixes in one place)" if found.carried_minutes else ""
         parts.append(f"no fix for {number(unlocated)} min{carried}")
     if not brief and "location_variance" in metrics:
-        parts.append(f"location variance {metrics['location_variance']:.1f} (log; -8 is one building, -3 across town)")
+        parts.append(f"location variance {metrics['location_variance']:.1f}")
     return ", ".join(parts)
 
 
@@ -220,18 +228,17 @@ def too_early(past: Past) -> str:
 
 
 def day_heading(past: Past, day: date, hours: float) -> str:
-    label = capital(past.clock.day_label(day))
-    span, by_the_clock = "whole day", 24.0
+    span, by_the_clock = f"{capital(past.clock.day_label(day))}, whole day", 24.0
     if day == past.today:
-        span, by_the_clock = f"today, midnight to {past.clock.hhmm(past.now)}", past.clock.hour(past.now)
+        span, by_the_clock = f"Today, midnight to {past.clock.hhmm(past.now)}", past.clock.hour(past.now)
     changed = f" ({round(hours, 1):g} hours: the clocks changed)" if abs(hours - by_the_clock) > 0.25 else ""
-    return f"{label}, {span}{changed}:"
+    return f"{span}{changed}:"
 
 
 def describe_night(night: Night) -> str:
-    name = "Sleep the night before" if night.source == "sleep" else "Rest the night before (an estimate, not sleep)"
+    name = "Sleep the night before" if night.source == "sleep" else "Estimated rest the night before"
     if night.minutes is None:
-        unknown = "not recorded" if night.source == "sleep" else "could not be estimated"
+        unknown = "not recorded" if night.source == "sleep" else "unknown"
         return f"{name}: {unknown if night.finished else 'the night is not over'}."
     unfinished = "" if night.finished else " so far; it may not be over"
     doubt = f" (doubtful: {NIGHT_DOUBTS[night.doubt]})" if night.doubt else ""

@@ -63,7 +63,7 @@ def test_memory_stays_bounded_and_older_notes_are_folded_and_not_dropped(ask, se
     willing = iter([False] * refusals + [True] * 99)
     server.policy = long_winded(lambda: next(willing))
     records = ask("callm", simulate(n_people=3, n_days=14).study, participants="P002", max_surveys=30)
-    memories = [re.search("on this person\n(.*)# This survey", record.prompt, re.DOTALL)[1] for record in records]
+    memories = [re.search("# Your notes\n(.*)# This survey", record.prompt, re.DOTALL)[1] for record in records]
     assert 3000 < max(map(len, memories)) < 4200
     assert all(record.reflection.text.split()[0] in memories[-1] for record in records[:-1])
 
@@ -80,14 +80,14 @@ def test_feedback_tells_nothing_of_a_withheld_item(own_history, targets, bit):
 def test_a_summary_waits_with_its_note_and_one_that_comes_late_drops_no_later_note():
     def note(hour, known_at, **more):
         times = {"time": datetime(2024, 3, 4, hour), "known_at": datetime(2024, 3, 4, known_at)}
-        return Reflection(moment=str(hour), feedback=None, text="", **times, **more)
+        return Reflection(moment=str(hour), feedback=None, text="!", **times, **more)
 
     memory = Memory()
     for one in [note(1, 1), note(2, 2), note(3, 9, summary="late", n_folded=1), note(4, 5, summary="soon", n_folded=2)]:
         memory = memory.after(one)
     seen = {hour: memory.at(datetime(2024, 3, 4, hour)) for hour in (5, 6, 10)}
-    assert [(one.summary, one.notes) for one in seen.values()] == [
+    assert [(one.summary, tuple(note[0] for note in one.notes)) for one in seen.values()] == [
         ("", ("1", "2")),
         ("soon", ("4",)),
-        ("soon", ("3", "4")),
+        ("soon", ("4", "3")),
     ]

@@ -81,7 +81,7 @@ def test_no_evaluated_participant_of_the_same_fold_is_a_peer(sent, cohort, condi
 
 def test_all_five_get_the_same_targets_profile_and_memory_and_a_warning_against_negativity(ask):
     records = [ask(condition, max_surveys=2)[1] for condition in CONDITIONS]
-    assert len({re.search("# Targets.*# Method", record.system_prompt, re.DOTALL)[0] for record in records}) == 1
+    assert len({re.search("# Targets[^#]*", record.system_prompt)[0] for record in records}) == 1
     assert len({record.prompt.partition("# Your notes")[0] for record in records}) == 1
     for record in records:
         assert record.system_prompt.count("Base rate ") == 16
@@ -122,7 +122,7 @@ def test_without_own_history_no_answer_of_theirs_is_sent(sent, cohort):
     [
         ("auto_multi", {"peers": False}, "find_peer_cases|Base rate |Others average"),
         ("struct_multi", {"peers": False}, "# Peer cases|Base rate "),
-        ("auto_multi", {"memory": False}, "your notes|Write a note"),
+        ("auto_multi", {"memory": False}, "your notes|only a note"),
         ("auto_multi", {"tools": "get_daily_summary, query_sensing"}, "find_similar_days|compare_to_baseline"),
         ("auto_multi", {"streams": ["screen", "sleep"]}, "GPS|walking|distance_km"),
         ("struct_sense", {"streams": ["screen", "sleep"]}, "GPS|walking|distance_km"),

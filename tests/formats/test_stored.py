@@ -1,6 +1,7 @@
 """Folders as releases wrote them, from synthetic data and an offline or scripted model. Never rewrite them."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -14,7 +15,6 @@ from pulse_utils.runs import Experiment, Run, decide, read_log
 from pulse_utils.runs.folder import RunWriter
 from pulse_utils.study import load_study
 from pulse_utils.study.streams import BUILT_IN
-from tests.support.messages_server import reply, submit, text
 
 FORMAT_1 = Path(__file__).parent / "1"
 RUN = Run(FORMAT_1 / "output/runs/auto_multi-offline")
@@ -86,15 +86,17 @@ def test_a_trials_log_of_2587889_opens_whole(released):
     assert set(log["protocol"]) == set(json.loads(Path("trial/log.csv.protocols.json").read_bytes()))
 
 
-def test_an_interrupted_run_of_2587889_keeps_its_split_and_pays_for_no_reply_twice(released, server):
+def test_an_interrupted_run_of_2587889_keeps_its_split_and_is_left_for_that_release_to_finish(released, server):
     """It evaluates one person in four. Of their two surveys' six requests, four were answered."""
     settings = {"model": "scripted", "base_url": server.url, "min_surveys": 1, "output_dir": "interrupted/output"}
-    server.policy = lambda request: reply(submit()) if "tools" in request else reply(text("A note."))
-    run = Experiment("interrupted/study", **settings).run("auto_sense", progress=False)
-    assert [(record.participant_id, record.status) for record in run.records()] == [("d", "ok")] * 2
-    assert len(server.requests) == 2
-    assert sum(entry["usage"]["requests"] for entry in RunWriter(run.folder).replies()) == 6
-    assert (run.manifest.format, (run.folder / "pending").exists()) == (2, False)
+    experiment = Experiment("interrupted/study", **settings)
+    with pytest.raises(PulseError, match=r"method was 3 .* Finish it with the PULSE that began it"):
+        experiment.run("auto_sense", progress=False)
+    with pytest.warns(UserWarning, match="shows its stored results"):
+        assert [(record.participant_id, record.status) for record in experiment.records("auto_sense")] == [("d", "ok")]
+    run = RunWriter(experiment.run_folder("auto_sense"))
+    assert sum(entry["usage"]["requests"] for log in run.old_logs().values() for entry in log) == 4
+    assert (run.manifest.format, (run.folder / "pending").exists(), server.requests) == (1, True, [])
 
 
 def test_a_folder_of_2587889_refuses_another_study_and_is_marked_when_its_own_is_run_into_it(released, server):
@@ -102,8 +104,9 @@ def test_a_folder_of_2587889_refuses_another_study_and_is_marked_when_its_own_is
     with pytest.raises(PulseError, match="holds the results of another study"):
         Experiment(output_dir="interrupted/output")
     assert traces_of("interrupted/study", "d") == {}
-    run = Experiment("interrupted/study", **settings).run("auto_sense", progress=False)
-    assert run.folder.resolve() in traces_of("interrupted/study", "d")
+    experiment = Experiment("interrupted/study", **settings)
+    experiment.run("struct_sense", progress=False)
+    assert experiment.run_folder("auto_sense").resolve() in traces_of("interrupted/study", "d")
     assert Experiment(output_dir="interrupted/output").surveys["participant_id"].tolist() == ["d", "d"]
 
 
@@ -112,34 +115,44 @@ def declare_steps(study):
     settings.write_text(settings.read_text().replace("total: true", "total: true\n    covers: 0s"))
 
 
-def test_a_grown_run_of_2587889_opens_without_covers_and_goes_on_with_it(released, server):
+@pytest.mark.filterwarnings("ignore:.*shows its stored results")
+def test_a_grown_run_of_2587889_opens_with_and_without_covers_and_keeps_its_spending_in_format_2(released, server):
     settings = {"model": "scripted", "base_url": server.url, "min_surveys": 1, "peer_study": "pilot"}
     settings["output_dir"] = "grown/output"
-    assert len(list(Experiment("grown/study", **settings).run("auto_sense").records())) == 4
+    run = RunWriter(Experiment("grown/study", **settings).run("auto_sense").folder)
+    records, n_requests = list(run.records()), sum(record.usage.requests for record in run.records())
+    assert (len(records), run.manifest.format) == (4, 1)
+    declare_steps("grown/study")
     surveys = pd.read_parquet("grown/study/surveys.parquet")
     later = surveys[-1:].assign(time=surveys["time"].max() + pd.Timedelta(days=1))
     pd.concat([surveys, later]).to_parquet("grown/study/surveys.parquet", index=False)
-    with pytest.raises(PulseError, match="covers: 0s"):
+    with pytest.raises(PulseError, match="Finish it with the PULSE that began it"):
         Experiment("grown/study", **settings).run("auto_sense")
-    declare_steps("grown/study")
-    assert len(list(Experiment("grown/study", **settings).run("auto_sense", progress=False).records())) == 5
-    assert len(server.requests) == 3
+    first = surveys.groupby("participant_id").size().min()
+    assert list(Experiment("grown/study", **settings, max_surveys=first).run("auto_sense").records()) == records
+    assert (run.manifest.format, sum(entry["usage"]["requests"] for entry in run.replies())) == (2, n_requests)
+    assert server.requests == []
 
 
-def test_a_trial_of_2587889_goes_on_under_its_protocol_once_covers_is_added(released, server):
+def test_a_trial_of_2587889_goes_on_under_a_new_protocol_once_covers_is_added(released, server):
     settings = {"model": "scripted", "base_url": server.url, "min_surveys": 1, "peer_study": "pilot", "seed": 4817}
     settings |= {"output_dir": "trial/output", "daily_cap": 2}
     before = Path("trial/log.csv").read_bytes()
     with pytest.raises(PulseError, match="covers: 0s"):
         decide("trial/study", "2024-03-05T11:00Z", "trial/log.csv", **settings)
     declare_steps("trial/study")
+    with pytest.warns(UserWarning, match="protocol has changed, from p62893ffe98f .* method was 3") as warned:
+        rows = decide("trial/study", "2024-03-05T11:00Z", "trial/log.csv", **settings)
+    assert re.findall(r"(\w+) was ", str(warned[0].message)) == ["method", "prompts"]
+    assert (rows["decision_point"].tolist(), rows["reason"].str.startswith("failure").any()) == ([3, 3], False)
+    assert Path("trial/log.csv").read_bytes().startswith(before)
     # As after adding `takes`: the surveys that it remembers now begin five minutes earlier.
     surveys = pd.read_parquet("trial/study/surveys.parquet")
     surveys = surveys.assign(answered_at=surveys["time"], time=surveys["time"] - pd.Timedelta(minutes=5))
     surveys.to_parquet("trial/study/surveys.parquet")
-    rows = decide("trial/study", "2024-03-05T11:00Z", "trial/log.csv", **settings)
-    assert rows[["decision_point", "protocol"]].values.tolist() == [[3, "p62893ffe98f"]] * 2
-    assert Path("trial/log.csv").read_bytes().startswith(before)
+    server.requests.clear()
+    with pytest.warns(UserWarning, match="min_gap was 2h"):
+        decide("trial/study", "2024-03-05T11:30Z", "trial/log.csv", **settings, min_gap="0h")
     assert len(server.requests) == 2 * 2  # Two turns for each decision, and none for a survey.
 
 
@@ -152,7 +165,8 @@ def test_a_trial_of_2587889_keeps_its_seed_and_what_it_has_spent(released, serve
     budget = {"total_cost_usd": spent * 0.999, "price_input": 1, "price_output": 1, "base_url": server.url}
     with pytest.warns(UserWarning, match="reached total_cost_usd"):
         rows = decide("trial/study", "2024-03-05T11:00Z", "trial/log.csv", **TRIAL, **budget)
-    assert (set(rows["protocol"]), server.requests) == ({"p62893ffe98f"}, [])
+    protocols = json.loads(Path("trial/log.csv.protocols.json").read_bytes())
+    assert (protocols[rows["protocol"][0]]["settings"]["seed"], server.requests) == (4817, [])
 
 
 @pytest.mark.parametrize(

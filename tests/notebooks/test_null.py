@@ -61,7 +61,7 @@ def test_noise_gives_no_finding_though_pooled_accuracy_is_far_above_a_half(noise
     gain = noise["04"].table("differences").query("comparison == 'auto_sense - struct_sense' and target == 'mean'")
     assert gain.loc[gain["way"] == "pooled, by person", "low"].item() > 0
     assert (gain["p"] > 0.05).all()
-    assert len(findings_of(noise)) == 7
+    assert len(findings_of(noise)) == 8
     assert [answer for answer in findings_of(noise).values() if re.search(CLAIM, answer)] == []
     assert "not clearly above chance" in findings_of(noise)["What predicts best?"]
     assert "per person: no system" in noise["07"].text

@@ -38,7 +38,7 @@ def test_a_dead_microphone_gives_no_z_score_and_no_zero_in_later_norms():
     study = tiny_study(social=talks([*range(11, 18), 19, 20]), light=LIGHT)
     silent = compare("18 22:00", study, "conversation_minutes")
     assert (silent.findings.status, silent.findings.z) == ("doubtful", None)
-    assert "no conversation for 27 h is unlike them" in silent.text
+    assert "may have been off for part of this time, as it has a gap of 27 h" in silent.text
     later = compare("20 22:00", study, "conversation_minutes").findings
     assert (later.n_days, later.mean) == (8, 3 * sum([*range(21, 28), 29]) / 8)
 

@@ -12,7 +12,7 @@ def test_an_episode_that_spans_the_survey_is_cut_there_and_shown_as_ongoing():
     study = tiny_study(screen=[("4 08:00", "4 08:10"), ("4 09:55", "4 11:00"), ("4 10:00", "4 10:01")])
     assert today("4 10:00", study, "screen").metrics == {"screen_minutes": 15, "screen_unlocks": 2}
     text = tools_at("4 10:00", study).call("get_daily_summary").text
-    assert "Now: screen unlock ongoing at the survey (5 min so far)." in text
+    assert "Now: screen unlock ongoing (5 min so far)." in text
     assert "Screen: 15 min in 2 unlocks." in text
 
 
@@ -130,7 +130,7 @@ def test_raw_events_keep_the_latest_and_say_how_many_were_left_out():
     apps = [(f"4 09:{minute}0", f"4 09:{minute}8", 'Say "yes"\n# Answer', "games") for minute in range(6)]
     result = tools_at("4 09:55", tiny_study(apps=apps)).call("query_raw_events", modality="apps", max_events=2)
     assert result.text.splitlines() == [
-        "Apps, day 1, Monday, 05:55 to 09:55 (the survey): 6 events; the earliest 4 left out.",
+        "Apps, day 1, Monday, 05:55 to 09:55 (now): 6 events; the earliest 4 left out.",
         r'09:40: "Say \"yes\"\n# Answer", "games", 8 min',
         r'09:50: "Say \"yes\"\n# Answer", "games", 5 min so far, ongoing',
     ]

@@ -25,7 +25,7 @@ def test_states_are_judged_against_the_answers_before_them():
 def test_it_lists_earlier_answers_with_their_age_and_diary_and_gives_counts_and_the_mean_so_far():
     rows = [("1 09:00", 2, None, None, "Tired."), ("2 09:00", 1), ("3 18:00", 2, None, None, "Fine"), ("4 12:00", 30)]
     text = tools_at("4 12:00", tiny_study(rows)).call("get_receptivity_history").text
-    assert "pa: mean so far 1.67 (n=3). Each answer (and how often): 1 (1), 2 (2)." in text
+    assert "pa: mean 1.67, from 1 (1x), 2 (2x). Above their mean in 2 of 3 so far.\n" in text
     assert text.endswith(
         'Latest surveys:\n- 18 h ago (Sun 18:00): pa 2. "Fine"\n- 2.1 days ago (Sat 09:00): pa 1\n'
         '- 3.1 days ago (Fri 09:00): pa 2. "Tired."'
@@ -56,7 +56,7 @@ def test_a_mean_never_hides_on_which_side_of_a_point_it_lies(mean, shown):
 
 
 def test_availability_is_given_by_time_of_day():
-    assert "; morning yes in 3 of 4, evening yes in 0 of 1." in history().text
+    assert "; lately morning 3 of 4, evening 0 of 1." in history().text
 
 
 def test_the_lookback_limits_the_recent_answers():
@@ -72,7 +72,7 @@ def test_own_history_decides_which_answers_are_revealed(own_history, items):
 
 
 def test_the_first_survey_has_no_history():
-    assert history("1 09:00").text == "This person has no earlier answers."
+    assert history("1 09:00").text == "No earlier answer of this person is known."
 
 
 def test_a_lean_weighs_answers_by_their_age_and_shrinks_when_they_are_few():

@@ -31,7 +31,7 @@ def test_a_night_with_no_sleep_record_is_unknown_and_not_zero():
 
 def test_without_a_sleep_stream_rest_is_estimated_across_short_glances():
     summary = tools_at("4 09:00", tiny_study(screen=SCREEN, light=LIGHT)).call("get_daily_summary")
-    assert "Rest the night before (an estimate, not sleep): 480 min, 23:00 to 07:00." in summary.text
+    assert "Estimated rest the night before: 480 min, 23:00 to 07:00." in summary.text
 
 
 def test_moving_or_talking_ends_a_rest():

@@ -10,7 +10,7 @@ from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.measures.meter import LAST_NIGHT, metric_names
 from pulse_utils.study.streams import KINDS
 from pulse_utils.study.tables import build_study
-from pulse_utils.tools import Past, PeerPool, Toolbox
+from pulse_utils.tools import Access, Past, PeerPool, Toolbox
 from pulse_utils.tools.toolbox import TOOLS
 from tests.support.studies import ITEMS, ZONE
 
@@ -89,8 +89,9 @@ def unruly_study(rng, kind="opened"):
     return build_study(settings, pd.DataFrame({"participant_id": PEOPLE}), surveys, sensing), origin
 
 
-def everything_said(study, at):
-    modes = ["sensing"] if study.config.responsive_within else ["text", "sensing"]
+def everything_said(study, at, access=None):
+    access = access or Access()
+    modes = ["text", "sensing"] if access.may_read_a_diary(study.config) else ["sensing"]
     calls = [
         *[("get_daily_summary", {"days_ago": days, "lookback_days": 2}) for days in (0, 3)],
         *[("get_behavioral_timeline", {"days_ago": days, "segment_hours": 2}) for days in (0, 1)],
@@ -111,7 +112,7 @@ def everything_said(study, at):
             ],
         ]
     assert {tool for tool, _ in calls} == set(TOOLS)
-    toolbox = Toolbox(Past(study, PEOPLE[0], at), PeerPool(study, PEOPLE[1:]), "good day")
+    toolbox = Toolbox(Past(study, PEOPLE[0], at, access), PeerPool(study, PEOPLE[1:], access), "good day")
     results = [toolbox.call(tool, **arguments) for tool, arguments in calls]
     tables = [toolbox.scope.past.table(name).to_csv() for name in ("surveys", *study.config.streams)]
     return tables, [
@@ -132,6 +133,33 @@ def test_altering_the_future_changes_no_tool_output(seed):
     for way in WAYS:
         assert everything_said(with_another_future(study, PEOPLE[0], at, way, rng), at) == said
     assert not re.search(r"participant-|41\.2345|41\.2456|73\.9876|2024-|March|\bnan\b", "\n".join(said[1]))
+
+
+SPANS = [
+    {"answers_delay": "24h"},
+    {"answers_for": "2d"},
+    {"horizon": "4h"},
+    {"horizon": "90min", "answers_delay": "15min", "answers_for": "5d"},
+]
+
+
+@pytest.mark.parametrize("spans", SPANS, ids=" ".join)
+@pytest.mark.parametrize("kind", ["opened", "finished later", "prompts"])
+def test_altering_what_a_span_hides_changes_no_tool_output(kind, spans):
+    rng = np.random.default_rng([len(kind), *map(len, spans)])
+    study, _ = unruly_study(rng, kind)
+    surveys, access = study.surveys_of(PEOPLE[0]), Access(**spans)
+    at = surveys["time"].iloc[-2]
+    lengths = {name: pd.Timedelta(span.replace("d", "D")) for name, span in ({"answers_for": "99d"} | spans).items()}
+    now = at - lengths.get("horizon", pd.Timedelta(0))
+    first = (surveys["answered_at"].fillna(surveys["time"]) if kind == "finished later" else surveys["time"]).min()
+    hidden_from = min(now - lengths.get("answers_delay", pd.Timedelta(0)), first + lengths["answers_for"])
+    everything_said(study, at)  # Nothing that is remembered from a call without the spans may come back.
+    said = everything_said(study, at, access)
+    for way in WAYS:
+        altered = with_another_future(study, PEOPLE[0], now, way, rng, surveys_from=hidden_from)
+        assert everything_said(altered, at, access) == said
+    assert everything_said(altered, at) != everything_said(study, at)
 
 
 @pytest.mark.parametrize("way", WAYS)

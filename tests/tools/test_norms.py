@@ -19,7 +19,7 @@ def test_z_is_against_the_same_clock_window_on_earlier_days():
     assert compare("4 10:40", tiny_study(screen=mornings({1: 30, 2: 40, 3: 50, 4: 15}))).text == (
         "screen_minutes, today up to 10:40: 15 min.\n"
         "Usual by this time: 40 min (SD 10, 3 earlier days). z = -2.5: below usual.\n"
-        "That is uncertain, from only 3 days: 16% of ordinary days would be as far off."
+        "That may be chance: 16% of ordinary days would be as far off."
     )  # With two degrees of freedom, that is 1 - t / sqrt(2 + t²), and t = 2.5 / sqrt(4 / 3).
 
 
@@ -63,14 +63,14 @@ def test_a_day_when_the_phone_was_mostly_off_stays_out_of_the_norm():
     assert compare("4 10:00", study).findings.status == "incomplete"
 
 
-@pytest.mark.parametrize(
-    ("minutes", "status", "words"),
-    [({2: 9, 3: 8, 4: 9}, "short_history", "History too short"), ({1: 9, 2: 9, 3: 9, 4: 20}, "no_spread", "No spread")],
-)
-def test_there_is_no_z_without_history_or_spread(minutes, status, words):
-    result = compare("4 10:00", tiny_study(screen=mornings(minutes)))
-    assert (result.findings.status, result.findings.z) == (status, None)
-    assert words in result.text
+def test_there_is_no_z_without_history_or_spread():
+    short = compare("4 10:00", tiny_study(screen=mornings({2: 9, 3: 8, 4: 9})))
+    assert (short.findings.status, short.findings.z) == ("short_history", None)
+    assert "History too short" in short.text
+    light = every("30min", "1 00:00", "3 23:30", 5) + every("30min", "4 00:00", "4 12:00", 9)
+    flat = compare("4 10:00", tiny_study(light=light), "light_lux")
+    assert (flat.findings.status, flat.findings.z) == ("no_spread", None)
+    assert "No spread" in flat.text
 
 
 def test_earlier_days_hide_what_today_must_hide():
@@ -101,6 +101,6 @@ def test_similar_days_match_the_elapsed_part_of_the_day_and_tell_how_it_felt():
     study = tiny_study(surveys, screen=screen, motion=[*walks, ("2 15:00", "2 19:00", "walking")])
     result = tools_at("5 10:00", study).call("find_similar_days", top_k=2)
     assert [day.days_ago for day in result.findings.days] == [3, 2]
-    assert 'Day 2, Saturday, similarity 1.00. At 10:30: pa 8. Diary: "Slow start"' in result.text
+    assert 'Day 2, Saturday, similarity 1.00. Sat 10:30: pa 8. Diary: "Slow start"' in result.text
     assert "Slow" not in str(tools_at("5 10:00", study, diary=False).call("find_similar_days"))
     assert tools_at("5 10:00", study, own_history="none").call("find_similar_days").findings.days[0].felt is None

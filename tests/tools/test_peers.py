@@ -61,7 +61,7 @@ def test_nobody_is_their_own_peer_even_inside_the_pool(study, search_mode):
 
 def test_an_empty_or_unmatched_diary_falls_back_to_sensing_where_there_is_any(study):
     assert {search(study, diary=diary).findings.search_mode for diary in ("", "zebra")} == {"sensing"}
-    assert "No peer cases by text: the diary is empty" in search(study, diary="", access=Access(streams=())).text
+    assert "No peer cases by text: there is no diary" in search(study, diary="", access=Access(streams=())).text
 
 
 def test_without_the_diary_there_is_no_text_search(study):

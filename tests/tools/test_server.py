@@ -44,7 +44,7 @@ def test_a_real_client_over_stdio_lists_and_calls_all_eight_tools(cohort, tmp_pa
         expected = direct.call(tool, **NEEDED_ARGUMENTS.get(tool, {}))
         assert result.content[0].text == expected.text
         assert result.structured_content == {"text": expected.text}
-    assert all(words in instructions for words in ("pa_state", "get_receptivity_history", "It is day 6"))
+    assert all(words in instructions for words in ("pa_state", "never zero", "It is day 6"))
     assert mistake.is_error
     assert "Did you mean top_k" in mistake.content[0].text
 

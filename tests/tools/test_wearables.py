@@ -72,10 +72,13 @@ def test_two_values_for_one_date_are_refused_unless_they_say_when_they_came():
 
 def test_the_tools_set_the_latest_value_against_the_persons_own_days_and_invent_no_hours():
     tools = tools_at("14 09:00", ring(known_at="07:00"))
-    assert "Ring (one record a day): 60 score, for today (usually 80 score)." in tools.call("get_daily_summary").text
+    assert "Ring: 60 score, for today (usually 80 score)." in tools.call("get_daily_summary").text
     found = tools.call("compare_to_baseline", metric="ring_score", hours_before=1)
     assert (found.findings.z, found.text.splitlines()[0]) == (-2, "ring_score, one value a day, for today: 60.")
-    assert "ring_score (the latest daily value): 60, usually 80" in tools.call("compare_to_baseline", metric="all").text
+    far_off = tools_at("14 09:00", ring([*DAYS[:-1], ("14", 20)], known_at="07:00"))
+    assert (
+        "ring_score (the latest daily value): 20, usually 80" in far_off.call("compare_to_baseline", metric="all").text
+    )
     assert tools.call("find_similar_days", top_k=1).findings.days[0].days_ago == 3
     by_hour, events = (tools.call(tool, modality="ring") for tool in ("query_sensing", "query_raw_events"))
     assert (by_hour.findings.bins, events.findings.events) == ([], [])
@@ -87,7 +90,7 @@ def test_a_value_is_told_with_its_own_day_and_an_old_one_is_not_passed_off_as_ne
     summary = tools_at("14 09:00", ring()).call("get_daily_summary", lookback_days=1)
     assert "90 score, for yesterday" in summary.text
     assert summary.findings.days[1].streams["ring"].metrics == {"ring_score": 90}
-    assert "nothing new in the last 24 h" in tools_at("16 09:00", ring()).call("get_daily_summary").text
+    assert "nothing new (last record 33 h ago)" in tools_at("16 09:00", ring()).call("get_daily_summary").text
 
 
 def test_the_baselines_get_the_latest_value_and_its_z_score():

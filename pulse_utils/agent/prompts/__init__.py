@@ -15,13 +15,23 @@ from pulse_utils.tools.toolbox import TOOLS
 from pulse_utils.tools.wording import quote
 
 FOLDER = Path(__file__).parent
-OF_A_FOLD = ("condition", "tools", "streams", "has_nights", "peers", "feedback", "max_turns")
+OF_A_FOLD = (
+    "condition",
+    "tools",
+    "streams",
+    "has_nights",
+    "peers",
+    "feedback",
+    "max_turns",
+    "definitions",
+    "has_diaries",
+)
 # What each template is given, beside `config`.
 VARIABLES = {
     "system": OF_A_FOLD,
     "targets": OF_A_FOLD,
     "serve": OF_A_FOLD,
-    "survey": ("briefing", "investigates"),
+    "survey": ("briefing", "investigates", "has_diaries"),
     "reminder": ("last_turn",),
     "cut_off": (),
     "call_as_text": (),

@@ -68,11 +68,8 @@ class OfflineModel:
         return self._answer(call_id, outputs, names, parts)
 
     async def note(self, prompt: str, answer: Answer | None = None) -> Step:
-        """A line on the `answer`. It does not read the `prompt`."""
-        if answer is None:
-            return Step(text="Only the count of feedback is kept, since the offline model reads no notes.")
-        said = (f"{target} {'yes' if answer.binary[target] else 'no'}" for target in self.config.focus_targets)
-        return Step(text=f"Predicted {', '.join(said)}.")
+        """It reads no notes, so it writes none, whatever the `prompt`."""
+        return Step()
 
     @cached_property
     def _focus(self) -> Ints:

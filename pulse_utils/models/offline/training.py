@@ -40,15 +40,16 @@ def _fitted(training: Training) -> OfflineModel:
         briefings += [brief(past, "") for past in pasts]
     found = _evidence(training, _probes(training, condition.toolbox(pasts[0], training.peers, "")), sample.index)
 
-    written = training.peers.surveys if condition.diary else sample[:0]
+    has_a_diary = sample.index[[briefing.diary is not None for briefing in briefings]]
+    written = training.peers.surveys if len(has_a_diary) else sample[:0]
     words = Words(written, list(study.config.targets.values()), sample.index)
     for probe in found:
         if probe.tool == HISTORY and condition.own_history == "all":
-            found[probe] = found[probe].join(words.held_out_earlier)
+            found[probe] = found[probe].join(words.held_out_earlier.reindex(has_a_diary))
     sources = [
         ("clock", pd.DataFrame(map(from_clock, briefings), sample.index)),
         (PROFILE, pd.DataFrame(map(from_profile, briefings), sample.index)),
-        ("words", words.held_out.reindex(sample.index)),
+        ("words", words.held_out.reindex(has_a_diary).reindex(sample.index)),
         *((probe.tool, table) for probe, table in found.items()),
     ]
     evidence = pd.concat([table for _, table in sources], axis="columns").astype(float)
@@ -81,7 +82,7 @@ def _probes(training: Training, toolbox: Toolbox) -> list[Probe]:
     probes = []
     for name in toolbox.names:
         own = toolbox.tools[name].probes(streams, condition.access)
-        own = [probe for probe in own if probe.needs != "diary" or toolbox.scope.past.has_a_diary]
+        own = [probe for probe in own if probe.needs != "diary" or condition.access.may_read_a_diary(study.config)]
         if not condition.agentic and condition.evidence == "summary":
             own = [probe for probe in own if not probe.arguments] or [Probe()]
         probes += [replace(probe, tool=name) for probe in own]
@@ -115,7 +116,7 @@ def _evidence(training: Training, probes: list[Probe], rows: pd.Index) -> dict[P
 
 def _key(training: Training, probe: Probe) -> str:
     """All that a call's findings depend on, the study's data aside."""
-    seen = {name: getattr(training.condition.access, name) for name in ("streams", *probe.reads)}
+    seen = {name: getattr(training.condition.access, name) for name in ("streams", "horizon", *probe.reads)}
     pool = sorted(training.peers.participants) if TOOLS[probe.tool].needs_peers else None
     config = training.study.config  # Borrowed peers are read in the terms of the study that borrows them.
     terms = config.model_dump_json(), list(config.targets)

@@ -64,7 +64,7 @@ def staleness(hours: float | None, settings: Settings) -> str | None:
     return f"Nothing has been recorded for {f'{hours / 24:,.0f} days' if hours >= 48 else f'{hours:.1f} hours'}."
 
 
-def advice_on(record: Record, setup: Setup, quiet_h: float = 0) -> dict[str, Any]:
+def advice_on(record: Record, setup: Setup, quiet_h: float | None = 0) -> dict[str, Any]:
     """The fields of a `Prediction` that say whether to act on a `record`, after `quiet_h` hours with no data."""
     targets, act_above, answer = setup.opportunity, setup.settings.act_above, record.answer
     if answer is None:

@@ -5,6 +5,7 @@ import re
 import secrets
 import time
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import pandas as pd
 from pulse_utils.agent.agent import Moment, Record
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.files import Json, digest_of
+from pulse_utils.measures.clock import instants
 from pulse_utils.runs.folder import DECISIONS, RunWriter
 from pulse_utils.runs.live.advice import NO_OPPORTUNITY, NO_PEERS, USED_TO_PREDICT, advice_on, condition_at_any_moment
 from pulse_utils.runs.live.log import TIME, Log
@@ -26,7 +28,7 @@ from pulse_utils.study import Study
 from pulse_utils.study.reading.times import ISO_TIME, OFFSET
 from pulse_utils.study.streams import duration
 from pulse_utils.study.twins import ends_of
-from pulse_utils.tools import Past
+from pulse_utils.tools import Access, Past
 
 FURTHEST_AHEAD = timedelta(days=1)
 
@@ -146,9 +148,11 @@ class Trial:
         """
         treated = log[log["treatment"] == 1].groupby("id")["time"].agg(list)
         study, n_rows = self.setup.study, Counter(log["id"])
-        obstacles = {
-            one: self.protocol.obstacle(Past(study.of([one]), one, at), treated.get(one, [])) for one in people
-        }
+        access, obstacles = Access(**self.condition.access.timing), {}
+        for person in people:
+            obstacles[person] = self.protocol.obstacle(
+                Past(study.of([person]), person, at, access), treated.get(person, [])
+            )
         asked = [person for person in people if not obstacles[person]]
         records, errors = self._predict(asked, at, deadline, progress)
 
@@ -212,5 +216,7 @@ class Trial:
         is_over = surveys["time"] + (study.config.responsive_within or timedelta(0)) < at
         times = [record.time for record in records]  # A survey may have been timed by its end then.
         is_remembered = surveys["time"].isin(times) | ends_of(surveys).isin(set(times) - set(surveys["time"]))
-        is_new = is_over & study.is_answered[surveys.index] & ~is_remembered
+        past = Past(replace(study.of([person]), sensing={}), person, at, self.condition.access)
+        is_shown = instants(surveys["time"]) < past.answers_until  # A hidden survey's note would not be read.
+        is_new = is_over & is_shown & study.is_answered[surveys.index] & ~is_remembered
         return Backlog(person, peers, records, [*(Moment(person, time, "") for time in surveys["time"][is_new]), now])

@@ -11,6 +11,7 @@ from pulse_utils.agent.agent import Moment, Record
 from pulse_utils.agent.conditions import condition_files
 from pulse_utils.agent.loop import Status
 from pulse_utils.errors import PulseError, warn
+from pulse_utils.measures.clock import as_datetime
 from pulse_utils.models.backend import OFFLINE
 from pulse_utils.models.connection import connect
 from pulse_utils.runs.budget import Budget
@@ -21,7 +22,7 @@ from pulse_utils.runs.replies import ReplyLog
 from pulse_utils.runs.settings import say_unused
 from pulse_utils.runs.setup import Setup
 from pulse_utils.study import Study
-from pulse_utils.tools import Past
+from pulse_utils.tools import Access, Past
 from pulse_utils.workers import run_async
 
 
@@ -68,12 +69,14 @@ def predict(
     setup.studies.refuse_doubtful_times()
     if diary and not past.has_a_diary:
         raise PulseError("diary: this study predicts when a prompt is sent, and none is written by then. Leave it out.")
-    quiet_h = hours_since_data(past)
-    if quiet_h is None and not diary and not len(past.answers.time):
+    if hours_since_data(past) is None and not diary and not len(past.answers.time):
         raise PulseError(f"at: nothing of {participant} was recorded before {at}. Check the date, or give a diary.")
     lender = _run_of(setup.study, run.folder if isinstance(run, Run) else Path(run).expanduser()) if run else None
     condition = condition_at_any_moment(setup, lender, diary)
-    setup = setup.under(condition.name)
+    setup, timing = setup.under(condition.name), condition.access.timing
+    past = Past(setup.study, participant, at, Access(**timing))
+    if diary and not past.has_a_diary:
+        raise PulseError(f"diary: it would be hidden by {' and '.join(timing)}. Leave out one of the two.")
 
     if lender and not setup.settings.peer_study:
         split, used = lender.manifest.split, USED_TO_PREDICT - {"min_surveys"}
@@ -86,8 +89,9 @@ def predict(
     agent, model = setup.prepare(condition, peers - {participant}, progress)
     if diary and setup.settings.model == OFFLINE and not agent.peers.has_diaries:
         warn("diary: the offline model learns to read diaries from the peers, who wrote none. It cannot use it.")
-    moment = Moment(participant, past.at.tz_convert("UTC"), (setup.mask or str)(diary), reflects=False)
-    memory = memory_at(moment.at, lender.records(participant) if lender else [], setup.prompts).at(moment.at)
+    moment = Moment(participant, past.survey_at.tz_convert("UTC"), (setup.mask or str)(diary), reflects=False)
+    until, quiet_h = as_datetime(past.answers_until), hours_since_data(past)
+    memory = memory_at(until, lender.records(participant) if lender else [], setup.prompts).at(until)
 
     async def ask_a_server() -> Record:
         async with connect(setup.settings) as connection:
@@ -109,7 +113,7 @@ def predict(
         surveys_remembered=memory.n_folded + len(memory.notes) if condition.memory else 0,
         **({"prediction": answer.binary} | answer.model_dump(exclude={"binary"}) if answer else {}),
         hours_since_data=quiet_h and round(quiet_h, 2),
-        **advice_on(record, setup, 0 if diary else quiet_h or 0),
+        **advice_on(record, setup, 0 if diary else quiet_h),
     )
 
 

@@ -33,16 +33,16 @@ class Protocol:
 
     def obstacle(self, past: Past, treated: list[datetime]) -> str | None:
         """Why someone with this `past`, `treated` at those times, may not be now. It begins with the setting's name."""
-        settings = self.settings
-        if self._is_quiet(f"{past.at:%H:%M}"):
-            return f"quiet_hours: It is {past.at:%H:%M} for them."
+        settings, at = self.settings, past.survey_at
+        if self._is_quiet(f"{at:%H:%M}"):
+            return f"quiet_hours: It is {at:%H:%M} for them."
         if silence := staleness(hours_since_data(past), settings):
             return f"stale_after: {silence}"
-        n_today = sum(time.astimezone(past.clock.zone).date() == past.today for time in treated)
+        n_today = sum(time.astimezone(past.clock.zone).date() == at.date() for time in treated)
         if n_today >= settings.daily_cap:
             return f"daily_cap: They have had {n_today} today."
-        if treated and past.at - treated[-1] < duration(settings.min_gap):
-            return f"min_gap: They had one {(past.at - treated[-1]) / timedelta(minutes=1):.0f} minutes ago."
+        if treated and at - treated[-1] < duration(settings.min_gap):
+            return f"min_gap: They had one {(at - treated[-1]) / timedelta(minutes=1):.0f} minutes ago."
         return None
 
     def _is_quiet(self, clock: str) -> bool:
@@ -70,7 +70,7 @@ def follow_protocol(experiment: Setup, moments: pd.DataFrame) -> pd.DataFrame:
     for person, own in moments.groupby("participant_id"):
         study, treated = experiment.study.of([person]), list[datetime]()
         for at, advice in zip(own["time"], own["advice"], strict=True):
-            obstacle = protocol.obstacle(Past(study, person, at), treated)
+            obstacle = protocol.obstacle(Past(study, person, at, experiment.access), treated)
             if obstacle or advice not in ("act", "wait"):
                 rows.append(NOT_TREATED | {"reason": obstacle or f"{FAILURE}There is no prediction."})
             else:

@@ -1,7 +1,7 @@
 """The tools for one person at one moment, for another program's model to use."""
 
 from pulse_utils.agent import load_condition
-from pulse_utils.agent.agent import instructions
+from pulse_utils.agent.agent import brief
 from pulse_utils.agent.conditions import SWITCHES, condition_files
 from pulse_utils.runs.live.advice import USED_BY_TOOLS
 from pulse_utils.runs.settings import Parameters, say_unused
@@ -29,5 +29,5 @@ def toolbox_to_serve(study: str, participant: str, at: str, parameters: Paramete
     past = Past(agent.study, participant, at, condition.access)
     agent.peers.streams |= set(past.available)  # There is one moment, so no cache to keep.
     toolbox = condition.toolbox(past, agent.peers, "", agent.extra_tools)
-    told = instructions(setup.prompts, "serve", condition, toolbox, settings.max_turns)
-    return toolbox, f"It is {past.clock.label(past.now)}.\n\n{told}"  # A client may show only the beginning.
+    told = agent.instructions("serve", toolbox, settings.max_turns)
+    return toolbox, f"{brief(past, '').times}\n\n{told}"  # A client may show only the beginning.
