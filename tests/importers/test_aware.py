@@ -138,10 +138,7 @@ def test_time_between_two_fixes_at_home_is_shown_apart_from_what_was_observed(br
     imported = bring("aware", export(locations=fixes, light=light))
     found = imported.day(at(6), "gps")
     assert (found.metrics["home_minutes"], found.carried_minutes) == (120, 240)
-    assert (
-        "no fix for 240 min (240 of them between fixes in one place)"
-        in imported.tools(at(6)).call("get_daily_summary").text
-    )
+    assert "no fix for 240 min (240 between fixes in one place)" in imported.tools(at(6)).call("get_daily_summary").text
 
 
 def test_with_no_accurate_fix_location_is_unavailable_and_the_rest_goes_on(bring):

@@ -85,7 +85,9 @@ def test_answers_that_fade_call_for_daily_asking_and_a_watch_that_tells_nothing_
     findings, found = fading["14"].findings, accuracy(fading, "silence")
     assert findings[OFTEN].startswith("Leave no gap as long as 1 day")
     assert findings[MAKES_UP].startswith("No.")
-    assert "not clearly better than the time of day alone after" in findings[OFTEN]
+    assert (
+        "not clearly above chance after 1 day" in findings[OFTEN] and "better than the time of day" in findings[OFTEN]
+    )
     assert found["last answer", "none"] > 0.65 > 0.57 > found["last answer", "3 days"]
     assert re.search(r"Against the agent with every answer, it is lower by", fading["07"].findings[SILENT_DAY])
 
@@ -93,6 +95,7 @@ def test_answers_that_fade_call_for_daily_asking_and_a_watch_that_tells_nothing_
 def test_a_watch_that_tells_the_mood_makes_up_for_silence_but_cannot_look_ahead(sensed):
     findings, silent, ahead = sensed["14"].findings, accuracy(sensed, "silence"), accuracy(sensed, "horizon")
     assert findings[OFTEN].startswith("No loss is clear")
+    assert "not clearly" not in findings[OFTEN]
     assert findings[MAKES_UP].startswith("Yes")
     assert silent[WITH].min() > 0.8 > 0.6 > silent[WITHOUT].max()
     assert ahead[WITH, "none"] > 0.8 > 0.62 > ahead[WITH].drop("none").max()

@@ -35,7 +35,7 @@ def test_a_cut_off_is_the_same_for_everyone_a_category_is_a_target_and_context_i
 
 def test_history_and_the_baselines_judge_by_the_cut_off_and_history_shows_the_context(study):
     text = tools_at("4 09:00", study).call("get_receptivity_history").text
-    assert "Above 2 in 2 of 3." in text
+    assert "Above 2 in 2 of 3 so far." in text
     assert "(Sat 09:00): phq2 2, place Public place, alone no" in text
     assert "place, each answer so far (and how often): home (1), Public place (1)." in text
     # The first answer is below their mean of 3.67, and still counts.
