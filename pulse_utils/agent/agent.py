@@ -110,11 +110,10 @@ class Agent:
     async def predict(self, model: Model, moment: Moment, memory: Memory) -> Record:
         """Have a `model` predict one `moment`, with the person's `memory` so far."""
         began, condition, form = time.perf_counter(), self.condition, answer_form(self.study.config)
-        toolbox = self.toolbox(moment)
-        memory, answers_until = moment.memory or memory, as_datetime(toolbox.scope.past.answers_until)
-        briefing = brief(
-            toolbox.scope.past, moment.diary, memory.at(answers_until).text() if condition.memory else None
-        )
+        toolbox, memory = self.toolbox(moment), moment.memory or memory
+        answers_until = as_datetime(toolbox.scope.past.answers_until)
+        recalled = memory.at(answers_until).text() if condition.memory else None
+        briefing = brief(toolbox.scope.past, moment.diary, recalled)
         max_turns = self.max_turns if condition.agentic else min(self.max_turns, 1 + MAX_REPAIRS)
         offered = self.offered(toolbox)
         system = self.instructions("system", toolbox, max_turns)
@@ -123,8 +122,10 @@ class Agent:
         async with _client_of(toolbox) as tools:
             for tool, arguments in condition.handed_calls(toolbox):
                 briefing.evidence.append(await run_call(Call(id=tool, tool=tool, arguments=arguments), tools))
-            asked = {"investigates": len(offered) > 1 and max_turns > 1, "has_diaries": self._has_diaries}
-            prompt = self.prompts.render("survey", briefing=briefing, **asked)
+            investigates = len(offered) > 1 and max_turns > 1
+            prompt = self.prompts.render(
+                "survey", briefing=briefing, investigates=investigates, has_diaries=self._has_diaries
+            )
             for _ in range(moment.votes or int(condition.votes)):
                 conversation = Conversation(toolbox.scope, briefing, system, prompt, offered, max_turns)
                 outcomes.append(await investigate(model, conversation, tools, form, self.prompts))
@@ -201,7 +202,7 @@ class Agent:
         held = feedback(just_after, items, moment.at)
         asked = self.prompts.render("reflection", briefing=briefing, answer=answer, held=held)
         label = just_after.clock.label(instant(moment.at))  # Only with this survey known is it sure which day is day 1.
-        reflection = await remember(model, memory, await model.note(asked, answer), label, held)
+        reflection = await remember(model, memory, await model.note(asked), label, held)
         reflection.time, reflection.known_at = moment.at.to_pydatetime(), known_at
         return reflection
 

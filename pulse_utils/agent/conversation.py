@@ -131,5 +131,5 @@ class Model(Protocol):
     async def reply(self, conversation: Conversation) -> Step:
         """Call tools, or submit the answer."""
 
-    async def note(self, prompt: str, answer: Answer | None = None) -> Step:
-        """Write a note on the answer just given. Without an answer, fold older notes into a summary."""
+    async def note(self, prompt: str) -> Step:
+        """Write what the `prompt` asks for: a note on the answer just given, or a summary of older notes."""

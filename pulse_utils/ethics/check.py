@@ -42,7 +42,7 @@ def check_study(study: str | Path | Study, n_surveys: int = 20, seed: int = 0, *
     """
     setup = Setup(study, **parameters)
     say_unused("pulse check", parameters, ("study", "signal", "state_rule", "extra_tools", "condition", *TIMING))
-    access = Access(**setup.condition().access.timing)
+    access = setup.condition().access.timing_alone
     study, extra = setup.study, [extra_tool(code) for code in setup.tool_files]
     gaps = study.surveys.groupby("participant_id")["time"].diff()
     sample = study.moments[~(gaps <= SAVED_TWICE_WITHIN)].sample(frac=1, random_state=seed).head(n_surveys)

@@ -1,6 +1,7 @@
 """What was known just before a survey. It all comes through `Past`, so a baseline cannot see the future either."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -87,7 +88,8 @@ def history_features(study: Study, surveys: pd.DataFrame, *, access: Access | No
 
     names = ("rate", "last", "hours_since", "gap", "lately")
     columns = [f"{name}_{target}" for target in study.config.targets for name in names]
-    return _for_each(study, surveys, access, measure).reindex(columns=columns)
+    unsensed = replace(study, sensing={})  # Answers need no index of events.
+    return _for_each(unsensed, surveys, access, measure).reindex(columns=columns)
 
 
 def _for_each(

@@ -44,8 +44,8 @@ def time_of_asking(span: Any) -> str:
 class Access:
     """By default, everything. `streams` is an allow-list, and `diary` covers peers' entries too.
 
-    `horizon` moves the present to that long before the survey. `answers_delay` hides the surveys of that long before
-    the present, and `answers_for` those that came that long after the person's first.
+    Three spans hide by time. `horizon="4h"` moves the present to four hours before the survey. `answers_delay="24h"`
+    hides the surveys of the last 24 hours. `answers_for="7d"` shows only those of the person's first seven days.
     """
 
     diary: bool = True
@@ -66,6 +66,11 @@ class Access:
     def timing(self) -> dict[str, Any]:
         """Those of the three spans that hide anything."""
         return {name: span for name in TIMING if (span := getattr(self, name)) not in (None, AT_ONCE)}
+
+    @property
+    def timing_alone(self) -> "Access":
+        """The same spans, with nothing else hidden."""
+        return Access(**self.timing)
 
     def may_read_a_diary(self, config: StudyConfig) -> bool:
         """Whether that of the moment is ever shown. When a prompt is sent, none is written yet."""

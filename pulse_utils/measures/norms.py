@@ -96,7 +96,7 @@ class Comparison(BaseModel):
 def _least_sd(metric: str, mean: float) -> float:
     """A total's is also a tenth of its mean, since a gap in the record may hide that much and still be compared."""
     least = next((sd for ending, sd in LEAST_SD.items() if metric.endswith(ending)), 0)
-    return least and max(least, (1 - PATCHY_BELOW) * mean)
+    return max(least, (1 - PATCHY_BELOW) * mean) if least else 0
 
 
 def compare(metric: str, value: float, by_day: Floats) -> Comparison:

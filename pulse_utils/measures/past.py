@@ -49,7 +49,7 @@ class Past:
         surveys = self._index.surveys
         known = surveys.time if self.config.responsive_within else surveys.answered_at
         self.answers_until = self.now - microseconds(self.access.answers_delay)
-        if self.access.answers_for:
+        if self.access.answers_for:  # The span stops just short, so a survey at its very end has no diary either.
             asked_until = int(known.min(initial=self.now)) + microseconds(self.access.answers_for) - 1
             self.answers_until = min(self.answers_until, asked_until)
         self._rows = np.flatnonzero(known < self.answers_until)

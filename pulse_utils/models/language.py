@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from pulse_utils.agent.answer import SUBMIT, Answer
+from pulse_utils.agent.answer import SUBMIT
 from pulse_utils.agent.conversation import Call, Conversation, Step, Usage
 from pulse_utils.models.backend import Json, ModelSettings, Send
 from pulse_utils.models.connection import provider_of, tokens_in
@@ -25,7 +25,7 @@ class LanguageModel:
         """The next turn of a `conversation`."""
         return await self.send(provider_of(self.settings).turn_request(conversation, self.settings))
 
-    async def note(self, prompt: str, answer: Answer | None = None) -> Step:
+    async def note(self, prompt: str) -> Step:
         """The reply to one `prompt`, with no tools. A refusal gives no text."""
         step = await self.send(provider_of(self.settings).note_request(prompt, self.settings))
         return step.model_copy(update={"text": ""}) if step.stop in ("refusal", "rejected") else step
@@ -57,7 +57,7 @@ class DryRunModel:
         usage = Usage(requests=1, cache_read_tokens=cached, output_tokens=OUTPUT_TOKENS, **new)
         return Step(calls=[Call(id=f"call_{turn}", tool=tool.name, arguments=arguments)], usage=usage)
 
-    async def note(self, prompt: str, answer: Answer | None = None) -> Step:
+    async def note(self, prompt: str) -> Step:
         """A stand-in for the reply to a `prompt`."""
         self.requests.append(provider_of(self.settings).note_request(prompt, self.settings))
         usage = Usage(requests=1, input_tokens=tokens_in(self.requests[-1]), output_tokens=OUTPUT_TOKENS)

@@ -97,6 +97,6 @@ class Predictor:
             numbers[name] = float(value)
         return numbers
 
-    async def note(self, prompt: str, answer: Answer | None = None) -> Step:
+    async def note(self, prompt: str) -> Step:
         """It writes none, whatever the `prompt`."""
         return Step()

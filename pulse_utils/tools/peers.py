@@ -58,11 +58,8 @@ class PeerPool:
     def __init__(
         self, study: Study, participants: Collection[str], access: Access | None = None, quoted: bool = True
     ) -> None:
-        self.quoted = quoted
-        self._study, self._access = (
-            study,
-            Access(streams=access.streams, horizon=access.horizon) if access else Access(),
-        )
+        self._study, self.quoted = study, quoted
+        self._access = Access(streams=access.streams, horizon=access.horizon) if access else Access()
         self.participants = frozenset(participants)
         rows = study.is_answered & study.surveys["participant_id"].isin(self.participants)
         self.surveys = study.moments[rows]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, ndtr
 
-from pulse_utils.agent.answer import SUBMIT, Answer, answer_form
+from pulse_utils.agent.answer import SUBMIT, answer_form
 from pulse_utils.agent.conversation import Briefing, Call, Conversation, Step
 from pulse_utils.measures.clock import PARTS_OF_DAY, WEEKDAYS, Floats, Ints
 from pulse_utils.models.offline.diaries import Words
@@ -67,7 +67,7 @@ class OfflineModel:
             return Step(calls=[Call(id=call_id, tool=probe.tool, arguments=dict(probe.arguments))])
         return self._answer(call_id, outputs, names, parts)
 
-    async def note(self, prompt: str, answer: Answer | None = None) -> Step:
+    async def note(self, prompt: str) -> Step:
         """It reads no notes, so it writes none, whatever the `prompt`."""
         return Step()
 

@@ -28,7 +28,7 @@ from pulse_utils.study import Study
 from pulse_utils.study.reading.times import ISO_TIME, OFFSET
 from pulse_utils.study.streams import duration
 from pulse_utils.study.twins import ends_of
-from pulse_utils.tools import Access, Past
+from pulse_utils.tools import Past
 
 FURTHEST_AHEAD = timedelta(days=1)
 
@@ -148,11 +148,10 @@ class Trial:
         """
         treated = log[log["treatment"] == 1].groupby("id")["time"].agg(list)
         study, n_rows = self.setup.study, Counter(log["id"])
-        access, obstacles = Access(**self.condition.access.timing), {}
+        access, obstacles = self.condition.access.timing_alone, {}
         for person in people:
-            obstacles[person] = self.protocol.obstacle(
-                Past(study.of([person]), person, at, access), treated.get(person, [])
-            )
+            past = Past(study.of([person]), person, at, access)
+            obstacles[person] = self.protocol.obstacle(past, treated.get(person, []))
         asked = [person for person in people if not obstacles[person]]
         records, errors = self._predict(asked, at, deadline, progress)
 

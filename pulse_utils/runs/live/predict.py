@@ -22,7 +22,7 @@ from pulse_utils.runs.replies import ReplyLog
 from pulse_utils.runs.settings import say_unused
 from pulse_utils.runs.setup import Setup
 from pulse_utils.study import Study
-from pulse_utils.tools import Access, Past
+from pulse_utils.tools import Past
 from pulse_utils.workers import run_async
 
 
@@ -74,7 +74,7 @@ def predict(
     lender = _run_of(setup.study, run.folder if isinstance(run, Run) else Path(run).expanduser()) if run else None
     condition = condition_at_any_moment(setup, lender, diary)
     setup, timing = setup.under(condition.name), condition.access.timing
-    past = Past(setup.study, participant, at, Access(**timing))
+    past = Past(setup.study, participant, at, condition.access.timing_alone)
     if diary and not past.has_a_diary:
         raise PulseError(f"diary: it would be hidden by {' and '.join(timing)}. Leave out one of the two.")
 
