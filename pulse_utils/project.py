@@ -28,7 +28,7 @@ def shipped_or_own(path: Path) -> Path:
 
 def copy_project(folder: Path) -> list[Path]:
     """Copy the notebooks, parameter files and prompts. Nothing is copied if that would overwrite a changed file."""
-    sources = [*sorted(SHIPPED.glob("notebooks/*.ipynb")), *sorted(SHIPPED.glob("params/*/*.yaml"))]
+    sources = [*sorted(SHIPPED.glob("notebooks/*.ipynb")), *sorted(SHIPPED.glob("params/**/*.*"))]
     copies = {source: folder / source.relative_to(SHIPPED) for source in sources}
     copies |= {source: folder / "prompts" / source.name for source in sorted(PACKAGE.glob("agent/prompts/*.jinja"))}
     for source, copy in copies.items():

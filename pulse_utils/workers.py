@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import cloudpickle
+import psutil
 from anyio.from_thread import start_blocking_portal
-from joblib import Parallel, delayed
+from joblib import Parallel, cpu_count, delayed
 from joblib.externals.loky import BrokenProcessPool
 from threadpoolctl import threadpool_limits
 
@@ -40,6 +41,11 @@ class Workers:
             # The matrices are small, so threads slow them down. They could also change the last digit of a sum.
             with threadpool_limits(1):
                 yield from map(function, items)
+
+
+def processes_that_fit() -> int:
+    """One for each core, as far as the free memory has room for twice this process's size in each."""
+    return max(1, min(cpu_count(), psutil.virtual_memory().available // (2 * psutil.Process().memory_info().rss)))
 
 
 def _work(function: bytes, item: bytes, folder: Path | None = None) -> Any:

@@ -2,7 +2,7 @@
 
 from pulse_utils.features.audit import daily_records
 from pulse_utils.features.embeddings import embed
-from pulse_utils.features.moments import day_so_far, history_features, hourly_features
+from pulse_utils.features.moments import day_so_far, history_features, hourly_features, sensor_measures
 from pulse_utils.features.traces import effort, peer_leanings
 from pulse_utils.measures.clock import local_clock
 from pulse_utils.measures.trust import clock_verdict, phone_in_use
@@ -18,4 +18,5 @@ __all__ = [
     "local_clock",
     "peer_leanings",
     "phone_in_use",
+    "sensor_measures",
 ]

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from pulse_utils.measures.clock import HOUR
 from pulse_utils.measures.location import HOME_RADIUS_KM, km_from_home
-from pulse_utils.measures.meter import Meter
+from pulse_utils.measures.meter import Meter, metric_names
 from pulse_utils.measures.norms import Norms, compare
 from pulse_utils.measures.trust import refuse_doubtful_times
 from pulse_utils.measures.windows import Windows
@@ -49,6 +49,11 @@ def hourly_features(
         }
 
     return _for_each(study, surveys, access, measure, "hourly features" if progress else None, workers)
+
+
+def sensor_measures(study: Study) -> dict[str, list[str]]:
+    """The names of the metrics of each stream that a `study` has."""
+    return {name: metric_names(name, study.config.all_streams[name]) for name in sorted(study.sensing)}
 
 
 def _latest_daily_values(past: Past) -> dict[str, float]:

@@ -49,9 +49,10 @@ class Tally(BaseModel):
 
 
 class ItemHistory(BaseModel):
-    """`usual`, `last`, `routine`, and a focus item's `counts` and `leans`, cover every earlier answer.
+    """`usual`, `last`, `routine`, `counts` and `leans` cover every earlier answer, and the rest covers the lookback.
 
-    `routine` has those near this hour on this kind of day. The rest covers the lookback. `latest` runs oldest first.
+    `routine` has those near this hour on this kind of day, and `latest` runs oldest first. What follows that is
+    worked out only for a focus item.
     """
 
     usual: Tally
@@ -59,11 +60,11 @@ class ItemHistory(BaseModel):
     last: float
     last_state: bool | None
     last_hours_ago: float
+    latest: list[float]
     routine: Tally | None = None
     counts: dict[str, int] = {}
     leans: dict[str, Lean] = {}
     recent: Tally | None = None
-    latest: list[float] = []
     trend_per_day: float | None = None
     by_part_of_day: dict[str, Tally] = {}
 
@@ -79,8 +80,8 @@ class Earlier(BaseModel):
     minutes_to_open: float | None = None  # of a prompt, if it has been opened
 
 
-def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | None:
-    """None if they have never answered it."""
+def item_history(past: Past, item: str, lookback_days: int, in_full: bool) -> ItemHistory | None:
+    """None if they have never answered it. Unless it is `in_full`, it has only their level and their latest answers."""
     answers = past.answers
     answered = ~np.isnan(answers.values[item])
     if not answered.any():
@@ -94,21 +95,23 @@ def item_history(past: Past, item: str, lookback_days: int) -> ItemHistory | Non
         counts = {"n_judged": (judged >= 0).sum(), "n_above": (judged == 1).sum(), "n_high": is_high[rows].sum()}
         return Tally(n=len(own), mean=math.fsum(own) / len(own), **counts)
 
+    is_recent = time >= past.now - lookback_days * DAY
     found = ItemHistory(
         usual=tally(slice(None)),
         sd=values.std(ddof=1) if len(values) > 1 else None,
         last=values[-1],
         last_state=None if np.isnan(states[-1]) else bool(states[-1]),
         last_hours_ago=(past.now - time[-1]) / HOUR,
+        latest=values[is_recent][-LATEST_SHOWN:].tolist(),
     )
+    if not in_full:
+        return found
     hours_apart, is_same_kind = _nearness(past)
     is_routine = ((hours_apart <= ROUTINE_WITHIN_H) & is_same_kind)[answered]
     if is_routine.any():
         found.routine = tally(is_routine)
-    is_recent = time >= past.now - lookback_days * DAY
     if is_recent.any():
         found.recent = tally(is_recent)
-        found.latest = values[is_recent][-LATEST_SHOWN:].tolist()
     if is_recent.sum() >= TREND_NEEDS_ANSWERS and np.ptp(time[is_recent]) >= TREND_NEEDS_DAYS * DAY:
         days = (time[is_recent] - past.now) / DAY
         days -= days.mean()

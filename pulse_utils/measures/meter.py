@@ -84,6 +84,7 @@ class Meter:
         self.past, self.windows = past, windows
         self._clipped: dict[str, tuple[Events, Pieces]] = {}
         self._readings: dict[str, Reading] = {}
+        self._doubts: dict[str, list[tuple[Doubt, Bools]]] = {}
 
     def clipped(self, stream: str) -> tuple[Events, Pieces]:
         if stream not in self._clipped:
@@ -128,12 +129,14 @@ class Meter:
 
     def doubts(self, stream: str) -> list[tuple[Doubt, Bools]]:
         """Each with the windows that it spoils: any that a stuck sensor touches, or that a silence half fills."""
-        windows, found = self.windows, []
-        since = min(int(windows.start.min()), self.past.now - LOOKBACK)
-        for start, end, doubt in doubtful_spans(self.past, stream, since):
-            shared = np.minimum(end, windows.end) - np.maximum(start, windows.start)
-            found.append((doubt, shared > (0 if doubt.cause == "stuck" else (windows.end - windows.start) / 2)))
-        return found
+        if stream not in self._doubts:
+            windows, self._doubts[stream] = self.windows, []
+            since = min(int(windows.start.min()), self.past.now - LOOKBACK)
+            for start, end, doubt in doubtful_spans(self.past, stream, since):
+                shared = np.minimum(end, windows.end) - np.maximum(start, windows.start)
+                least = 0 if doubt.cause == "stuck" else (windows.end - windows.start) / 2
+                self._doubts[stream].append((doubt, shared > least))
+        return self._doubts[stream]
 
     def covered(self, stream: str) -> Floats:
         """The share of each window that a stream covers."""
@@ -191,9 +194,10 @@ class Meter:
         is_working = self.windows.end - self._last_records(stream) <= spec.silent_after // MICROSECOND
         if shows_rest(stream, spec) or spec.known_after:
             # Everybody rests. A night with no record of that is a fault, which other logs of long episodes may share.
-            for other in self.past.timed:
+            missed = self._missed_the_night(stream)
+            for other in self.past.timed if missed.any() else ():
                 if shows_rest(other, self.past.streams[other]):
-                    is_working &= ~(self._missed_the_night(stream) & self._missed_the_night(other))
+                    is_working &= ~(missed & self._missed_the_night(other))
         return found | (is_working & self._alive)
 
     def _last_records(self, stream: str) -> Ints:

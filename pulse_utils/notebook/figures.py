@@ -1,7 +1,8 @@
 """The parts that most figures share."""
 
 import io
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.text import Text
 from PIL import Image
 
 from pulse_utils.agent import CONDITIONS
@@ -41,6 +43,25 @@ def drawable(text: str) -> str:
     """With a question mark for each character that none of the figures' fonts has."""
     fonts = [get_font(findfont(FontProperties(family=[name]))) for name in plt.rcParams["font.family"]]
     return "".join(mark if any(font.get_char_index(ord(mark)) for font in fonts) else "?" for mark in text)
+
+
+def texts_in(figure: Figure) -> list[Text]:
+    """Every title, label and legend entry of a `figure`."""
+    ticks = [label for ax in figure.axes for label in [*ax.get_xticklabels(), *ax.get_yticklabels()]]
+    return [*ticks, *figure.findobj(Text)]
+
+
+def relabel(figure: Figure, plain: Callable[[str], str]) -> None:
+    """Put each text of a `figure` in `plain` words. A title that grows long is wrapped."""
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        labels = [label.get_text() for label in axis.get_ticklabels()]
+        if labels != list(map(plain, labels)):
+            axis.set_ticks(axis.get_ticklocs(), list(map(plain, labels)))
+    for ax in figure.axes:
+        if (title := plain(ax.get_title())) != ax.get_title():
+            ax.title.set_text(textwrap.fill(title, max(12, round(11 * ax.bbox.width / figure.dpi))))
+    for text in figure.findobj(Text):
+        text.set_text(plain(text.get_text()))
 
 
 def panels(n: int, width: float, height: float, **options: Any) -> tuple[Figure, list[Axes]]:

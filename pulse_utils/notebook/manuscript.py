@@ -8,6 +8,7 @@ from pulse_utils.agent.agent import Moment
 from pulse_utils.agent.prompts import FOLDER, VARIABLES
 from pulse_utils.errors import warn
 from pulse_utils.files import text_digest
+from pulse_utils.project import project_files
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.manifest import OF_THE_RELEASE, OWN
 from pulse_utils.runs.output import PARAMETERS
@@ -42,6 +43,11 @@ def as_markdown(text: object) -> str:
     """Markdown that shows as this very text, within a line. Some readers take an escaped bracket for a formula."""
     marked = re.sub(r"[`*&#$|~^@{}]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", on_one_line(text).replace("\\", "\0"))
     return marked.translate(str.maketrans({"\0": "&#92;", "[": "&#91;", "]": "&#93;", "<": "&lt;", ">": "&gt;"}))
+
+
+def manuscript_template(name: str) -> str:
+    """The text of `params/manuscript/NAME.jinja`: the user's own, or else PULSE's."""
+    return read_text(project_files("params/manuscript", "*.jinja")[name])
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from IPython import get_ipython
 from matplotlib import font_manager
 
 from pulse_utils.errors import RESUMES, PulseError, show_warnings_plainly, why_stopped
+from pulse_utils.notebook.sections import LeftOut, watch_sections
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.output import PARAMETERS, left_open
 from pulse_utils.runs.settings import DEFAULTS, Parameters, Settings
@@ -32,8 +33,9 @@ def start(namespace: dict[str, Any]) -> Experiment:
     fonts = ["sans-serif", *(name for name in MORE_FONTS if name in font_manager.get_font_names())]
     sns.set_theme(context="notebook", style="whitegrid", palette="colorblind", font=fonts, rc=FIGURES)
     if shell := get_ipython():
-        shell.set_custom_exc((PulseError, KeyboardInterrupt, MemoryError, OSError), _without_traceback)
+        shell.set_custom_exc((PulseError, LeftOut, KeyboardInterrupt, MemoryError, OSError), _without_traceback)
         show_warnings_plainly()
+        watch_sections(shell)
     own, injected = _parameters_in(namespace)
     given = {name: value for name, value in own.items() if value != getattr(DEFAULTS, name)} | injected
     given |= {name: True for name in ("shareable", "dry_run") if namespace.get(name) is True}  # wherever they are set
@@ -47,8 +49,9 @@ def start(namespace: dict[str, Any]) -> Experiment:
 def _parameters_in(namespace: dict[str, Any]) -> tuple[Parameters, Parameters]:
     """Those of the first cell, and all that papermill injected, since it only warns of a typing error.
 
-    A kernel knows only the cells that it ran, in any order. The first is the one that sets `study` or `output_dir` and
-    the most parameters, as it was last run. Its values are read from it, since a later cell may reuse a name.
+    A kernel knows only the cells that it ran, in any order. The first is the one that sets `study` or `output_dir`,
+    `shareable` if any does, and the most parameters, as it was last run. Its values are read from it, since a later
+    cell may reuse a name.
     """
     known, cells, injected = Settings.model_fields.keys(), [], Parameters()
     for source in namespace.get("In", []):
@@ -60,6 +63,7 @@ def _parameters_in(namespace: dict[str, Any]) -> tuple[Parameters, Parameters]:
                 cells.append((cell, _assigned_in(cell) & known))
     if not cells:  # as outside a kernel
         return {name: namespace[name] for name in known if name in namespace}, injected
+    cells = [(cell, names) for cell, names in cells if "shareable" in names] or cells
     most = max(len(names) for _, names in cells)
     first, names = [(cell, names) for cell, names in cells if 2 * len(names) > most][-1]
     return _values_in(first, names, namespace), injected
@@ -86,6 +90,8 @@ def _left_by_pulse_run(given: Parameters) -> Parameters:
 
 
 def _without_traceback(shell: Any, kind: type, error: BaseException, traceback: Any, tb_offset: Any = None) -> None:
+    if isinstance(error, LeftOut):
+        return
     if isinstance(error, OSError) and error.errno not in (errno.ENOSPC, errno.EDQUOT):
         shell.showtraceback((kind, error, traceback), tb_offset=tb_offset)
         return

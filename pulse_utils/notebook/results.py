@@ -10,13 +10,17 @@ from IPython.display import Image, display
 from matplotlib.figure import Figure
 
 from pulse_utils.files import no_formula
-from pulse_utils.notebook.figures import drawable, png_of, width_on_screen
+from pulse_utils.notebook.figures import drawable, png_of, relabel, texts_in, width_on_screen
+from pulse_utils.notebook.groups import WITHHELD, fit_to_share, names_anyone
+from pulse_utils.notebook.names import names_of, readable
 from pulse_utils.notebook.text import NO_MATHS, NO_MODEL, Models, given, models_of
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.predictions import baseline_names
 from pulse_utils.scoring import intervals, scoreboard
 from pulse_utils.scoring.resampling import Metric
 from pulse_utils.study.items import PAPER_NAMES
+
+DASH = "\N{EN DASH}"
 
 
 def focus_of(experiment: Experiment, predictions: pd.DataFrame) -> pd.DataFrame:
@@ -57,62 +61,27 @@ def overall(predictions: pd.DataFrame, metric: Metric, seed: int = 0) -> pd.Data
     return spans.drop_duplicates("system", keep="last").set_index("system")[["ba", "low", "high", "shuffled"]]
 
 
-def of_enough(
-    experiment: Experiment, rows: pd.DataFrame, *group: str, n: int | None = None, parts: bool = False
-) -> pd.DataFrame:
-    """Only the `rows` whose `group`, by those columns, holds `n` people: by default, as many as may be shown.
-
-    With `parts`, the last column divides a whole that is shown too. A small part could be found by subtraction, so
-    the next smallest is left out with it, unless the parts left out hold enough people together.
-    """
-    n = n or experiment.smallest_group
-    sizes = rows.groupby(list(group))["participant_id"].transform("nunique")
-    is_shown = (sizes >= n).to_numpy(copy=True)
-    wholes = rows.groupby(list(group[:-1]) or np.zeros(len(rows))).indices.values() if parts else ()
-    for whole in wholes:
-        hidden, shown = whole[~is_shown[whole]], whole[is_shown[whole]]
-        if 0 < rows["participant_id"].iloc[hidden].nunique() < n and len(shown):
-            part = rows[group[-1]].to_numpy()[shown]
-            is_shown[shown[part == part[sizes.to_numpy()[shown].argmin()]]] = False
-    return rows[is_shown]
-
-
-def too_few(experiment: Experiment, count: Any, of: Any = None) -> Any:
-    """Whether a count of people is too small to show, or leaves too few `of` a larger number. Zero is safe."""
-    is_small = (count > 0) & (count < experiment.smallest_group)
-    return is_small if of is None else is_small | too_few(experiment, of - count)
-
-
 def save(
-    experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: Models = None, data: str | None = None
+    experiment: Experiment,
+    name: str,
+    result: pd.DataFrame | Figure,
+    model: Models = None,
+    data: str | None = None,
+    of: pd.DataFrame | None = None,
 ) -> None:
     """Write a `result` as `tables/NAME.csv` or `figures/NAME.png`. Both name their `data` and `model`.
 
     Those are the experiment's, unless others are given. A table that has a `data` or `model` column keeps it, and a
     baseline's row has no model.
+
+    A shareable table loses any row of too few people. If its rows are groups of your own making, give it a column
+    `people`, or pass the rows that it is `of`, with `participant_id` and the columns that you grouped by.
     """
-    data, about = data or experiment.study.config.source, models_of(experiment, model)
-    if isinstance(result, Figure):
-        names = "; ".join(f"{name} (not a language model)" if about[name] else name for name in about)
-        source = drawable(f"Data: {data}. Model: {names}.")
-        result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
-        experiment.write(f"figures/{name}.png", png_of(result))
-        return
-    models = pd.Series(", ".join(about), result.index, "str")
-    systems = [column for column in result if str(column).partition(",")[0] == "system"]
-    if systems and NO_MODEL not in about:
-        models = models.mask(result[systems[0]].isin(baseline_names(experiment.output_dir / "baselines")), NO_MODEL)
-    table = _without_small_counts(experiment, result).drop(columns=["data", "model"], errors="ignore")
-    table = table.assign(data=result.get("data", data), model=result.get("model", models))
-    experiment.write(f"tables/{name}.csv", table.map(no_formula).rename(columns=no_formula).to_csv(index=False))
-
-
-def _without_small_counts(experiment: Experiment, table: pd.DataFrame) -> pd.DataFrame:
-    """`people` and `n_people` count some of the evaluated people."""
-    columns = [name for name in table if name in ("people", "n_people") and experiment.settings.shareable]
-    n_evaluated = experiment.surveys["participant_id"].nunique() if columns else 0
-    hidden = {name: too_few(experiment, table[name].astype(float), n_evaluated) for name in columns}
-    return table.assign(**{name: table[name].astype("Int64").mask(hidden[name]) for name in columns})
+    result, why = _as_shared(experiment, result, of)
+    if result is None:
+        given(False, f"{name} is withheld: {why}.")
+    else:
+        _write(experiment, name, result, model, data)
 
 
 def show(
@@ -124,42 +93,98 @@ def show(
     otherwise: str = "",
     data: str | None = None,
     caption: str = "",
+    of: pd.DataFrame | None = None,
 ) -> None:
-    """Save a result and display it. A table keeps its index, is shown to `digits` places, and its p-values to four.
+    """Save a result, and display it with readable names. A table is shown to `digits` places, and p-values to four.
 
     An empty table is left out with the sentence `otherwise`, if there is one. The supplement's pages number each
     result, and give it its `caption`.
 
-    `name`, `model` and `data` are as in `save`.
+    `name`, `model`, `data` and `of` are as in `save`.
     """
+    if otherwise and isinstance(result, pd.DataFrame) and not given(len(result), otherwise):
+        return
+    result, why = _as_shared(experiment, result, of)
+    caption = readable(experiment, caption)
+    if result is None:
+        given(False, f"{caption or name} This is withheld: {why}.")
+        return
+    about = {"result": {"file": (file := _write(experiment, name, result, model, data)), "caption": caption}}
     if isinstance(result, Figure):
-        save(experiment, name, result, model, data)
-        picture = experiment.output_dir / "figures" / f"{name}.png"
-        about = {"result": {"file": f"figures/{name}.png", "caption": caption}}
+        picture = experiment.output_dir / file
         display(Image(picture.read_bytes(), width=width_on_screen(result, picture)), metadata=about)
         plt.close(result)
         return
-    if otherwise and not given(len(result), otherwise):
-        return
-    result = _without_small_counts(experiment, result)
-    labels = [" ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label) for label in result.columns]
+    shown = _readable_table(experiment, result, digits)
+    note = f"Some rows are withheld: {why}. " if why else ""
+    if experiment.settings.shareable and shown.isin([WITHHELD, DASH]).any(axis=None):
+        note += f"What is withheld, or a dash, could show fewer than {experiment.smallest_group} people"
+        note += " or cannot be computed." if shown.isin([DASH]).any(axis=None) else "."
     is_indexed = any(result.index.names)
-    save(experiment, name, result.set_axis(labels, axis="columns").reset_index(drop=not is_indexed), model, data)
-    is_p = ["p" in label.split() for label in labels]
-    cells = [list(map(partial(_written, digits), row, is_p)) for row in result.itertuples(index=False)]
-    # The index's names go in the corner of the header, which saves a row.
-    corner = [None] * (result.columns.nlevels - 1) + [", ".join(filter(None, result.index.names)) or None]
-    shown = pd.DataFrame(cells, result.index.set_names([None] * result.index.nlevels), result.columns.set_names(corner))
-    page = shown.to_html(index=is_indexed, border=0, classes=NO_MATHS)
-    about = {"result": {"file": f"tables/{name}.csv", "caption": caption}}
+    page = shown.to_html(index=is_indexed, border=0, classes=NO_MATHS) + (f'<p class="note">{note}</p>' if note else "")
     display({"text/html": page, "text/plain": shown.to_string(index=is_indexed)}, metadata=about, raw=True)
 
 
-def _written(digits: int, value: object, is_p: bool) -> str:
-    if pd.isna(value):
-        return "\N{EN DASH}"
-    if not isinstance(value, float):
-        return str(value)
-    if is_p:
-        return f"{value:.4f}" if round(value, 4) else "<0.0001"
-    return f"{round(value, digits) + 0:,.{digits}f}"
+def _as_shared(experiment: Experiment, result: Any, of: pd.DataFrame | None) -> tuple[Any, str]:
+    """What may be shown of a `result`, which is None for nothing, and why anything is withheld."""
+    result = result.to_frame() if isinstance(result, pd.Series) else result
+    if not experiment.settings.shareable:
+        return result, ""
+    if isinstance(result, pd.DataFrame):
+        table, why = fit_to_share(experiment, result, of)
+        return None if why and table.empty else table, why
+    is_of_few = of is not None and of["participant_id"].nunique() < experiment.smallest_group
+    if is_of_few or names_anyone(experiment, (text.get_text() for text in texts_in(result))):
+        plt.close(result)
+        return None, "it is of single people"
+    return result, ""
+
+
+def _write(experiment: Experiment, name: str, result: pd.DataFrame | Figure, model: Models, data: str | None) -> str:
+    data, about = data or experiment.study.config.source, models_of(experiment, model)
+    if isinstance(result, Figure):
+        relabel(result, partial(readable, experiment))
+        names = "; ".join(f"{name} (not a language model)" if about[name] else name for name in about)
+        source = drawable(f"Data: {data}. Model: {names}.")
+        result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
+        experiment.write(f"figures/{name}.png", png_of(result))
+        return f"figures/{name}.png"
+    table = result.set_axis(_labels(result), axis="columns").reset_index(drop=not any(result.index.names))
+    models = pd.Series(", ".join(about), table.index, "str")
+    systems = [column for column in table if str(column).partition(",")[0] == "system"]
+    if systems and NO_MODEL not in about:
+        models = models.mask(table[systems[0]].isin(baseline_names(experiment.output_dir / "baselines")), NO_MODEL)
+    sources = {"data": table.get("data", data), "model": table.get("model", models)}
+    table = table.drop(columns=list(sources), errors="ignore").assign(**sources).astype(object)
+    table = table.mask(table.isin([WITHHELD])).map(no_formula).rename(columns=no_formula)
+    experiment.write(f"tables/{name}.csv", table.to_csv(index=False))
+    return f"tables/{name}.csv"
+
+
+def _labels(table: pd.DataFrame) -> list[str]:
+    return [" ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label) for label in table.columns]
+
+
+def _readable_table(experiment: Experiment, table: pd.DataFrame, digits: int) -> pd.DataFrame:
+    """Of text. Each row has one name, which stays in view while the table scrolls. Any other labels head their rows."""
+    plain, headings = partial(readable, experiment), names_of(experiment).headings
+
+    def written(value: object, is_p: bool) -> str:
+        if not isinstance(value, float | int) or isinstance(value, bool):
+            return DASH if pd.isna(value) else {"True": "yes", "False": "no"}.get(str(value)) or plain(value)
+        if isinstance(value, int) or pd.isna(value):
+            return DASH if pd.isna(value) else f"{value:,}"
+        if is_p:
+            return f"{value:.4f}" if round(value, 4) else "<0.0001"
+        return f"{round(value, digits) + 0:,.{digits}f}"
+
+    is_p, names, cells, heading = ["p" in label.split() for label in _labels(table)], [], [], None
+    for label, *row in table.astype(object).itertuples():
+        *above, name = map(plain, label) if table.index.nlevels > 1 else [plain(label)]
+        if above and above != heading:
+            names.append(": ".join(heading := above))
+            cells.append([""] * len(row))
+        names.append(plain(f"{above[0]}: {name}").removeprefix(f"{above[0]}: ") if above else name)  # for a coded group
+        cells.append(list(map(written, row, is_p)))
+    columns = table.rename(columns=lambda label: headings.get(label) or plain(label)).columns
+    return pd.DataFrame(cells, names, columns.set_names([None] * columns.nlevels))

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Collection, Iterable
 
+import numpy as np
 import pandas as pd
 from IPython.display import HTML, display
 
@@ -38,9 +39,9 @@ def say(text: str) -> HTML:
 
 
 def finding(experiment: Experiment, place: int, question: str, answer: str, evidence: str = "") -> None:
-    """Show a `question` and its `answer`. `index.html` opens with these, by `place`, and links to their `evidence`.
+    """Show a `question` and its `answer`, whose first sentence should say it all. `index.html` lists them by `place`.
 
-    That is a result which this notebook shows, named by its file, such as `tables/controls.csv`.
+    It links to their `evidence`, a result which this notebook shows, named by its file, such as `tables/controls.csv`.
     """
     about = {"place": place, "question": question, "answer": answer, "evidence": evidence}
     shown = HTML(f"<p><b>{as_text(question)}</b> {as_text(answer)}</p>")
@@ -55,41 +56,47 @@ def caution_for(rows: pd.DataFrame) -> str:
     return "With one person there are no intervals." if rows["participant_id"].nunique() == 1 else ""
 
 
-def in_words(differences: pd.DataFrame) -> str:
-    """A sentence on each row of `differences`, from `low` to `high`. One whose interval holds zero is unclear.
+def verdict(differences: pd.DataFrame) -> int:
+    """1 if the first system is clearly ahead, -1 if it is clearly behind, and 0 if neither is clear.
 
-    A row from `contrast` is stated against its `shuffled` level. Where `per person` is judged, `pooled` is only stated.
+    `differences` has a row from `contrast` for `per person`, or `pooled`, or both. The first is judged, if it can be.
     """
-    is_judged_per_person = pd.notna(differences["low"].get("per person"))
-    parts = []
-    for label, row in differences.iterrows():
-        if pd.isna(row["difference"]):
-            parts.append(f"{label}, the difference cannot be computed")
-        elif not row.get("shuffled", 0):
-            parts.append(f"{label}, {_verdict(row, 'difference', 'low', 'high')}")
-        else:
-            both = f"{_signed(row['difference'])}, against {_signed(row['shuffled'])} for shuffled answers"
-            if label != "pooled" or not is_judged_per_person:
-                both += f", and beyond that {_verdict(row, 'beyond', 'beyond_low', 'beyond_high')}"
-            parts.append(f"{label}, the difference is {both}")
-    sentence = "; ".join(parts)
-    return f"{sentence[:1].upper()}{sentence[1:]}."
+    _, row = _judged(differences)
+    return int(np.sign(row["difference"])) if row["low"] * row["high"] > 0 and row.get("is_clear", True) else 0
 
 
-def _verdict(row: pd.Series, *columns: str) -> str:
-    difference, low, high = row[list(columns)]
-    digits = 4 if 0 < min(abs(low), abs(high)) < 0.0005 else 3  # A bound that clears zero should not show as zero.
-    interval = "no interval" if pd.isna(low) else f"95% interval {_signed(low, digits)} to {_signed(high, digits)}"
-    if difference == low == high == 0:
-        return "there is no difference"
-    if (low > 0 or high < 0) and row.get("is_clear", True):
-        return f"it is {'higher' if low > 0 else 'lower'} by {abs(difference):.3f} ({interval})"
-    why = ", since the higher one is not clearly above chance" if low > 0 or high < 0 else ""
-    return f"the difference is unclear ({_signed(difference)}, {interval}){why}"
+def in_words(differences: pd.DataFrame, first: str = "the first", second: str = "the second") -> str:
+    """The `verdict` on some `differences` of a `first` system from a `second`, with one number and its interval."""
+    way, row = _judged(differences)
+    sign, how = verdict(differences), "" if way == "per person" else f", {way}"
+    if pd.isna(row["difference"]):
+        return f"The difference between {first} and {second} cannot be computed."
+    if row["difference"] == row["low"] == row["high"] == 0:
+        return f"There is no difference between {first} and {second}."
+    if sign:
+        size, interval = abs(row["difference"]), interval_of(*sorted([sign * row["low"], sign * row["high"]]))
+        more = f"{size:.3f} {'more' if sign > 0 else 'less'} accurate"
+        return f"{first[:1].upper()}{first[1:]} is {more} than {second}{how} ({interval})."
+    why = ", since the higher one is not clearly above chance" if row["low"] * row["high"] > 0 else ""
+    size, interval = round(row["difference"], 3) + 0, interval_of(row["low"], row["high"])
+    return f"No difference is clear between {first} and {second}{how} ({size:.3f}, {interval}){why}."
 
 
-def _signed(number: float, digits: int = 3) -> str:
-    return f"{round(number, digits) + 0:+.{digits}f}"
+def _judged(differences: pd.DataFrame) -> tuple[str, pd.Series]:
+    """Where the two systems have different chance levels, a difference counts only beyond that."""
+    way = "per person" if pd.notna(differences["low"].get("per person")) else differences.index[-1]
+    row = differences.loc[way].copy()
+    if not row.get("shuffled", 0):
+        return way, row
+    row[["difference", "low", "high"]] = row[["beyond", "beyond_low", "beyond_high"]].to_numpy()
+    return f"{way} and beyond chance", row
+
+
+def interval_of(low: float, high: float) -> str:
+    """In words, from `low` to `high`. A bound that clears zero does not show as zero."""
+    digits = 4 if 0 < min(abs(low), abs(high)) < 0.0005 else 3
+    low, high = round(low, digits) + 0, round(high, digits) + 0
+    return "no interval" if pd.isna(low) else f"95% interval {low:.{digits}f} to {high:.{digits}f}"
 
 
 def given(condition: object, otherwise: str) -> bool:

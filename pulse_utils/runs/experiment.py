@@ -159,6 +159,23 @@ class Experiment(Setup):
         return [name for name in CONDITIONS if has_diaries or not load_condition(name).diary or self._is_begun(name)]
 
     @property
+    def fullest_agent(self) -> str:
+        """The condition that has all that this study offers."""
+        return "auto_multi" if "auto_multi" in self.conditions else "auto_sense"
+
+    def why_not(self, control: str) -> str:
+        """Why a `control` does not apply to this study, model and parameters. Empty if it does."""
+        try:
+            condition = self.condition(control)
+        except PulseError:
+            return "it sets a switch that the parameters set otherwise"
+        if self.settings.model == OFFLINE and (
+            condition.votes != 1 or condition.memory != self.condition("auto_multi").memory
+        ):
+            return "it does not apply to the offline model"
+        return "this study has no sensing to take away" if control == "no_sensing" and not self.study.sensing else ""
+
+    @property
     def controls(self) -> list[str]:
         """Those that the `controls` parameter asks for, and any other that has been run with this model."""
         return sorted({*choose_controls(self.settings.controls), *filter(self._is_begun, control_files())})

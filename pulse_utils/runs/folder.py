@@ -112,8 +112,9 @@ def runs_in(output_dir: str | Path, model: str) -> list[Run]:
     folder, found = Path(output_dir).expanduser(), dict[str, Run]()
     for path in sorted(folder.glob("runs/*/predictions.csv"), key=lambda path: path.parent.name):
         run, name = Run(path.parent), path.parent.name
-        condition = run.manifest.condition.name
-        is_default = name.startswith(f"{condition}-") and run.manifest.model in (model, Path(model).name)
+        manifest = run.manifest
+        condition = manifest.condition.name
+        is_default = name.startswith(f"{condition}-") and manifest.model in (model, Path(model).name)
         if is_default and not re.search(r"-repeat_\d+$", name):
             found.setdefault(condition, run)
     if not found:

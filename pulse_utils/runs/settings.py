@@ -76,7 +76,7 @@ class Settings(ModelSettings):
     extra_tools: Names | None = None
     retry_failed: bool = False
     concurrency: PositiveInt = 5
-    workers: PositiveInt = 1
+    workers: PositiveInt | None = None
     scheduler: str | None = None
 
     # Privacy and cost. Prices are for a million tokens.

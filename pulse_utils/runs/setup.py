@@ -28,8 +28,9 @@ from pulse_utils.study.synthetic import SIZES
 from pulse_utils.tools import Access, PeerPool
 from pulse_utils.tools.extra import extra_tool
 from pulse_utils.tools.tool import Tool
-from pulse_utils.workers import Workers
+from pulse_utils.workers import Workers, processes_that_fit
 
+LARGE_FROM_SURVEYS = 2500  # In a smaller study, more processes take longer to start than they save.
 PACKAGES = ("pulse-utils", "anthropic", "openai", "mcp", "numpy", "pandas", "scikit-learn")
 
 
@@ -60,7 +61,12 @@ class Setup:
         self.output_dir, self.cache_dir = self.folder.path, self.folder.path / "cache"
         self._is_claimed = False
 
-        self.backend, self.workers = Backend(settings.model), Workers(settings.workers, settings.scheduler)
+        self.backend = Backend(settings.model)
+        # A user's predictor may hold what cannot be copied to another process.
+        is_worth_spreading = len(self.peer_study.surveys) >= LARGE_FROM_SURVEYS and not self.backend.code
+        self.workers = Workers(
+            settings.workers or (processes_that_fit() if is_worth_spreading else 1), settings.scheduler
+        )
         self.prompts = Prompts(self.study.config, settings.prompts)
         self.tool_files = [OwnCode("extra_tools", given) for given in settings.extra_tools or ()]
         self.tool_names = [code.name for code in self.tool_files]

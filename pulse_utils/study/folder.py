@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
@@ -27,7 +28,9 @@ def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0, may_be_
     One that `may_be_new` need have no surveys yet.
     """
     if isinstance(study, str) and study in SIZES:
-        return simulate(study, seed=seed, signal=signal).study
+        made = _cohort(study, seed, signal)  # Each caller gets tables of its own, which share memory until changed.
+        tables = {name: getattr(made, name).copy(deep=False) for name in ("participants", "surveys", "skipped")}
+        return replace(made, sensing={name: rows.copy(deep=False) for name, rows in made.sensing.items()}, **tables)
     folder = Path(study).expanduser()
     while True:  # Another command may change the folder meanwhile. Then the tables may not belong together.
         before = _files_in(folder)
@@ -39,6 +42,11 @@ def load_study(study: str | Path, *, seed: int = 0, signal: float = 1.0, may_be_
         else:
             if _files_in(folder) == before:
                 return loaded
+
+
+@lru_cache(1)
+def _cohort(size: str, seed: int, signal: float) -> Study:
+    return simulate(size, seed=seed, signal=signal).study
 
 
 def _files_in(folder: Path) -> set[tuple[str, int]]:

@@ -1,41 +1,37 @@
-"""Every notebook through papermill, and the agent's once for each condition."""
+"""`pulse run`, from its parameters to its pages."""
 
-import errno
-import logging
-import os
 import re
 import sys
-from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import nbformat
-import papermill
 import yaml
-import zmq
-from nbclient.exceptions import DeadKernelError
-from nbconvert.preprocessors import CoalesceStreamsPreprocessor
-from nbformat.reader import NotJSONError
-from papermill.translators import translate_parameters
-from traitlets.config import Config
 
 from pulse_utils.agent import CONDITIONS
-from pulse_utils.agent.conditions import ITS_OWN, control_files
-from pulse_utils.errors import RESUMES, PulseError, warn
-from pulse_utils.files import json_lines, replace_file
-from pulse_utils.notebook import banner
-from pulse_utils.project import project_files
+from pulse_utils.errors import PulseError, warn
+from pulse_utils.files import json_lines
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.dry_run import check_before_running, dry_run_folder
 from pulse_utils.runs.output import PARAMETERS, WRITTEN, OutputFolder, with_absolute_paths
 from pulse_utils.runs.settings import Parameters, without_none
 from pulse_utils.study.reading import read_yaml
+from pulse_utils.supplement.jobs import (
+    ONE_RUN_ONLY,
+    SILENCE,
+    for_the_analyses,
+    jobs_for,
+    notebooks_for,
+    parameters_cell,
+)
+from pulse_utils.supplement.kernels import Job, execute_all
 from pulse_utils.supplement.pages import write_pages
 from pulse_utils.supplement.plan import plan_of
+from pulse_utils.workers import processes_that_fit
 
-AGENT_RUNS, COMPARISON, SILENCE = "03_agent_runs", "09_comparison", "14_silence"
-ONE_RUN_ONLY = {"condition", "run_name", *ITS_OWN}
+MOST_KERNELS = 6  # No more steps than these can go side by side for long.
 ADDRESSES = ("base_url", "scheduler", "project")
 PATHS = ("study", "peer_study", "output_dir", "output_dirs", "prompts", "extra_tools", "model", "embeddings")
 PLACES = (*PATHS, *ADDRESSES, "mask_terms", "log")
@@ -48,48 +44,31 @@ def run_notebooks(parameters: Parameters, pages_only: bool = False) -> Path:
     With `pages_only`, each executed copy is deleted once it has its page.
     """
     experiment, dry_runs = _checked(parameters)
-    folder, settings, heading = experiment.folder, experiment.settings, str(banner(experiment).data)
-    notebooks = dict(sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()))
-    if not settings.run_silence and not (folder.path / f"notebooks/{SILENCE}.html").exists():
-        notebooks.pop(SILENCE, None)  # It makes many runs, so it is left out until it has been asked for.
+    folder, settings = experiment.folder, experiment.settings
     into = folder.path / "dry_run" if settings.dry_run else folder.path  # It must not replace a real run's supplement.
-    is_shareable = settings.shareable and not settings.dry_run
-    if is_shareable:
-        _prepare_to_share(folder, list(notebooks.values()))
-    (into / "notebooks").mkdir(parents=True, exist_ok=True)
-
-    # Every notebook gets every parameter, but the analyses get none that belongs to one run.
     parameters = parameters | {"study": settings.study}
-    control = control_files().get(settings.condition)
-    own = ONE_RUN_ONLY | {"repeat", "retry_failed", *(read_yaml(control) if control else ())}
-    shared = {name: value for name, value in parameters.items() if name not in own - {"shareable", "study"}}
+    notebooks, unwanted = notebooks_for(experiment, parameters)
+    jobs = jobs_for(experiment, notebooks, list(dry_runs), parameters)
     if not settings.dry_run:
-        _keep_parameters(experiment, shared)
-    del experiment  # Each notebook loads the study for itself.
-    planned = []
-    for name, notebook in notebooks.items():
-        if name == AGENT_RUNS:
-            for condition in dry_runs:
-                run_name = settings.run_name or condition + f"_repeat_{settings.repeat}" * (settings.repeat > 1)
-                planned.append((notebook, f"{name}_{run_name}", parameters | {"condition": condition}))
-        # The other analyses know runs by their default names only.
-        elif not settings.dry_run and (not settings.run_name or name == COMPARISON):
-            planned.append((notebook, name, shared))
-    copies = [into / "notebooks" / f"{name}.ipynb" for _, name, _ in planned]
-    for (notebook, _, given), copy in zip(planned, copies, strict=True):
-        try:
-            _execute(notebook, copy, given)
-        finally:
-            folder.note_written([copy] if copy.is_file() else [])
+        if settings.shareable:
+            _move_aside(folder)
+        _keep_parameters(experiment, for_the_analyses(experiment, parameters))
+    for path in folder.written():  # Left from an earlier command, these would stand beside newer results.
+        if path.parent == into / "notebooks" and path.stem in unwanted:
+            path.unlink()
+
+    n_kernels = min(settings.workers or processes_that_fit(), MOST_KERNELS)
+    execute_all(jobs, n_kernels, partial(_keep, experiment, into / "notebooks"))
 
     plan = plan_of(list(dry_runs.values()), settings.total_cost_usd) if settings.dry_run else None
-    index = write_pages(into, heading, plan, copies if pages_only else [], is_shareable)
+    copies = [into / "notebooks" / f"{job.name}.ipynb" for job in jobs if pages_only and job.parameters]
+    index = write_pages(into, experiment, plan, copies)
     if plan:
         print(f"\n{plan}\n", flush=True)
     # The folder may hold notebooks of the user's own. A page is PULSE's if its notebook is.
     ours = folder.written() & set(into.glob("notebooks/*.ipynb"))
     folder.note_written([index, *(path.with_suffix(".html") for path in ours)])
-    for copy in copies if pages_only else ():
+    for copy in copies:
         copy.unlink()
     return into
 
@@ -134,14 +113,8 @@ def _keep_parameters(experiment: Experiment, names: Parameters) -> None:
         experiment.write(PARAMETERS, yaml.safe_dump(kept, allow_unicode=True))
 
 
-def _prepare_to_share(folder: OutputFolder, notebooks: list[Path]) -> None:
+def _move_aside(folder: OutputFolder) -> None:
     """What an earlier command left in the supplement may be personal, so it moves to `earlier/`."""
-    for notebook in notebooks:
-        if "shareable" not in papermill.inspect_notebook(_unformatted(notebook)):
-            raise PulseError(
-                f"{notebook}: shareable is set, but this notebook has no such parameter, and may show personal data. "
-                "Add the parameter and heed it, or move the notebook away."
-            )
     ours = folder.written()
     for path in [path for pattern in PUBLISHED for path in folder.path.glob(pattern) if path.is_file()]:
         aside, numbers = folder.path / "earlier" / path.relative_to(folder.path), count(2)
@@ -152,58 +125,19 @@ def _prepare_to_share(folder: OutputFolder, notebooks: list[Path]) -> None:
         folder.note_written([aside] if path in ours else [])
 
 
-def _execute(notebook: Path, copy: Path, parameters: dict[str, Any]) -> None:
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)  # It would print each progress bar a second time.
-    print(f"Running {copy.stem}", file=sys.stderr, flush=True)
-    try:
-        papermill.execute_notebook(
-            _unformatted(notebook),
-            _unformatted(copy),
-            parameters,
-            progress_bar=False,
-            stderr_file=sys.stderr,
-            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],  # Shut down by Ctrl-C, it would log a traceback.
-            # Outputs hold personal data, and on a shared machine others can listen on loopback.
-            config=Config(KernelManager={"transport_encryption": "auto" if zmq.has("curve") else "disabled"}),
-        )
-    except DeadKernelError:
-        raise PulseError(f"{copy.stem} was stopped, by Ctrl-C or for lack of memory. {RESUMES}") from None
-    except papermill.PapermillExecutionError as error:
-        if error.ename == PulseError.__name__:
-            raise PulseError(error.evalue) from None
-        if error.ename.endswith("MemoryError"):
-            raise MemoryError from None
-        if error.evalue.startswith(f"[Errno {errno.ENOSPC}]"):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(copy.parent.parent)) from None
-        raise PulseError(
-            f"{copy}, cell {error.exec_count}: {error.ename}: {error.evalue}. Open it to see more."
-        ) from None
-    finally:
-        with suppress(FileNotFoundError, NotJSONError):  # On a full disk it may be half written.
-            _tidy(copy, parameters)
-
-
-def _unformatted(path: Path) -> str:
-    """Papermill takes braces in a path for the place of a parameter."""
-    return str(path).replace("{", "{{").replace("}", "}}")
-
-
-def _tidy(copy: Path, parameters: dict[str, Any]) -> None:
-    """Keep only the last state of each progress bar. A supplement travels, so take out the user's folders too."""
-    executed = CoalesceStreamsPreprocessor().preprocess(nbformat.read(copy, as_version=4), {})[0]
-    for name in ("input_path", "output_path"):
-        executed.metadata.papermill.pop(name, None)
-    if parameters.get("shareable"):
-        places = {name: parameters[name] for name in PLACES if parameters.get(name)}
-        shown = parameters | {name: _last_part(name, place) for name, place in places.items()}
-        executed.metadata.papermill.parameters = shown
-        for cell in executed.cells:
+def _keep(experiment: Experiment, folder: Path, job: Job) -> None:
+    """Store an executed copy. A shareable one travels, so the user's folders are taken out of it."""
+    if not job.parameters:
+        return
+    if experiment.settings.shareable:
+        places = {name: _last_part(name, job.parameters[name]) for name in PLACES if job.parameters.get(name)}
+        for cell in job.notebook.cells:
             if "injected-parameters" in cell.metadata.get("tags", []):
-                cell.source = translate_parameters("python3", "python", shown)
+                cell.source = parameters_cell(job.parameters | places).source
             for output in cell.get("outputs", []):
-                if output.get("name") == "stderr":  # Others' warnings name their files, and progress bars count people.
+                if output.get("name") == "stderr":  # Others' warnings name their files.
                     output.text = "".join(re.findall(r"(?m)^WARNING: .*\n", output.text))
-    replace_file(copy, nbformat.writes(executed))
+    experiment.write((folder / f"{job.name}.ipynb").relative_to(experiment.output_dir), nbformat.writes(job.notebook))
 
 
 def _last_part(name: str, place: Any) -> Any:

@@ -94,7 +94,7 @@ def _amount(metric: str, value: float) -> str:
 
 
 def _kind_of_day(past: Past) -> str:
-    return "weekend day" if past.today.weekday() >= 5 else "weekday"
+    return "weekend day" if past.clock.is_weekend(past.now) else "weekday"
 
 
 def _verdict(found: Comparison, lead: str, norms: Norms, by_day: Floats) -> list[str]:

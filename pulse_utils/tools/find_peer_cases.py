@@ -182,7 +182,7 @@ def every_call(scope: Scope) -> list[Arguments]:
 
 def probes(streams: Streams, access: Access) -> list[Probe]:
     by_sensing = [Probe({"search_mode": "sensing"}, needs="sensing", reads=SILENCE)] if streams else []
-    return by_sensing + ([Probe({"search_mode": "text"}, needs="diary")] if access.diary else [])
+    return by_sensing + ([Probe({"search_mode": "text"}, needs="diary", reads=SILENCE)] if access.diary else [])
 
 
 TOOL = Tool(

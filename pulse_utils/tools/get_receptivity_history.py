@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, Field
 
-from pulse_utils.measures.clock import HOUR, PARTS_OF_DAY
+from pulse_utils.measures.clock import HOUR
 from pulse_utils.measures.history import (
     Earlier,
     ItemHistory,
@@ -47,7 +47,6 @@ class Opening(BaseModel):
 
 
 class History(BaseModel):
-    part_of_day: str
     opening: dict[str, Opening] = {}
     items: dict[str, ItemHistory] = {}
     latest: list[Earlier] = []  # newest first
@@ -58,15 +57,16 @@ def get_receptivity_history(scope: Scope, lookback_days: Annotated[int, Field(ge
     """This person's own earlier answers: their mean, how often they were above it (so far, lately, and near the
     survey's hour on the same kind of day), the recent trend, and the latest surveys with how long ago each was."""
     past, config = scope.past, scope.past.config
-    histories = {item: item_history(past, item, lookback_days) for item in past.answers.values}
+    focus = focus_items(config)
+    histories = {item: item_history(past, item, lookback_days, item in focus) for item in past.answers.values}
     items = {item: found for item, found in histories.items() if found}
-    history = History(part_of_day=PARTS_OF_DAY[int(past.clock.hour(past.survey) // 6)], items=items)
+    history = History(items=items)
     if not past.answers.values:
         return Result(history, "This person's earlier answers are withheld here.")
     if not items:
         return Result(history, "No earlier answer of this person is known.")
 
-    focus, weights = [item for item in focus_items(config) if item in items], relevance(past, scope.diary)
+    focus, weights = [item for item in focus if item in items], relevance(past, scope.diary)
     for item in focus:
         items[item].counts = counts_of(past.answers.values[item])
         items[item].leans = leans(past.answers.values[item], config.variables[item].bounds, weights)

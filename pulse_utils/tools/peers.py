@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +25,7 @@ from pulse_utils.workers import Workers
 
 CASES_OF_ONE_PERSON = 2  # or more, where there are too few people to fill the list
 HOURS_APART = 2
+FULLER_FIRST = 100  # more than any two similarities differ
 
 
 def fit_tfidf(texts: Collection[str], analyzer: Any = terms, min_df: int = 1) -> tuple[TfidfVectorizer, Any] | None:
@@ -42,7 +43,15 @@ class Numbers:
     def __init__(self, table: pd.DataFrame) -> None:
         self._names, self._values = list(table.columns), table.to_numpy(float)
 
-    def of(self, rows: Ints | list[int]) -> dict[str, float]:
+    def at(self, row: int) -> dict[str, float]:
+        """The values that one row has."""
+        return {
+            name: value
+            for name, value in zip(self._names, self._values[row].tolist(), strict=True)
+            if not math.isnan(value)
+        }
+
+    def of(self, rows: Ints) -> dict[str, float]:
         """The mean of each column that has a value in these rows."""
         sums, counts = np.nansum(self._values[rows], axis=0), (~np.isnan(self._values[rows])).sum(axis=0)
         return {name: float(total / n) for name, total, n in zip(self._names, sums, counts, strict=True) if n}
@@ -77,11 +86,9 @@ class PeerPool:
         self._owner, owners = pd.factorize(self.surveys["participant_id"])
         self._owners: list[str] = list(owners)
         self._can_sense = len(self._owners) > 0 and self._access.streams != ()
-        self._local = pd.DatetimeIndex(local_clock(study, self.surveys))
-        self._hour, self._is_weekend = (
-            (self._local.hour + self._local.minute / 60).to_numpy(),
-            self._local.day_of_week >= 5,
-        )
+        local = pd.DatetimeIndex(local_clock(study, self.surveys))
+        self._local = local.to_pydatetime()
+        self._hour, self._is_weekend = (local.hour + local.minute / 60).to_numpy(), local.day_of_week >= 5
 
     def prepared(self, workers: Workers | None = None, cache: Path | None = None) -> Self:
         """With its indexes built now, and not at the first search. A `cache` folder must be for this study alone."""
@@ -107,7 +114,7 @@ class PeerPool:
     def case(self, row: int) -> tuple[str, datetime, str, dict[str, float], dict[str, float]]:
         """Whose survey it was, its local time, its diary, its outcomes, and its answers to the focus items."""
         person = self._owners[self._owner[row]]
-        return person, self._local[row], self._diaries[row], self._outcomes.of([row]), self._answers.of([row])
+        return person, self._local[row], self._diaries[row], self._outcomes.at(row), self._answers.at(row)
 
     def around(self, hour: float, is_weekend: bool, asking: str) -> tuple[int, dict[str, float]]:
         """How many surveys came near this hour on this kind of day, and their base rates."""
@@ -135,7 +142,7 @@ class PeerPool:
         rows = np.flatnonzero(~np.isnan(similarity) & self._is_not(asking) & (self._n_answered > 0))
         cap = max(CASES_OF_ONE_PERSON, math.ceil(top_k / max(1, len(self._owners) - (asking in self._owners))))
         chosen, taken = [], Counter[int]()
-        for row in rows[np.lexsort((-similarity[rows], -self._n_answered[rows]))]:
+        for row in _highest_first(rows, FULLER_FIRST * self._n_answered[rows] + similarity[rows]):
             taken[self._owner[row]] += 1
             if taken[self._owner[row]] <= cap:
                 chosen.append(int(row))
@@ -163,6 +170,13 @@ class PeerPool:
 
 # A person's fingerprints are the same in every fold's pool, and for every condition that has the same streams.
 _FINGERPRINTS: WeakKeyDictionary[Study, dict[Access, dict[str, pd.DataFrame]]] = WeakKeyDictionary()
+
+
+def _highest_first(rows: Ints, scores: Floats) -> Iterator[int]:
+    """Ties go to the earlier row. Only the first few are ever wanted, so the rest are not sorted."""
+    for _ in rows:
+        yield rows[place := scores.argmax()]
+        scores[place] = -np.inf
 
 
 def _reference_of(fingerprints: pd.DataFrame) -> Reference:

@@ -109,7 +109,7 @@ class Tool:
     def schema(self) -> dict[str, Any]:
         return lean_schema(self.arguments)
 
-    @property
+    @cached_property
     def findings_type(self) -> type[BaseModel] | None:
         return next(iter(get_args(inspect.signature(self.function).return_annotation)), None)
 

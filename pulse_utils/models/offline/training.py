@@ -43,6 +43,10 @@ def _fitted(training: Training) -> OfflineModel:
     has_a_diary = sample.index[[briefing.diary is not None for briefing in briefings]]
     written = training.peers.surveys if len(has_a_diary) else sample[:0]
     words = Words(written, list(study.config.targets.values()), sample.index)
+    searches = [probe for probe in found if TOOLS[probe.tool].needs_peers]
+    if len(searches) == 2 and not condition.agentic and condition.evidence == "summary":
+        by_sensing, by_text = searches  # One call is handed one search: that by text, if it finds anything.
+        found[by_sensing] = found[by_sensing].mask(found[by_text].notna().any(axis="columns"), axis="index")
     for probe in found:
         if probe.tool == HISTORY and condition.own_history == "all":
             found[probe] = found[probe].join(words.held_out_earlier.reindex(has_a_diary))
@@ -75,7 +79,7 @@ def _sample(training: Training) -> pd.DataFrame:
 
 
 def _probes(training: Training, toolbox: Toolbox) -> list[Probe]:
-    """A structured condition has only the calls that its prompt holds."""
+    """A structured condition's toolbox has only the tools whose results its prompt holds."""
     study, condition = training.study, training.condition
     visible = condition.access.visible_streams(study.config)
     streams = {name: visible[name] for name in visible if training.peers.participants & set(study.people_with(name))}
@@ -83,8 +87,6 @@ def _probes(training: Training, toolbox: Toolbox) -> list[Probe]:
     for name in toolbox.names:
         own = toolbox.tools[name].probes(streams, condition.access)
         own = [probe for probe in own if probe.needs != "diary" or condition.access.may_read_a_diary(study.config)]
-        if not condition.agentic and condition.evidence == "summary":
-            own = [probe for probe in own if not probe.arguments] or [Probe()]
         probes += [replace(probe, tool=name) for probe in own]
     return probes
 

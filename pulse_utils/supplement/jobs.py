@@ -1,0 +1,145 @@
+"""Which notebooks `pulse run` executes, with which parameters, and what each must wait for."""
+
+import re
+from pathlib import Path
+
+import nbformat
+from papermill.translators import translate_parameters
+
+from pulse_utils.agent.conditions import ITS_OWN, control_files
+from pulse_utils.errors import PulseError
+from pulse_utils.measures.access import TIMING
+from pulse_utils.models.backend import OFFLINE
+from pulse_utils.project import SHIPPED, project_files
+from pulse_utils.runs import Experiment
+from pulse_utils.runs.settings import Parameters, without_none
+from pulse_utils.study.reading import read_yaml
+from pulse_utils.supplement.kernels import Job
+
+AGENT_RUNS, COMPARISON, SILENCE = "03_agent_runs", "09_comparison", "14_silence"
+ONE_RUN_ONLY = {"condition", "run_name", *ITS_OWN}
+PROTOCOL = ("log", "act_above", "daily_cap", "min_gap", "quiet_hours", "stale_after")
+# The jobs whose results each notebook reads, by how their names begin. The slowest notebooks come first.
+READS = {
+    "02_baselines": (),
+    "01_data_audit": (),
+    "07_controls": ("02", "03", "run"),
+    "04_factorial_analysis": ("02", "03", "run"),
+    SILENCE: ("02", "03", "run"),
+    "08_decisions": ("03", "run"),
+    "12_errors": ("02", "03", "run"),
+    "13_manuscript": ("04", "14"),
+    "05_agent_behaviour": ("03", "run"),
+    "06_case_studies": ("03", "run"),
+    COMPARISON: ("03", "run"),
+    "10_across_studies": ("02", "03", "run"),
+    "11_trial": ("03", "run"),
+    "00_start_here": (),
+}
+# A run that has no page of its own. If it cannot be made, the notebook that wants it says why.
+ONE_RUN = """
+from contextlib import suppress
+from pulse_utils import PulseError
+from pulse_utils.notebook import start
+
+with suppress(PulseError):
+    start(globals()).predictions([{name!r}])
+"""
+
+
+def notebooks_for(experiment: Experiment, parameters: Parameters) -> tuple[dict[str, Path], list[str]]:
+    """The notebooks that have something to show under these `parameters`, by name, and the names of the others."""
+    settings, notebooks = experiment.settings, dict(sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()))
+    given = without_none(parameters)
+    # The other analyses show this model's conditions, controls and silences. Any further run is one to compare.
+    usual = [*experiment.conditions, *experiment.controls, "skipped"]
+    usual += [name for run in experiment.runs() if re.search("|".join(TIMING), name := run.manifest.condition.name)]
+    runs = {run.folder for run in experiment.runs()}
+    runs |= {experiment.run_folder(settings.condition, settings.run_name)} if "condition" in given else set()
+    is_wanted = {
+        COMPARISON: runs - set(map(experiment.run_folder, usual)) or settings.reference_run,
+        "10_across_studies": settings.output_dirs,
+        "11_trial": any(name.startswith((*PROTOCOL, "treat_probability")) for name in given),
+        SILENCE: settings.run_silence or (experiment.output_dir / f"notebooks/{SILENCE}.html").exists(),
+    }
+    unwanted = [name for name in is_wanted if not is_wanted[name]]
+    # The analyses know runs by their default names only.
+    only = [AGENT_RUNS] if settings.dry_run else [AGENT_RUNS, COMPARISON] if settings.run_name else notebooks
+    return {name: notebooks[name] for name in notebooks if name in only and name not in unwanted}, unwanted
+
+
+def for_the_analyses(experiment: Experiment, parameters: Parameters) -> Parameters:
+    """Every one of the `parameters` but those that belong to one run."""
+    control = control_files().get(experiment.settings.condition)
+    own = ONE_RUN_ONLY | {"repeat", "retry_failed", *(read_yaml(control) if control else ())}
+    return {name: value for name, value in parameters.items() if name not in own - {"shareable", "study"}}
+
+
+def jobs_for(experiment: Experiment, notebooks: dict[str, Path], conditions: list[str], given: Parameters) -> list[Job]:
+    """A job for each of the `notebooks`, and one of the agent's for each of the `conditions`, the most urgent first."""
+    settings, shared = experiment.settings, for_the_analyses(experiment, given)
+    is_free = settings.model == OFFLINE and not settings.dry_run
+    runs, analyses = [], {}
+    for name, path in notebooks.items():
+        if name != AGENT_RUNS:
+            analyses[name] = _job(name, path, shared)
+            continue
+        # The fullest agent's fitting serves the other offline runs too.
+        for condition in sorted(conditions, key=lambda one: is_free and one != experiment.fullest_agent):
+            run_name = settings.run_name or condition + f"_repeat_{settings.repeat}" * (settings.repeat > 1)
+            runs.append(_job(f"{name}_{run_name}", path, given | {"condition": condition}))
+    for name in _other_offline_runs(experiment, conditions) if is_free and analyses.keys() - {COMPARISON} else ():
+        cells = [parameters_cell(shared), nbformat.v4.new_code_cell(ONE_RUN.format(name=name))]
+        runs.append(Job(f"run {name}", nbformat.v4.new_notebook(cells=cells)))
+
+    if any(job.is_users for job in [*runs, *analyses.values()]):  # Nobody knows what theirs read, so all go in order.
+        jobs = sorted([*analyses.values(), *runs], key=lambda job: AGENT_RUNS if job in runs else job.name)
+        for place, job in enumerate(jobs):
+            job.after = jobs[:place]
+        return jobs
+
+    # Paid runs begin once the study has passed its audit, and keep their order. So do large ones, which use every core.
+    audit = [] if is_free else [job for name, job in analyses.items() if name < AGENT_RUNS]
+    for place, run in enumerate(runs):
+        is_in_turn = not is_free or experiment.workers.n > 1 or run.name.endswith("skipped")
+        run.after = audit + runs[: place if is_in_turn else min(place, 1)]
+    jobs = [*runs, *(analyses[name] for name in READS if name in analyses)]
+    for name, job in analyses.items():
+        job.after = [other for other in jobs if other.name.startswith(READS[name])]
+    return jobs
+
+
+def _other_offline_runs(experiment: Experiment, conditions: list[str]) -> list[str]:
+    """The analyses would each make these for themselves, and two cannot work on one run."""
+    controls = [name for name in experiment.controls if not experiment.why_not(name)]
+    skipped = ["skipped"] if experiment.study.skipped is not None else []
+    return [name for name in [*experiment.conditions, *controls, *skipped] if name not in conditions]
+
+
+def _job(name: str, path: Path, parameters: Parameters) -> Job:
+    notebook, shipped = nbformat.read(path, 4), SHIPPED / "notebooks" / path.name
+    is_known = path.stem in (*READS, AGENT_RUNS)
+    is_users = not is_known or _code_of(notebook) != _code_of(nbformat.read(shipped, 4))
+    cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
+    first = next((cell for cell in cells if "parameters" in cell.metadata.get("tags", [])), None)
+    if parameters.get("shareable") and not (first and "shareable" in first.source):
+        raise PulseError(
+            f"{path}: shareable is set, but this notebook has no such parameter, and may show personal data. "
+            "Add the parameter and heed it, or move the notebook away."
+        )
+    for cell in cells:
+        cell.update({"outputs": [], "execution_count": None} if cell.cell_type == "code" else {})
+    cells.insert(cells.index(first) + 1 if first else 0, parameters_cell(parameters))
+    notebook.cells = cells
+    notebook.metadata.pop("papermill", None)  # Its paths are of whoever ran it last.
+    return Job(name, notebook, parameters, is_users)
+
+
+def _code_of(notebook: nbformat.NotebookNode) -> list[str]:
+    return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def parameters_cell(parameters: Parameters) -> nbformat.NotebookNode:
+    """The cell that papermill would add for these `parameters`."""
+    source = translate_parameters("python3", "python", parameters)
+    return nbformat.v4.new_code_cell(source, metadata={"tags": ["injected-parameters"]})
