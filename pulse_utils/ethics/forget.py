@@ -13,7 +13,7 @@ from pulse_utils.importers.history import COUNTS, HISTORY, SPANS
 from pulse_utils.study import Study
 from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.folder import CHECKED, PENDING, SUFFIXES, WITHDRAWN, load_tables, read_config, withdrawn_from
-from pulse_utils.study.reading import Columns, read_table
+from pulse_utils.study.reading import Columns
 from pulse_utils.study.reading.sheets import copy_without_rows
 from pulse_utils.study.saving import LOCK, ORIGINALS, changing, locked
 from pulse_utils.study.sensing import ROWS_IN_A_GROUP
@@ -73,8 +73,7 @@ def _ids_in_tables(folder: Path, config: StudyConfig) -> Iterator[tuple[Path, pd
     others = [*folder.glob(SPANS), *folder.glob("sensing/[!.~]*"), *folder.glob(f"{ORIGINALS}/*")]
     for path in sorted({*own, *(path for path in others if path.suffix.lower() in SUFFIXES)}):
         try:
-            table = Columns(str(path), read_table(path, ["participant_id"], encoding=config.encoding))
-            yield path, table.text("participant_id")
+            yield path, Columns.read(path, ["participant_id"], config.encoding).text("participant_id")
         except PulseError:
             if path in own:
                 raise

@@ -141,7 +141,7 @@ class Job:
         is_damaged = ids.index.isin(table.left_out)  # so far, for want of an id
         self.report.count(source, DAMAGED, is_damaged.sum())
         people = self.roster.participants(ids[~is_damaged], self.report, source)
-        table = table.where(table.frame.index.isin(people.index))
+        table = table.where(table.index.isin(people.index))
         times = table.time(time, self.roster.zones(people), required=False, strict=False, days=self.roster.days)
         rows = pd.DataFrame({"participant_id": people, "device": ids[people.index], "time": times, **reduce(table)})
         rows = self.report.drop(source, DAMAGED, rows, rows.index.isin(table.left_out))

@@ -7,7 +7,7 @@ import pandas as pd
 from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.mapping import Mapping, MappingError
 from pulse_utils.importers.report import Report
-from pulse_utils.study.reading import Columns, on_the_wall, read_table
+from pulse_utils.study.reading import Columns, on_the_wall
 from pulse_utils.study.reading.times import Days
 from pulse_utils.study.tables import own_zones
 
@@ -27,8 +27,7 @@ class Roster:
             self.facts[person] = {name: value for name, value in row.items() if value}
         self.notes: list[str] = []
         if mapping.participants:
-            rows = read_table(mapping.participants, ["participant_id"], encoding=mapping.encoding)
-            table = Columns(str(mapping.participants), rows)
+            table = Columns.read(mapping.participants, ["participant_id"], mapping.encoding)
             self.notes = table.encoding_note()
             self._read(table, id_column)
 

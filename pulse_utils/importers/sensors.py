@@ -1,20 +1,15 @@
 """What is the same on every platform, once its columns have been named."""
 
-import numpy as np
 import pandas as pd
 
 from pulse_utils.importers.episodes import lasting
 from pulse_utils.importers.job import Job
-from pulse_utils.study.reading import Columns, as_codes
+from pulse_utils.study.reading import Columns
 from pulse_utils.study.streams import WORST_ACCURACY_M
 
 
-def codes(table: Columns, name: str) -> pd.Series:
-    return as_codes(table.text(name, na_is_empty=True))
-
-
 def position(table: Columns, prefix: str = "") -> dict[str, pd.Series]:
-    accuracy = table.number("accuracy") if "accuracy" in table else pd.Series(np.nan, table.frame.index)
+    accuracy = table.with_blank("accuracy").number("accuracy")
     return {name: table.number(prefix + name) for name in ("latitude", "longitude")} | {"accuracy_m": accuracy}
 
 

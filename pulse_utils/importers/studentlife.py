@@ -12,7 +12,7 @@ from pulse_utils.errors import PulseError
 from pulse_utils.importers.episodes import hold
 from pulse_utils.importers.job import Job
 from pulse_utils.importers.report import Report
-from pulse_utils.study.reading import Columns, read_table, read_text
+from pulse_utils.study.reading import Columns, read_text
 
 ZONE = "America/New_York"
 TERM_START, TERM_END = pd.Timestamp("2013-03-27", tz=ZONE), pd.Timestamp("2013-06-01", tz=ZONE)
@@ -143,9 +143,9 @@ def _add_sensing(job: Job, root: Path) -> None:
 
 def _add_one(job: Job, part: tuple[str, str, Callable[[Columns], pd.DataFrame], str, Path]) -> None:
     stream, folder, convert, person, path = part
-    table = Columns(str(path), read_table(path, ["time", "timestamp", "start", "start_timestamp"]))
+    table = Columns.read(path, ["time", "timestamp", "start", "start_timestamp"])
     job.report.read(folder, len(table))
-    if len(people := job.roster.participants(pd.Series(person, table.frame.index, "str"), job.report, folder)):
+    if len(people := job.roster.participants(table.filled(person), job.report, folder)):
         job.add(stream, (events := convert(table)).assign(participant_id=people.iloc[0]))
         if convert is _calls:
             job.report.count(folder, "that hold no answered call of the term", len(table) - len(events))
@@ -159,7 +159,7 @@ def _unix(table: Columns, column: str, per_second: int = 1) -> pd.Series:
 
 def _episodes(table: Columns, suffix: str = "") -> pd.DataFrame:
     start, end = _unix(table, f"start{suffix}"), _unix(table, f"end{suffix}")
-    table.refuse(end < start, lambda _: "the episode ends before it starts. Fix or remove the row.")
+    table.refuse(end < start, "the episode ends before it starts. Fix or remove the row.")
     return pd.DataFrame({"start": start, "end": end})
 
 
@@ -227,7 +227,7 @@ def read_profiles(root: Path) -> pd.DataFrame:
 
 
 def _score(path: Path, scale: Scale) -> pd.Series:
-    table = Columns(str(path), read_table(path, ["uid"]))
+    table = Columns.read(path, ["uid"])
     table = table.where((table.choice("type", ("pre", "post"), required=True) == "pre") & ~table.frame.duplicated())
     ids, questions = table.text("uid", required=True), table.frame.columns.drop(["uid", "type"])
     table.refuse(ids.duplicated(), lambda row: f"{ids[row]} has two pre rows. Keep one.")

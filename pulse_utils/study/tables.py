@@ -77,7 +77,7 @@ def _participants(table: Columns, config: StudyConfig) -> pd.DataFrame:
     people["platform"] = table.choice("platform", ("android", "ios")) if table.has_optional("platform") else ""
     people["timezone"] = own_zones(table).replace("", config.timezone or "")
     has_none = people["timezone"] == ""
-    table.refuse(has_none, lambda _: "this participant has no time zone. Set `timezone` here or in study.yaml.")
+    table.refuse(has_none, "this participant has no time zone. Set `timezone` here or in study.yaml.")
     for column in (*config.profile, *config.groups):
         if column_name(column) not in people:
             setting = "profile" if column in config.profile else "groups"
@@ -89,7 +89,7 @@ def _participants(table: Columns, config: StudyConfig) -> pd.DataFrame:
 
 
 def own_zones(table: Columns) -> pd.Series:
-    zones = table.text("timezone") if table.has_optional("timezone") else pd.Series("", table.frame.index, dtype="str")
+    zones = table.text("timezone") if table.has_optional("timezone") else table.filled("")
     is_unknown = (zones != "") & ~zones.map(is_timezone).astype(bool)
     table.refuse(is_unknown, lambda row: f"timezone is {zones[row]!r}. Use an IANA name, such as America/New_York.")
     return zones
@@ -123,7 +123,7 @@ def _surveys(table: Columns, config: StudyConfig, zones: pd.Series) -> pd.DataFr
         answers = surveys[["diary", *config.items]]
         table.refuse(
             surveys["opened_at"].isna() & (answers.notna() & (answers != "")).any(axis="columns"),
-            lambda _: "opened_at is empty, as for a missed prompt, but there are answers. Fill it in.",
+            "opened_at is empty, as for a missed prompt, but there are answers. Fill it in.",
         )
     if "answered_at" in table and "answered_at" not in config.items:
         surveys["answered_at"] = table.time("answered_at", row_zones, required=False)
@@ -166,7 +166,7 @@ def check_stream(table: Columns, name: str, stream: Stream, zones: pd.Series) ->
 def _daily(table: Columns, name: str, stream: Stream, events: pd.DataFrame, zones: pd.Series) -> pd.DataFrame:
     """A date may come again with a later time in its `known_at` column, as a device corrects itself."""
     events["date"] = table.date("date", zones)
-    table.refuse(events["date"].isna(), lambda _: "date is empty. Fill it in, or remove the row.")
+    table.refuse(events["date"].isna(), "date is empty. Fill it in, or remove the row.")
     if stream.known_column:
         events[stream.known_column] = table.time(stream.known_column, zones, required=False)
     events = events[list(stream.column_types(name))].drop_duplicates()
@@ -196,9 +196,9 @@ def _episodes(table: Columns, name: str, stream: Stream, events: pd.DataFrame, z
     for column in late:
         events[column] = table.time(column, zones, required=False, may_skip=True)
     has_no_end = end.isna() & retracted.isna() & ~end.index.isin(table.left_out)
-    table.refuse(has_no_end, lambda _: "end is empty. Fill it in, or give a retracted_at time.")
-    table.refuse(end < start, lambda _: "end is before start. Fix one of them.")
-    table.refuse(retracted < start, lambda _: "retracted_at is before start. Fix one of them.")
+    table.refuse(has_no_end, "end is empty. Fill it in, or give a retracted_at time.")
+    table.refuse(end < start, "end is before start. Fix one of them.")
+    table.refuse(retracted < start, "retracted_at is before start. Fix one of them.")
     events = events.assign(start=start, end=end, retracted_at=retracted)
     labels = [*filter(None, [stream.label]), *(["app"] if name == "apps" else [])]
     for label in labels:

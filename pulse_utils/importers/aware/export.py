@@ -139,7 +139,7 @@ def _ids(job: Job, table: Columns) -> tuple[pd.Series, pd.Series]:
     column = next((name for name in ("device_id", "device", "user") if name in table), None)
     if column is None and job.mapping.device is None:
         raise PulseError(f"{table.place}: there is no device_id column. If it is one phone's, name that in `device`.")
-    devices = table.text(column) if column else pd.Series(job.mapping.device, table.frame.index, "str")
+    devices = table.text(column) if column else table.filled(job.mapping.device)
     by_user = "user" in table and not job.roster.lists_any(devices)
     return table.text("user") if by_user else devices, devices
 
@@ -154,7 +154,7 @@ def _unpacked(table: Columns) -> Columns:
             return None
 
     rows = table.text("data").astype(object).map(fields)
-    table.refuse(rows.isna(), lambda _: "data is not a JSON object. Export the table again.")
+    table.refuse(rows.isna(), "data is not a JSON object. Export the table again.")
     inner = pd.DataFrame([row if isinstance(row, dict) else {} for row in rows], rows.index, dtype="str")
     frame = inner.combine_first(table.frame.drop(columns="data"))
     frame.attrs = {}  # A field that a row does not have is empty, and not lost.

@@ -6,8 +6,8 @@ from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.aware.export import ORDER, PHONE, Batch
 from pulse_utils.importers.episodes import ACTIVITY_LASTS_AT_MOST, hold, lasting, pair
 from pulse_utils.importers.job import Reduce
-from pulse_utils.importers.sensors import add_calls, codes, position, usable_fixes
-from pulse_utils.study.reading import Columns, read_table
+from pulse_utils.importers.sensors import add_calls, position, usable_fixes
+from pulse_utils.study.reading import Columns
 
 OFF, ON, LOCKED, UNLOCKED = "0123"
 RINGING, CONNECTED, DIALLING, HUNG_UP = "1234"  # on iOS
@@ -85,19 +85,18 @@ def _filled_in(changes: pd.DataFrame, supplements: pd.DataFrame) -> pd.DataFrame
 
 
 def _android_activity(table: Columns) -> dict[str, pd.Series]:
-    names = codes(table, "activity_name" if "activity_name" in table else "activity_type")
-    names = names.mask(names == "", codes(table, "activity_type")) if "activity_type" in table else names
+    names = table.codes("activity_name" if "activity_name" in table else "activity_type")
+    names = names.mask(names == "", table.codes("activity_type")) if "activity_type" in table else names
     return {"activity": names.replace(ANDROID_NAMES), "is_supplement": pd.Series(False, names.index)}
 
 
 def _ios_activity(table: Columns) -> dict[str, pd.Series]:
-    named = codes(table, "activities") if "activities" in table else pd.Series("", table.frame.index, "str")
+    table = table.with_blank("activities", "label", *ACTIVITIES)
+    named = table.codes("activities")
     activity = named.str.strip('[]"\\ ')
     for name in reversed(ACTIVITIES):
-        is_flagged = codes(table, name).isin(["1", "true"]) if name in table else False
-        activity = activity.mask(named.str.contains(name) | is_flagged, name)
-    label = codes(table, "label") if "label" in table else pd.Series("", named.index)
-    return {"activity": activity, "is_supplement": label == "supplement"}
+        activity = activity.mask(named.str.contains(name) | table.codes(name).isin(["1", "true"]), name)
+    return {"activity": activity, "is_supplement": table.codes("label") == "supplement"}
 
 
 def add_gps(batch: Batch) -> None:
@@ -112,14 +111,14 @@ def add_gps(batch: Batch) -> None:
 
 def _apps(table: Columns) -> dict[str, pd.Series]:
     package = table.text("package_name")
-    name = table.text("application_name") if "application_name" in table else package
+    name = table.with_blank("application_name").text("application_name")
     return {"app": name.mask(name == "", package), "package": package}
 
 
 def add_screen_and_apps(batch: Batch) -> None:
     use_ends, genres = _add_screen(batch), {}
     if path := batch.job.mapping.app_categories:
-        catalogue = Columns(str(path), read_table(path, ["package_name"], encoding=batch.job.mapping.encoding))
+        catalogue = Columns.read(path, ["package_name"], batch.job.mapping.encoding)
         batch.report.notes += catalogue.encoding_note()
         genres = dict(zip(catalogue.text("package_name"), catalogue.text("genre").str.lower(), strict=True))
     if (events := batch.read("apps")) is not None:
@@ -134,7 +133,7 @@ def _keys(table: Columns) -> dict[str, pd.Series]:
     """Only lengths leave this function. The current text comes in square brackets."""
     before, current = (table[name].astype("str").fillna("") for name in ("before_text", "current_text"))
     added = current.str.len() - 2 * current.str.match(r"(?s)\[.*\]$") - before.str.len()
-    is_password = codes(table, "is_password").isin(["1", "true"])
+    is_password = table.codes("is_password").isin(["1", "true"])
     return {"app": table.text("package_name"), "characters": added.clip(lower=0).astype(float).mask(is_password)}
 
 
@@ -151,8 +150,8 @@ def add_light(batch: Batch) -> None:
 
 def _calls(table: Columns) -> dict[str, pd.Series]:
     # A trace can be a hashed phone number. It only pairs an iPhone's rows, and is not stored.
-    trace = table.text("trace") if "trace" in table else pd.Series("", table.frame.index, "str")
-    return {"code": codes(table, "call_type"), "seconds": table.number("call_duration"), "trace": trace}
+    trace = table.with_blank("trace").text("trace")
+    return {"code": table.codes("call_type"), "seconds": table.number("call_duration"), "trace": trace}
 
 
 def add_social(batch: Batch) -> None:
@@ -181,7 +180,7 @@ def _add_ios_calls(batch: Batch, states: pd.DataFrame) -> None:
 COLUMNS: dict[str, Reduce] = {
     "activity": _android_activity,
     "ios_activity": _ios_activity,
-    "screen": lambda table: {"code": codes(table, "screen_status")},
+    "screen": lambda table: {"code": table.codes("screen_status")},
     "apps": _apps,
     "locations": lambda table: position(table, "double_" if "double_latitude" in table else ""),
     "keyboard": _keys,

@@ -45,7 +45,7 @@ def read_versions(job: Job, paths: list[File]) -> dict[pd.Timestamp, bool]:
     def versions_in(_job: Job, table: Columns) -> dict[pd.Timestamp, bool]:
         if "beiwe_version" not in table:
             return {}
-        times = table.time("timestamp", pd.Series("UTC", table.frame.index), required=False, strict=False)
+        times = table.time("timestamp", table.filled("UTC"), required=False, strict=False)
         numbers = table.text("beiwe_version").str.extract(r"(?:^|-)(\d+)\.(\d+)[\d.]*[A-Za-z]*$").assign(time=times)
         android = numbers[table.text("device_os").str.lower().str.contains("android")].dropna()
         return {time: (int(major), int(minor)) >= FIRST_WITH_LABELS for major, minor, time in android.to_numpy()}

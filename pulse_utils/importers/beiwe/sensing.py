@@ -7,7 +7,7 @@ import pandas as pd
 
 from pulse_utils.importers.episodes import hold, lasting, pair
 from pulse_utils.importers.job import Job, Reduce
-from pulse_utils.importers.sensors import add_calls, codes, position, usable_fixes
+from pulse_utils.importers.sensors import add_calls, position, usable_fixes
 from pulse_utils.study.reading import Columns, File
 
 # Android logs no unlock, and a notification wakes the screen too. So that has a stream of its own.
@@ -68,11 +68,11 @@ def _accelerometer(job: Job, minutes: pd.DataFrame) -> None:
 
 
 STREAMS: dict[str, tuple[Reduce, Callable[[Job, pd.DataFrame], None]]] = {
-    "identifiers": (lambda table: {"system": codes(table, "device_os")}, _identifiers),
+    "identifiers": (lambda table: {"system": table.codes("device_os")}, _identifiers),
     "gps": (position, _gps),
-    "power_state": (lambda table: {"event": codes(table, "event")}, _power_state),
+    "power_state": (lambda table: {"event": table.codes("event")}, _power_state),
     "calls": (
-        lambda table: {"code": codes(table, "call_type"), "seconds": table.number("duration_in_seconds")},
+        lambda table: {"code": table.codes("call_type"), "seconds": table.number("duration_in_seconds")},
         _calls,
     ),
     "texts": (lambda _: {}, lambda job, texts: job.add("social", lasting(texts, 0, "message"))),
@@ -93,7 +93,7 @@ def _add_one(job: Job, part: tuple[str, str, list[File]]) -> None:
     reduce, add = STREAMS[stream]
 
     def events_in(own: Job, table: Columns) -> pd.DataFrame:
-        events = own.events(stream, table, pd.Series(patient, table.frame.index, "str"), "timestamp", reduce)
+        events = own.events(stream, table, table.filled(patient), "timestamp", reduce)
         # The accelerometer has too many samples to keep.
         return _by_minute(own.joined(stream, [events])) if stream == "accelerometer" else events
 

@@ -182,7 +182,7 @@ def read_timings(job: Job, paths: list[File]) -> pd.DataFrame:
     def rows_in(_job: Job, table: Columns) -> pd.DataFrame:
         names = {"survey": "survey_id", "answer": "answer", "event": "event"}
         found = {name: table.text(column) if column in table else "" for name, column in names.items()}
-        times = table.time("timestamp", pd.Series("UTC", table.frame.index), required=False, strict=False)
+        times = table.time("timestamp", table.filled("UTC"), required=False, strict=False)
         rows = pd.DataFrame({"time": times, "question": table.text("question_id"), **found}).dropna()
         return rows.assign(survey=rows["survey"].replace("", survey_of(table.place)))
 

@@ -11,7 +11,6 @@ from pulse_utils.importers.answers import add_surveys, cleaned, parts_of, wanted
 from pulse_utils.importers.job import OUTSIDE, Job
 from pulse_utils.importers.mapping import Mapping, is_of_devices
 from pulse_utils.importers.matching import BY_DATE
-from pulse_utils.importers.sensors import codes
 from pulse_utils.importers.spans import extents
 from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export, refuse_identifiers
 from pulse_utils.importers.table.owners import ids_in_names
@@ -93,28 +92,28 @@ def _import_files(job: Job, paths: list[File], is_one_of_several: bool) -> None:
         job.report.tables[source] = mapping.stream or "surveys"
         job.report.notes += table.encoding_note()
         column = table.frame.columns[0] if mapping.participant == FIRST_COLUMN else str(mapping.participant)
-        ids = pd.Series(name, table.frame.index, "str") if name else table.text(column)
+        ids = table.filled(name) if name else table.text(column)
         _import_rows(job, source, table, ids, zone)
 
 
 def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: str | None) -> None:
     mapping, report = job.mapping, job.report
     people = job.roster.participants(ids, report, source)
-    table = table.where(table.frame.index.isin(people.index))
+    table = table.where(table.index.isin(people.index))
     whole = table
     for name, values in mapping.keep.items():
-        is_other = ~codes(table, name).isin(map(str.lower, values))
+        is_other = ~table.codes(name).isin(map(str.lower, values))
         others = f": {listed(set(table.text(name)[is_other]))}"
         table = _without(job, source, table, f"for their {name}", is_other, others)
     optional = [(name, values) for name, values in mapping.drop_if_there.items() if name in table]
     for name, values in [*optional, *mapping.drop.items()]:
-        table = _without(job, source, table, f"for their {name}", codes(table, name).isin(map(str.lower, values)))
+        table = _without(job, source, table, f"for their {name}", table.codes(name).isin(map(str.lower, values)))
 
     timing, days, log = Timing(job, source, zone, job.roster.zones(people), people), job.roster.days, None
     if mapping.until_next:
         log = pd.DataFrame({"participant_id": people, "time": timing.read(whole, mapping.start, days)}).dropna()
         for name in filter(is_of_devices, [*mapping.keep, *mapping.drop]):  # Another device's rows end nothing.
-            log = log[codes(whole, name)[log.index].isin(codes(table, name))]
+            log = log[whole.codes(name)[log.index].isin(table.codes(name))]
     if mapping.stream:
         columns, times = first_times(timing, table, days)
     elif mapping.sent:
@@ -127,17 +126,17 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
     first = f", the first in row {is_empty.idxmax()}" if len(times) else ""
     table = _without(job, source, table, "with no time", is_empty, first)
     for reason, unwanted in {OUTSIDE: is_outside, CLOCK_CHANGE: is_skipped}.items():
-        table = _without(job, source, table, reason, unwanted[table.frame.index])
+        table = _without(job, source, table, reason, unwanted[table.index])
     # A row with no time may hold a profile.
-    whole = whole.where(~is_outside.reindex(whole.frame.index, fill_value=False))
+    whole = whole.where(~is_outside.reindex(whole.index, fill_value=False))
     for name in (*mapping.profile, *mapping.groups):
         if name in whole:
-            job.roster.learn(whole, people[whole.frame.index], name, cleaned(whole, name, mapping))
+            job.roster.learn(whole, people[whole.index], name, cleaned(whole, name, mapping))
 
     if mapping.long:
         questions = table.text(mapping.long.item).map(column_name)
         table = widened(table, questions, table.text(mapping.long.answer), wanted_columns(mapping))
-    rows = pd.DataFrame({"participant_id": people[table.frame.index], "time": times[table.frame.index]})
+    rows = pd.DataFrame({"participant_id": people[table.index], "time": times[table.index]})
     if mapping.stream:
         add_events(timing, table, rows, columns, log)
     else:
@@ -156,7 +155,7 @@ def _add_survey_rows(timing: Timing, table: Columns, rows: pd.DataFrame) -> None
         rows["opened_at"] = timing.opening(table)
     if ends := timing.ends(table, rows["opened_at" if mapping.sent else "time"]):
         rows["answered_at"] = pd.concat(ends, axis="columns").max(axis="columns")
-    rows["place"] = [f"{table.place}, row {row}" for row in table.frame.index]
+    rows["place"] = [f"{table.place}, row {row}" for row in table.index]
     add_surveys(job, timing.source, rows, parts_of(table, mapping))
 
 

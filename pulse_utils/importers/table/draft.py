@@ -4,8 +4,6 @@ import json
 import re
 from pathlib import Path
 
-import pandas as pd
-
 from pulse_utils.errors import PulseError
 from pulse_utils.importers.answers import without_codes
 from pulse_utils.importers.job import Job
@@ -18,7 +16,7 @@ from pulse_utils.importers.table.timing import A_CLOCK, A_DATE
 from pulse_utils.study.config import COORDINATES
 from pulse_utils.study.items import PAPER_ITEMS
 from pulse_utils.study.reading import Columns
-from pulse_utils.study.reading.columns import YES_NO
+from pulse_utils.study.reading.columns import YES_NO, as_numbers
 from pulse_utils.study.streams import BUILT_IN, RESERVED_NAMES
 
 PRESETS = {"redcap": r"^redcap_|_complete$", "qualtrics": r"^responseid$", "mpath": r"^timestampstart$"}
@@ -127,7 +125,7 @@ def _sensing_lines(table: Columns, ids: list[str], file_name: str, taken: list[s
     dates = [name for name in times if not filled[name].str.contains(has_a_clock).any()]
     start, end = _column(times, "start|begin|^from$"), _column(times, AN_END)
     others = {name: text for name, text in filled.items() if name not in times and not re.search(NO_VALUE, name)}
-    numbers = [name for name, text in others.items() if _numbers(text).notna().mean() > 0.5]
+    numbers = [name for name, text in others.items() if as_numbers(text).notna().mean() > 0.5]
     values: dict[str, str] = {}
     for n, name in enumerate(numbers, start=1):
         value = _name(re.sub(r"^com\.\S+\.", "", name))
@@ -262,10 +260,6 @@ def _name(text: str) -> str:
     return name if name[:1].isalpha() else ""
 
 
-def _numbers(text: pd.Series) -> pd.Series:
-    return pd.to_numeric(text.str.replace(",", "."), errors="coerce")
-
-
 def _quoted(name: str) -> str:
     return name if re.fullmatch(r"\w+", name) else json.dumps(name, ensure_ascii=False)
 
@@ -274,7 +268,7 @@ def _describe(table: Columns, name: str, preset: Mapping) -> str:
     """A line for one column. The range is the questionnaire's, so what was seen only goes in the comment."""
     text = without_codes(table.frame[name].astype("str").fillna("").str.strip(), preset)
     text = text[(text != "") & (text.str.lower() != "na")]
-    numbers, item = _numbers(text), _name(name) or f"item_{table.frame.columns.get_loc(name) + 1}"
+    numbers, item = as_numbers(text), _name(name) or f"item_{table.frame.columns.get_loc(name) + 1}"
     lead = f"  {'' if item in PAPER_ITEMS else '# '}{item}: {{column: {_quoted(name)}, "
     end = "}" if item in PAPER_ITEMS else f", description: {TODO}}}"
     if text.empty:

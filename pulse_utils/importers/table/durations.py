@@ -30,12 +30,12 @@ def durations(table: Columns, mapping: Mapping, usually_under_s: int) -> pd.Seri
     others = "|".join(spelt for other, spelt in SPELT.items() if other != unit)
     for column in table.frame.filter(regex=rf"^({re.escape(name)}_?|duration_?|time_?)?units?$"):
         says_otherwise = table.text(column).str.lower().replace("m", "").str.fullmatch(others) & numbers.notna()
-        table.refuse(says_otherwise, lambda _: f"its column of units says that {name} is not in {unit}. {FIX}")
+        table.refuse(says_otherwise, f"its column of units says that {name} is not in {unit}. {FIX}")
     if not mapping.duration_unit:
         is_named = re.search(rf"(^|[\W_]|duration|time|in)({others})\W*$|minutes|hours|millis", name) and len(name) > 1
-        table.refuse(numbers.notna() & bool(is_named), lambda _: f"by its name, {name} is not in seconds. {FIX}")
+        table.refuse(numbers.notna() & bool(is_named), f"by its name, {name} is not in seconds. {FIX}")
         typical = numbers.median()
         is_too_long = typical > A_WEEK_S or (typical > usually_under_s and numbers.count() > 2)
-        table.refuse(numbers.notna() & is_too_long, lambda _: f"as seconds, {name} is mostly far too long. {FIX}")
+        table.refuse(numbers.notna() & is_too_long, f"as seconds, {name} is mostly far too long. {FIX}")
     lengths = pd.to_timedelta((numbers * SECONDS[unit]).round(3), unit="s")
     return lengths.fillna(pd.to_timedelta(in_full.where(is_clock))).dt.as_unit("us")

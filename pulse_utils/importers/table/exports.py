@@ -58,8 +58,7 @@ def _without_unopened_forms(frame: pd.DataFrame, mapping: Mapping) -> pd.DataFra
 def refuse_identifiers(mapping: Mapping) -> None:
     """A field that a REDCap dictionary marks as an identifier must not reach a model."""
     if mapping.dictionary:
-        rows = read_table(mapping.dictionary, [FIELD, "field_name"], encoding=mapping.encoding)
-        fields = Columns(str(mapping.dictionary), rows)
+        fields = Columns.read(mapping.dictionary, [FIELD, "field_name"], mapping.encoding)
         names = fields.text(FIELD if FIELD in fields else "field_name").map(column_name)
         used = [name.partition("___")[0] for name in [*wanted_columns(mapping), *mapping.profile]]
         is_identifier = fields.text("identifier" if "identifier" in fields else "identifier?").str.lower() == "y"

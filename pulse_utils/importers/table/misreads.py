@@ -9,6 +9,7 @@ from pulse_utils.errors import PulseError, listed
 from pulse_utils.importers.mapping import Mapping, is_of_devices
 from pulse_utils.importers.table.timing import A_CLOCK, Timing
 from pulse_utils.study.reading import Columns
+from pulse_utils.study.reading.columns import as_numbers
 from pulse_utils.study.streams import Stream
 
 AN_END = r"(?:^|[\W_])(?:end|to$)|end(?:ed)?(?:_?time|_?date|_at)?$|stop|finish|wake|until"
@@ -47,7 +48,7 @@ def refuse_later_times(timing: Timing, table: Columns, events: pd.DataFrame, str
         visible, fix = events["time"] + stream.span, "Give the row's span as `covers`, or use `start` and `end: {}`."
     else:
         visible, fix = events["end"], "Set `end: {}`."
-    table, times = table.where(table.frame.index.isin(events.index)), pd.DataFrame({"": visible + ROUNDING})
+    table, times = table.where(table.index.isin(events.index)), pd.DataFrame({"": visible + ROUNDING})
     later = later_columns(table, mapping.date)
     for columns in later:
         name = columns[0] if len(columns) == 1 else f"[{', '.join(columns)}]"
@@ -67,10 +68,8 @@ def refuse_later_times(timing: Timing, table: Columns, events: pd.DataFrame, str
         for name in times.filter(regex=A_BEDTIME):
             table.refuse(
                 times[name] + SHORTEST_NIGHT > visible,
-                lambda _: (
-                    "a model would see this night before it has ended, and no column says when that was. Import it as "
-                    "an episode, with `start`, `duration` and `total`."
-                ),
+                "a model would see this night before it has ended, and no column says when that was. Import it as "
+                "an episode, with `start`, `duration` and `total`.",
             )
     latest = times.idxmax(axis="columns")
     table.refuse(
@@ -87,7 +86,7 @@ def is_unworn(table: Columns, days: pd.DataFrame, mapping: Mapping) -> pd.Series
     values = pd.DataFrame({column: days[value] for value, column in mapping.values.items()})
     signs = [name for name in table.usable_names() if re.search(SIGNS_OF_WEAR, name)]
     for name in set(signs) - set(values):
-        values[name] = pd.to_numeric(table.text(name).str.replace(",", "."), errors="coerce")
+        values[name] = as_numbers(table.text(name))
     is_zero = (values == 0).drop(columns=list(values.filter(regex=OFTEN_ZERO)))
     values.loc[values[signs].notna().any(axis="columns"), list(values.filter(regex=FILLED_IN_ANYWAY))] = 0
     return (is_zero.sum(axis="columns") > 1) & (values.fillna(0) == 0).all(axis="columns")
@@ -101,8 +100,6 @@ def refuse_two_devices(table: Columns, events: pd.DataFrame, stream: Stream) -> 
         spans = events["time"].dt.floor(max(stream.span, ROUNDING))
         table.refuse(
             devices.groupby([events["participant_id"], spans]).transform("nunique") > 1,
-            lambda _: (
-                f"the devices {listed(set(devices.dropna()))} overlap in time, so their values would count twice. "
-                f"Choose one with `keep: {{{name}: [its name]}}`."
-            ),
+            f"the devices {listed(set(devices.dropna()))} overlap in time, so their values would count twice. "
+            f"Choose one with `keep: {{{name}: [its name]}}`.",
         )

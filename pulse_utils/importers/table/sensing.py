@@ -62,7 +62,7 @@ def add_events(
     if mapping.until_next:
         table.refuse(
             events.drop_duplicates().duplicated(["participant_id", "start"]),
-            lambda _: "another state begins at this time too. If rows also mark ends, choose the starts with `keep`.",
+            "another state begins at this time too. If rows also mark ends, choose the starts with `keep`.",
         )
     if stream.shape == "samples" and mapping.has_episodes:  # Values that are averaged are readings, known at the end.
         events = events.drop(columns="start").rename(columns={"end": "time"})
@@ -110,11 +110,9 @@ def _episodes(
         if len(mapping.end) > 1 and mapping.start[0] == mapping.end[0]:
             table.refuse(
                 other < times,
-                lambda _: (
-                    f"this episode crosses midnight, so {mapping.start[0]} is the date of only one end. Give the "
-                    f"other its clock alone: `start: {mapping.start[-1]}` if it is the date of the end, as of waking, "
-                    f"or else `end: {mapping.end[-1]}`."
-                ),
+                f"this episode crosses midnight, so {mapping.start[0]} is the date of only one end. Give the "
+                f"other its clock alone: `start: {mapping.start[-1]}` if it is the date of the end, as of waking, "
+                f"or else `end: {mapping.end[-1]}`.",
             )
     start, end = (times, other) if is_start else (other, times)
     return rows[["participant_id"]].assign(start=start, end=end)

@@ -9,7 +9,6 @@ from pulse_utils.errors import PulseError
 from pulse_utils.importers.answers import cleaned, wanted_columns
 from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import Mapping
-from pulse_utils.importers.sensors import codes
 from pulse_utils.importers.table.durations import durations
 from pulse_utils.study.config import is_timezone
 from pulse_utils.study.reading import Columns, on_the_wall
@@ -39,13 +38,13 @@ class Timing:
         mapping, name, stated = self.job.mapping, " and ".join(columns), _zone_of(self.in_header or "")
         written_in = self._written_in(table, columns)
         table = replace(table, local=set()).with_columns({name: joined(table, columns, mapping)})
-        zones = self.zones[table.frame.index]
+        zones = self.zones[table.index]
         zones = zones if written_in == "participant" else pd.Series(written_in, zones.index, "str")
         may_skip = bool(mapping.stream)
         if mapping.wall_clock or mapping.offset_s:  # The times are the wall clock's, though they look like UTC.
             table.refuse(
                 table.text(name).str.contains(r":\d\d(?:\.\d+)? ?[+-](?!00:?00)\d\d") & mapping.wall_clock,
-                lambda _: f"{name} has an offset of its own. Remove `wall_clock` from the mapping.",
+                f"{name} has an offset of its own. Remove `wall_clock` from the mapping.",
             )
             times = table.time(name, pd.Series("UTC", zones.index), required=False, days=days)
             if mapping.offset_s:
@@ -77,7 +76,7 @@ class Timing:
 
     def dates(self, table: Columns, name: str, days: Days | None = None) -> pd.Series:
         mapping = self.job.mapping
-        zones = pd.Series("UTC", table.frame.index) if mapping.wall_clock else self.zones[table.frame.index]
+        zones = table.filled("UTC") if mapping.wall_clock else self.zones[table.index]
         return table.with_columns({name: cleaned(table, name, mapping)}).date(name, zones, days)
 
     def nearest_clock(self, table: Columns, name: str, times: pd.Series, is_later: bool) -> pd.Series:
@@ -180,7 +179,7 @@ class Timing:
         """For each row, from the first column of `ends_if_there` that has one."""
         ends = []
         for name in (name for name in self.job.mapping.ends_if_there if name in table):
-            times = self.read(table.where(~codes(table, name).isin(NO_TIME)), (name,)).reindex(table.frame.index)
+            times = self.read(table.where(~table.codes(name).isin(NO_TIME)), (name,)).reindex(table.index)
             ends.append(times)
             table = table.where(times.isna())
         return ends
@@ -190,7 +189,7 @@ class Timing:
         mapping = self.job.mapping
         times = self.read(table, mapping.sent, days)
         if mapping.reminder_of:
-            is_a_reminder = ~codes(table, mapping.reminder_of).isin(NO_TIME) & times.notna()
+            is_a_reminder = ~table.codes(mapping.reminder_of).isin(NO_TIME) & times.notna()
             first = self.read(table.where(is_a_reminder), (mapping.reminder_of,), days)
             times = times.mask(is_a_reminder, first.reindex(times.index))
         return times
@@ -226,6 +225,6 @@ def _durations(job: Job, table: Columns) -> pd.Series:
     answers = pd.concat([cleaned(table, column, mapping) for column in columns], axis="columns")
     table.refuse(
         lengths.isna() & (answers != "").any(axis="columns"),
-        lambda _: f"{mapping.duration} is empty, so the survey's opening is not known. Fill it in, or remove the row.",
+        f"{mapping.duration} is empty, so the survey's opening is not known. Fill it in, or remove the row.",
     )
     return lengths

@@ -12,7 +12,7 @@ import pandas as pd
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.files import Json, as_written, digest_of, locking, no_formula, replace_file
 from pulse_utils.runs import upgrade
-from pulse_utils.study.reading import UTC, Columns, read_table
+from pulse_utils.study.reading import UTC, Columns
 
 TYPES = {
     "id": "str",
@@ -43,12 +43,12 @@ def read_log(path: str | Path) -> pd.DataFrame:
         raise PulseError(f"log: there is no file {path}. Name the one that `pulse decide` writes.")
     with suppress(PulseError):
         return Log(path).rows()
-    table = Columns(str(path), read_table(path, ["decision_point"]))
+    table = Columns.read(path, ["decision_point"])
     rows = {
         name: table.text(name) if kind == "str" else table.number(name, required=name != "opportunity_score")
         for name, kind in TYPES.items()
     }
-    times = table.time("time", pd.Series("UTC", table.frame.index))
+    times = table.time("time", table.filled("UTC"))
     return pd.DataFrame(rows).astype(TYPES).assign(id=rows["id"].map(as_written), time=times).reset_index(drop=True)
 
 

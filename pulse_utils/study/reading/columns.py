@@ -12,7 +12,8 @@ import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from pulse_utils.errors import PulseError, listed, suggest
-from pulse_utils.study.reading.text import WINDOWS
+from pulse_utils.study.reading.sheets import read_table
+from pulse_utils.study.reading.text import WINDOWS, File
 from pulse_utils.study.reading.times import Days, Spelling, TimeColumn, on_the_wall
 
 NO_NUMBER = ("na", "n/a", "nan", "null", "#n/a", "\\n")
@@ -22,6 +23,11 @@ YES_NO = {"1": 1.0, "1.0": 1.0, "yes": 1.0, "true": 1.0, "0": 0.0, "0.0": 0.0, "
 def as_codes(text: pd.Series) -> pd.Series:
     """In lower case, with single spaces, and with 3.0 as 3."""
     return text.str.lower().str.replace(r"\s+", " ", regex=True).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+
+
+def as_numbers(text: pd.Series) -> pd.Series:
+    """With either decimal mark. What is no number is NaN."""
+    return pd.to_numeric(text.str.replace(",", "."), errors="coerce")
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,14 @@ class Columns:
     is_log: bool = False
     left_out: set[int] = field(default_factory=set)
     local: set[str] = field(default_factory=set)  # the columns whose times were read in a zone that they do not name
+
+    @classmethod
+    def read(cls, path: File, key_columns: Collection[str], encoding: str | None = None) -> Self:
+        return cls(str(path), read_table(path, key_columns, encoding=encoding))
+
+    @property
+    def index(self) -> pd.Index:
+        return self.frame.index
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -56,7 +70,7 @@ class Columns:
         if name in self.frame.attrs.get("repeated", ()):
             raise PulseError(f"{self.place}: two columns are named {name}. Rename or remove one.")
         if self.frame.attrs.get("has_gaps"):
-            self.left_out.update(self.frame.index[self.frame[name].isna()])
+            self.left_out.update(self.index[self.frame[name].isna()])
         return self.frame[name]
 
     def usable_names(self) -> list[str]:
@@ -68,6 +82,14 @@ class Columns:
     def with_columns(self, columns: dict[str, pd.Series]) -> Self:
         return replace(self, frame=self.frame.assign(**columns))
 
+    def with_blank(self, *names: str) -> Self:
+        """With an empty column for each of these that it lacks."""
+        return self.with_columns({name: "" for name in names if name not in self})
+
+    def filled(self, text: str | None) -> pd.Series:
+        """The same text for every row."""
+        return pd.Series(text, self.index, "str")
+
     def has_optional(self, name: str, others: Collection[str] = ()) -> bool:
         """Whether an optional column is there. A misspelt one is an error, since it would be lost unnoticed."""
         unclaimed = [column for column in self.frame.columns if column not in others]
@@ -75,16 +97,16 @@ class Columns:
             raise PulseError(f"{self.place}, header row: {close[0]} looks like {name}. Rename it, or remove it.")
         return name in self
 
-    def refuse(self, wrong: pd.Series, problem: Callable[[int], str]) -> None:
-        """Raise for the first row that is `wrong`, if any is."""
+    def refuse(self, wrong: pd.Series, problem: str | Callable[[int], str]) -> None:
+        """Raise for the first row that is `wrong`, if any is. The `problem` may be worded from its number."""
         if self.is_log and wrong.sum() < len(self):
             self._leave_out(wrong, problem)
         elif wrong.any():
             row, others = wrong.idxmax(), wrong.sum() - 1
             more = f" ({others} more like it.)" if others else ""
-            raise PulseError(f"{self.place}, row {row}: {problem(row)}{more}")
+            raise PulseError(f"{self.place}, row {row}: {problem(row) if callable(problem) else problem}{more}")
 
-    def _leave_out(self, wrong: pd.Series, _problem: Callable[[int], str]) -> None:
+    def _leave_out(self, wrong: pd.Series, _problem: object) -> None:
         self.left_out.update(wrong.index[wrong])
 
     def encoding_note(self) -> list[str]:
@@ -108,8 +130,11 @@ class Columns:
         if na_is_empty:
             values = values.mask(values.str.lower().isin(NO_NUMBER), "")
         if required:
-            self.refuse(values == "", lambda _: f"{name} is empty. Fill it in, or remove the row.")
+            self.refuse(values == "", f"{name} is empty. Fill it in, or remove the row.")
         return values
+
+    def codes(self, name: str) -> pd.Series:
+        return as_codes(self.text(name, na_is_empty=True))
 
     def choice(self, name: str, choices: Collection[str], required: bool = False) -> pd.Series:
         values = self.text(name, required).str.lower()
@@ -143,7 +168,7 @@ class Columns:
         """Numbers within a range. An empty cell is NaN."""
         values = self[name].astype(float) if is_numeric_dtype(self[name]) else self._parse_numbers(name, high)
         if required:
-            self.refuse(values.isna(), lambda _: f"{name} is empty. Fill it in, or remove the row.")
+            self.refuse(values.isna(), f"{name} is empty. Fill it in, or remove the row.")
         span = f"{low:g}-{high:g}" if low >= 0 and high < np.inf else f"{low:g} to {high:g}"
         self.refuse(
             (values < low) | (values > high) | np.isinf(values),
@@ -164,7 +189,7 @@ class Columns:
             # Where commas separate the columns, a point is a decimal point.
             for mark in "," if self.frame.attrs.get("delimiter", ",") == "," else ",.":
                 self._refuse_thousands(name, text, mark)
-        values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
+        values = as_numbers(text).astype(float)
         self.refuse(
             values.isna() & (text != ""),
             lambda row: f"{name} is {text[row]!r:.60}, not a number. Write a plain number, or leave it empty.",
@@ -204,7 +229,7 @@ class Columns:
         )
         if required:
             is_empty = times.isna() & ~times.index.isin(self.left_out)
-            self.refuse(is_empty, lambda _: f"{name} is empty. Fill it in, or remove the row.")
+            self.refuse(is_empty, f"{name} is empty. Fill it in, or remove the row.")
         self.refuse(
             (times < pd.Timestamp("1990", tz="UTC")) | (times > pd.Timestamp("2200", tz="UTC")),
             lambda row: f"{name} is in the year {times[row].year}, when no phone can have recorded it. Fix the date.",
@@ -223,7 +248,7 @@ class Columns:
         noon = (bare + " 12:00").str.replace(r"^(\d{5})(?:[.,]\d+)? 12:00$", r"\1.5", regex=True)  # or Excel's days
         table = self.with_columns({name: text.where(is_utc | (text == ""), noon)})
         try:
-            times = table.time(name, pd.Series("UTC", text.index), required=False, days=days)
+            times = table.time(name, self.filled("UTC"), required=False, days=days)
         except PulseError as error:
             said = str(error).replace(" 12:00'", "'")
             raise PulseError(
