@@ -10,7 +10,7 @@ from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import ItemMapping, Mapping
 from pulse_utils.study.reading import Columns, as_codes
 from pulse_utils.study.reading.columns import YES_NO
-from pulse_utils.study.twins import merge_twins
+from pulse_utils.study.twins import is_given, merge_twins
 
 
 def wanted_columns(mapping: Mapping) -> list[str]:
@@ -92,8 +92,8 @@ def add_surveys(job: Job, source: str, rows: pd.DataFrame, parts: dict[tuple[str
         )
     names = {key: f"part {number}" for number, key in enumerate(parts)}
     rows = rows.assign(**{names[key]: values for key, values in parts.items()})
-    answers = rows[list(names.values())]
-    is_blank = (answers.isna() | (answers == "")).all(axis="columns")
+    answers = list(names.values())
+    is_blank = ~is_given(rows[answers]).any(axis="columns")
     if not mapping.sent:
         rows = report.drop(source, "with no answer", rows, is_blank)
     elif (is_unopened := rows["opened_at"].isna() & ~is_blank).any():
@@ -104,7 +104,7 @@ def add_surveys(job: Job, source: str, rows: pd.DataFrame, parts: dict[tuple[str
     rows = report.drop(
         source, "duplicates", rows, rows.duplicated(rows.columns.drop(["place", *rows.filter(["time_source"])]))
     )
-    surveys = merge_twins(rows, list(names.values()), pd.Timedelta(mapping.twins_within))
+    surveys = merge_twins(rows, answers, pd.Timedelta(mapping.twins_within))
     report.count(source, "with an earlier row of the same survey", len(rows) - len(surveys), "joined")
     if (clash := surveys.duplicated(["participant_id", "time"])).any():
         first = surveys[clash].iloc[0]

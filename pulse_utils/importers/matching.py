@@ -5,7 +5,7 @@ Their times need not be equal. The stored survey may have been timed by its end,
 
 import pandas as pd
 
-from pulse_utils.study.twins import SAVED_TWICE_WITHIN, ends_of
+from pulse_utils.study.twins import SAVED_TWICE_WITHIN, ends_of, is_given
 
 BY_DATE = "time_of_day"  # as a `time_source`. All such surveys of a day have one end, so it does not tell them apart.
 
@@ -15,13 +15,13 @@ def matched(stored: pd.DataFrame, new: pd.DataFrame, answers: list[str], within:
     unasked = [name for name in answers if name not in new]
     stored, new = (table.reindex(columns=stored.columns.union(new.columns, sort=False)) for table in (stored, new))
     old_rows, new_rows = _pairs(stored, new, answers, unasked, within)
-    had_answers = _given(stored[answers]).notna().any(axis="columns")
+    had_answers = is_given(stored[answers]).any(axis="columns")
     for name in answers:
         stored.loc[_misplaced(stored, new, name, old_rows, new_rows, within), name] = None
-    is_emptied = had_answers & _given(stored[answers]).isna().all(axis="columns")
+    is_emptied = had_answers & ~is_given(stored[answers]).any(axis="columns")
 
     old, own = _side_by_side(stored, old_rows), _side_by_side(new, new_rows)
-    has_more = (_given(old[answers]).notna() & _given(own[answers]).isna()).any(axis="columns")
+    has_more = (is_given(old[answers]) & ~is_given(own[answers])).any(axis="columns")
     times = own["time"].where((own["time"] < old["time"]) | ((own["_end"] == old["_end"]) & ~has_more), old["time"])
     apart = (old["time"] - own["time"]).abs()
     moves = (apart > SAVED_TWICE_WITHIN) | ((apart > pd.Timedelta(0)) & (own["_end"] == old["_end"]))
@@ -41,13 +41,13 @@ def _pairs(
     """The rows of each table that are the same surveys. They agree, or one is timed by the other's end."""
     nearest = pd.concat([_nearest(stored, new, *way, within) for way in [("time", "nearest"), ("_end", "backward")]])
     old, own = _side_by_side(stored, nearest), _side_by_side(new, nearest.index)
-    in_both = _given(old[answers]).notna() & _given(own[answers]).notna()
+    in_both = is_given(old[answers]) & is_given(own[answers])
     agree = in_both.any(axis="columns") & ~(in_both & (old[answers] != own[answers])).any(axis="columns")
 
     apart, ends_apart = (old["time"] - own["time"]).abs(), (old["_end"] - own["_end"]).abs()
     was_timed_by_its_end = (old["time"] == old["_end"]) & old["time"].between(own["time"], own["_end"])
     is_sure = (apart <= SAVED_TWICE_WITHIN) | (old["_end"] == own["_end"]) | was_timed_by_its_end
-    is_a_part = (apart <= within) & _given(old[unasked]).notna().any(axis="columns")
+    is_a_part = (apart <= within) & is_given(old[unasked]).any(axis="columns")
     doubts = pd.DataFrame({"differs": ~agree, "is_unsure": ~is_sure, "ends_apart": ends_apart})
     pairs = doubts.assign(old=old["_row"], new=own["_row"])
     pairs = pairs[(agree & (is_sure | is_a_part)) | (was_timed_by_its_end & (old["_end"] == own["_end"]))]
@@ -63,10 +63,10 @@ def _misplaced(
     Only answers that a survey's counterpart lacks are compared. Such a stored row either was joined with a survey
     soon after it, or is a part of a longer survey that the export has as one.
     """
-    in_both = _given(stored.loc[old_rows, name]).notna().to_numpy() & _given(new.loc[new_rows, name]).notna().to_numpy()
+    in_both = is_given(stored.loc[old_rows, name]).to_numpy() & is_given(new.loc[new_rows, name]).to_numpy()
     sides = []
     for table, rows in ((stored, old_rows), (new, new_rows)):
-        alone = _side_by_side(table, _given(table[name]).dropna().index.difference(rows[in_both]))
+        alone = _side_by_side(table, table.index[is_given(table[name])].difference(rows[in_both]))
         answer, is_paired = alone[name].astype(object), alone["_row"].isin(rows)
         sides.append(alone[["participant_id", "time", "_end", "_row"]].assign(answer=answer, is_paired=is_paired))
     near = pd.merge_asof(
@@ -94,13 +94,7 @@ def _nearest(stored: pd.DataFrame, new: pd.DataFrame, column: str, direction: st
 
 def _side_by_side(table: pd.DataFrame, rows: pd.Index | pd.Series) -> pd.DataFrame:
     """Some rows, numbered from 0, with each one's `_end` and its `_row` in the table."""
-    ends = (
-        ends_of(table).mask(table["time_source"] == BY_DATE, table["time"])
-        if "time_source" in table
-        else ends_of(table)
-    )
+    ends = ends_of(table)
+    if "time_source" in table:
+        ends = ends.mask(table["time_source"] == BY_DATE, table["time"])
     return table.assign(_end=ends, _row=table.index).loc[rows].reset_index(drop=True)
-
-
-def _given(answers: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.Series:
-    return answers.mask(answers == "")

@@ -11,7 +11,7 @@ from pulse_utils.study.items import RESPONSIVE
 from pulse_utils.study.reading import UTC, Columns, column_name
 from pulse_utils.study.streams import BUILT_IN, KINDS, Stream
 from pulse_utils.study.study import Study
-from pulse_utils.study.twins import SAVED_TWICE_WITHIN, merge_twins
+from pulse_utils.study.twins import SAVED_TWICE_WITHIN, is_given, merge_twins
 
 RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "lux": (0, np.inf), "characters": (0, np.inf)}
 
@@ -120,9 +120,8 @@ def _surveys(table: Columns, config: StudyConfig, zones: pd.Series) -> pd.DataFr
             surveys[name] = table.yes_no(name) if item.binary else table.number(name, *item.bounds, fix=fix)
     if config.responsive_within:
         surveys["opened_at"] = table.time("opened_at", row_zones, required=False)
-        answers = surveys[["diary", *config.items]]
         table.refuse(
-            surveys["opened_at"].isna() & (answers.notna() & (answers != "")).any(axis="columns"),
+            surveys["opened_at"].isna() & is_given(surveys[["diary", *config.items]]).any(axis="columns"),
             "opened_at is empty, as for a missed prompt, but there are answers. Fill it in.",
         )
     if "answered_at" in table and "answered_at" not in config.items:

@@ -6,6 +6,11 @@ import pandas as pd
 SAVED_TWICE_WITHIN = pd.Timedelta(minutes=1)  # as far as saving a file can move a time
 
 
+def is_given(answers: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.Series:
+    """A number that was not given is NaN, and text is empty."""
+    return answers.notna() & (answers != "")
+
+
 def ends_of(surveys: pd.DataFrame) -> pd.Series:
     """When each survey's answers became known."""
     return surveys.filter(["time", "opened_at", "answered_at"]).select_dtypes("datetimetz").max(axis="columns")
