@@ -217,3 +217,11 @@ def test_a_survey_file_that_was_cut_is_left_out_and_named(bring):
     files = answers("p", "q1,slider,Mood,,2") | {"p/survey_answers/s1/2022-06-07 12_00_00.csv": ANSWERS[:25]}
     imported = bring("beiwe", files | {"p/survey_timings/s1/a.csv": "timest"}, items=MOOD)
     assert (len(imported.times), imported.report.count("a file is left out")) == (1, 2)
+
+
+def test_a_question_with_categories_is_imported_and_may_go_unanswered(bring):
+    files = answers("p", "q1,slider,Mood,,2", "q2,radio_button,Where,[Home;Work],Work")
+    files |= answers("p", "q1,slider,Mood,,3", name="2022-06-06 18_00_00.csv")
+    place = {"column": "q2", "categories": ["home", "work"], "description": "where they are"}
+    surveys = bring("beiwe", files, items=MOOD | {"place": place}).study.surveys
+    assert surveys[["pa", "place"]].to_numpy().tolist() == [[2, "work"], [3, ""]]

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import nan
 from pathlib import PurePath
 from typing import Any
 
@@ -15,6 +16,7 @@ from pulse_utils.importers.answers import add_surveys, parts_of, wanted_columns,
 from pulse_utils.importers.beiwe.radio import Press, labels_of, options_in, read_versions
 from pulse_utils.importers.job import OUTSIDE, Job
 from pulse_utils.study.reading import UTC, Columns, File, column_name, read_table, read_text
+from pulse_utils.study.twins import is_given
 
 SURVEY_FOLDERS = ("survey_answers", "survey_timings")
 SOURCE = "survey_answers"
@@ -54,12 +56,7 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
         for one in submissions:
             asked |= {column_name(name) for column in NAMES for name in one.table.text(column)}
             found = parts_of(widened(one.table, one.questions, one.answers, wanted), mapping)
-            parts.append(
-                {
-                    key: next((given for given in own.dropna() if given != ""), "" if key[0] == "diary" else None)
-                    for key, own in found.items()
-                }
-            )
+            parts.append({key: _first_answer(own) for key, own in found.items()})
             opened = opening_of(one.timings, one.table.text("question_id")[one.answers != ""])
             source = "survey_timings" if opened else "the file's name, less the time that a survey takes"
             rows.append((people.iloc[0], opened or one.saved_at - takes, one.saved_at, source, one.table.place))
@@ -77,10 +74,12 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
         sources = Counter(surveys.loc[~outside, "time_source"])
         told = ", ".join(f"{name} ({n:,})" for name, n in sources.items())
         job.report.notes.append(f"{SOURCE}: each file is a row. Times are from: {told}.")
-        columns = {
-            key: pd.Series([own[key] for own in parts], dtype="str" if key[0] == "diary" else float) for key in parts[0]
-        }
+        columns = {key: pd.Series([own[key] for own in parts]) for key in parts[0]}
         add_surveys(job, SOURCE, job.report.drop(SOURCE, OUTSIDE, surveys, outside), columns)
+
+
+def _first_answer(answers: pd.Series) -> float | str:
+    return next(iter(answers[is_given(answers)]), nan if answers.dtype == float else "")
 
 
 def _submissions(job: Job, paths: list[File], timings: pd.DataFrame) -> list[Submission]:
