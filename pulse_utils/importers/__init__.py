@@ -85,7 +85,7 @@ def _add(kind: str, source: Path, folder: Path, given: Mapping, scratch: Path, w
     job.report.notes += job.roster.notes
     if is_draft:
         draft = write_draft(job)
-        job.report.notes.append(f"Nothing was imported yet. Finish the draft {draft}, then add: --mapping {draft}")
+        job.note(f"Nothing was imported yet. Finish the draft {draft}, then add: --mapping {draft}")
         return job.report.text()
     read(job)
     if not job.sensing and not (before and job.spans.keys() & before.sensing.keys()) and not any(map(len, job.surveys)):

@@ -45,7 +45,7 @@ def combined(job: Job, history: History, settings: dict[str, Any], before: Study
     participants = job.roster.table(people | stored)
     for setting, holder in {"profile": "the profile lacks", "groups": "the groups lack"}.items():
         if lacking := [name for name in getattr(job.mapping, setting) if name not in participants]:
-            job.report.notes.append(f"No value was found for {', '.join(lacking)}, so {holder} it for now.")
+            job.note(f"No value was found for {', '.join(lacking)}, so {holder} it for now.")
             settings[setting] = [name for name in settings[setting] if name not in lacking]
     if not config.variables:
         settings.pop("feedback", None)
@@ -78,7 +78,7 @@ def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
         )
     for name in ("name", "population", "state_rule"):
         if name in old and new.get(name, old[name]) != old[name]:
-            job.report.notes.append(f"The study's {name} was '{old[name]}', and is now '{new[name]}'.")
+            job.note(f"The study's {name} was '{old[name]}', and is now '{new[name]}'.")
     items = dict(old.get("items", {}))
     for name, item in new.get("items", {}).items():
         scales = [(*(own.get("range") or ()), bool(own.get("categories"))) for own in (items.get(name, item), item)]
@@ -86,21 +86,21 @@ def _settings(job: Job, old: dict[str, Any]) -> dict[str, Any]:
             raise PulseError(f"items: {name} has another scale in {job.folder}. Give it that, or another name.")
         items[name] = items.get(name, {}) | item
     streams = dict(old.get("streams", {}))
-    for name, stream in new.get("streams", {}).items():  # What was added by hand stays, such as `covers`.
+    for name, stream in job.streams.items():  # What was added by hand stays, such as `covers`.
         earlier = streams.get(name, {})
         streams[name] = (
             earlier | stream if earlier.get("shape") == stream.get("shape", earlier.get("shape")) else stream
         )
-    merged: dict[str, Any] = {"items": items, "streams": streams}
     profile = job.mapping.profile if "profile" in job.mapping.model_fields_set else (old | new).get("profile", ())
-    merged["profile"] = list(profile)
     if gone := [name for name in old.get("profile", ()) if name not in profile]:
-        job.report.notes.append(f"The profile no longer has {', '.join(gone)}.")
+        job.note(f"The profile no longer has {', '.join(gone)}.")
     if "items" in new:
-        merged |= job.mapping.model_dump(include={"focus", "feedback"}, exclude_none=True)
+        new |= job.mapping.model_dump(include={"focus", "feedback"}, exclude_none=True)
     if "groups" in job.mapping.model_fields_set:
-        merged["groups"] = list(job.mapping.groups)
-    return {"name": job.folder.resolve().name} | old | new | merged
+        new["groups"] = list(job.mapping.groups)
+    return (
+        {"name": job.folder.resolve().name} | old | new | {"items": items, "streams": streams, "profile": list(profile)}
+    )
 
 
 def _surveys(job: Job, before: Study | None, config: StudyConfig) -> pd.DataFrame:
@@ -111,12 +111,12 @@ def _surveys(job: Job, before: Study | None, config: StudyConfig) -> pd.DataFram
         rows = pd.concat(tables, ignore_index=True)
         return merge_twins(rows, list(rows.filter(answers)), within) if len(tables) > 1 else rows
 
-    tables = [table for table in job.surveys if len(table)]
+    tables, stored = list(filter(len, job.surveys)), before.surveys if before else pd.DataFrame()
     if len(tables) > 1:
         n_rows, tables = sum(map(len, tables)), [as_one(tables)]
         job.report.count("surveys", "with another file's row of the same survey", n_rows - len(tables[0]), "joined")
-    if before and len(before.surveys):
-        tables = matched(before.surveys, tables[0], answers, within) if tables else [before.surveys]
+    if len(stored):
+        tables = matched(stored, tables[0], answers, within) if tables else [stored]
     surveys = as_one(tables) if tables else pd.DataFrame(columns=[*SURVEY, "opened_at"])
     surveys = surveys.reindex(columns=surveys.columns.union(answers, sort=False))
     if (clash := surveys.duplicated(SURVEY)).any():
@@ -125,10 +125,10 @@ def _surveys(job: Job, before: Study | None, config: StudyConfig) -> pd.DataFram
             f"{job.source}: {person} has two surveys at {time}, with different answers. If the mapping or the export "
             "has changed since an earlier import, import into a new folder."
         )
-    if before and len(before.surveys) and any(map(len, job.surveys)):
-        n_stored, columns = len(before.surveys), list(before.surveys.filter([*SURVEY, *answers, "opened_at"]))
-        both = pd.concat([surveys.filter(columns), before.surveys[columns]]).replace("", None)
+    if len(stored) and any(map(len, job.surveys)):
+        n_stored, columns = len(stored), list(stored.filter([*SURVEY, *answers, "opened_at"]))
+        both = pd.concat([surveys.filter(columns), stored[columns]]).replace("", None)
         job.report.count("surveys", CORRECTED, n_stored - both.duplicated().sum(), "changed")
         job.report.count("surveys", "with a stored survey", len(tables[0]) + n_stored - len(surveys), "joined")
-        job.report.notes.append(f"Surveys: {len(surveys) - n_stored:,} are new, and {n_stored:,} were there.")
+        job.note(f"Surveys: {len(surveys) - n_stored:,} are new, and {n_stored:,} were there.")
     return surveys

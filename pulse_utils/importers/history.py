@@ -3,7 +3,6 @@
 Read in another way, rows that are stored would come in again at other times.
 """
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from pulse_utils.errors import PulseError
-from pulse_utils.files import no_formula
+from pulse_utils.files import file_digest, no_formula
 from pulse_utils.importers.mapping import Mapping
 from pulse_utils.importers.report import Report
 from pulse_utils.importers.roster import Roster
@@ -87,8 +86,7 @@ class History:
             # One file may hold several tables.
             part = mapping.stream or (mapping.sheet if len(tables) > 1 else None)
             for path in paths:
-                with path.open("rb") as file:
-                    content = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+                content = file_digest(path)  # type: ignore[arg-type]
                 key = f"{path.name}: {part}" if part else path.name
                 for name, earlier in before.items():
                     is_the_same = name == key or (earlier["sha256"] == content and earlier.get("part") == part)

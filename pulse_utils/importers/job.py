@@ -4,7 +4,7 @@ import copyreg
 import zipfile
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -43,11 +43,15 @@ class Job:
     report: Report = field(default_factory=Report)
 
     settings: dict[str, Any] = field(default_factory=dict)  # to add to study.yaml
+    streams: dict[str, Any] = field(default_factory=dict)  # to declare there
     surveys: list[pd.DataFrame] = field(default_factory=list)
     sensing: dict[str, list[Path]] = field(default_factory=dict)  # staged rows
     spans: dict[str, list[pd.DataFrame]] = field(default_factory=dict)  # each with its number of `rows`
     files_read: list[tuple[Mapping, list[File]]] = field(default_factory=list)  # by each table's mapping
     mappings: dict[str, Mapping] = field(default_factory=dict)  # of the streams that come from a table
+
+    def note(self, text: str) -> None:
+        self.report.notes.append(text)
 
     def add(
         self,
@@ -87,14 +91,24 @@ class Job:
 
     def in_parts(self, work: Callable[["Job", Part], Found], parts: Iterable[Part]) -> list[Found]:
         """Do each part as a job of its own, perhaps in another process, and take in what they add, in order."""
-        results, blank = [], Job(self.source, self.folder, self.mapping, self.roster, self.scratch)
-        for done, found in self.workers.map(partial(_do_part, blank, work), parts):
+        given = self.source, self.folder, self.mapping, self.roster, self.scratch  # Only this travels to a worker.
+
+        def do(part: Part) -> tuple[Job, Found]:
+            job = Job(*given)
+            if not job.scratch.is_dir():
+                raise PulseError(
+                    f"scheduler: a worker cannot see {job.folder}. Put it on a disk that every node shares."
+                )
+            return job, work(job, part)
+
+        results = []
+        for done, found in self.workers.map(do, parts):
             self.report.add(done.report)
             for stream, pieces in done.sensing.items():
                 self.sensing.setdefault(stream, []).extend(pieces)
             for stream, spans in done.spans.items():
                 self.spans.setdefault(stream, []).extend(spans)
-            self.settings.setdefault("streams", {}).update(done.settings.get("streams", {}))
+            self.streams |= done.streams
             results.append(found)
         return results
 
@@ -113,9 +127,9 @@ class Job:
             found = {name: root / name for name in root.root.namelist()}
         shown = [name for name in sorted(found) if not any(part.startswith(HIDDEN) for part in Path(name).parts)]
         files = [found[name] for name in shown if found[name].is_file()]
-        if empty := {str(path) for path in files if not _size(path)}:
-            self.report.notes.append(f"Empty files, left out: {listed(Path(name).name for name in empty)}.")
-        return [path for path in files if str(path) not in empty]
+        if empty := [path.name for path in files if not _size(path)]:
+            self.note(f"Empty files, left out: {listed(empty)}.")
+        return list(filter(_size, files))
 
     def read_logs(
         self, paths: Iterable[File], dialect: Dialect, keys: Collection[str], read: Callable[["Job", Columns], Found]
@@ -155,13 +169,6 @@ class Job:
 
 def _size(path: File) -> int:
     return path.stat().st_size if isinstance(path, Path) else path.root.getinfo(path.at).file_size
-
-
-def _do_part(blank: Job, work: Callable[[Job, Part], Found], part: Part) -> tuple[Job, Found]:
-    if not blank.scratch.is_dir():
-        raise PulseError(f"scheduler: a worker cannot see {blank.folder}. Put it on a disk that every node shares.")
-    job = replace(blank, report=Report(), settings={}, surveys=[], sensing={}, spans={})
-    return job, work(job, part)
 
 
 @lru_cache(1)

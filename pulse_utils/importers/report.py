@@ -34,9 +34,11 @@ class Report:
         if n and example:
             self._examples.setdefault((source, reason), example)
 
-    def drop(self, source: str, reason: str, rows: pd.DataFrame, unwanted: pd.Series) -> pd.DataFrame:
+    def drop(
+        self, source: str, reason: str, rows: pd.DataFrame, unwanted: pd.Series, example: str = ""
+    ) -> pd.DataFrame:
         """The other rows."""
-        self.count(source, reason, unwanted.sum())
+        self.count(source, reason, unwanted.sum(), example=example)
         return rows[~unwanted]
 
     def drop_unknown(self, source: str, rows: pd.DataFrame, codes: pd.Series, known: Iterable[str]) -> pd.DataFrame:

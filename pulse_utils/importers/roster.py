@@ -65,11 +65,13 @@ class Roster:
         # An export may use a participant's own id, and a table of other ids then does not apply to it.
         owners = {person: person for person in [*self.facts, *self._listed, *self._owners.values()]} | self._owners
         people = ids.map(owners) if self._owners or self._listed else ids.mask(ids == "")
-        report.unmatched |= set(ids[people.isna() & (ids != "")])
+        unmatched = ids[people.isna() & (ids != "")]
+        report.unmatched |= set(unmatched)
         report.count(source, "with no id", (ids == "").sum())
-        report.count(source, "with an unmatched id", (people.isna() & (ids != "")).sum())
-        report.count(source, "of people who withdrew", people.isin(self._withdrawn).sum())
-        return people[people.notna() & ~people.isin(self._withdrawn)].astype("str")
+        report.count(source, "with an unmatched id", len(unmatched))
+        return (
+            report.drop(source, "of people who withdrew", people, people.isin(self._withdrawn)).dropna().astype("str")
+        )
 
     def refuse_doubles(self, people: set[str], stored: set[str]) -> None:
         """One person under two ids would be their own peer. Two people must never be joined on a guess."""

@@ -24,9 +24,7 @@ def usable_fixes(job: Job, source: str, fixes: pd.DataFrame) -> pd.DataFrame:
     for reason, unwanted in reasons.items():
         fixes = job.report.drop(source, reason, fixes, unwanted[fixes.index])
     for person in sorted(people - set(fixes["participant_id"])):
-        job.report.notes.append(
-            f"Location is unavailable for {person}: no fix is valid and within {WORST_ACCURACY_M} m."
-        )
+        job.note(f"Location is unavailable for {person}: no fix is valid and within {WORST_ACCURACY_M} m.")
     return fixes
 
 

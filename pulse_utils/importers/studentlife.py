@@ -45,11 +45,11 @@ SETTINGS = {
         "na": {"range": [0, 4], "description": STRESS},
     },
     "feedback": ["pa_state"],
-    "streams": {
-        "phonelock": LONG_EPISODES | {"description": "phone left locked", "rest": True},
-        "dark": LONG_EPISODES | {"description": "phone in the dark", "rest": True},
-        "phonecharge": LONG_EPISODES | {"description": "phone charging"},
-    },
+}
+STREAMS = {
+    "phonelock": LONG_EPISODES | {"description": "phone left locked", "rest": True},
+    "dark": LONG_EPISODES | {"description": "phone in the dark", "rest": True},
+    "phonecharge": LONG_EPISODES | {"description": "phone charging"},
 }
 
 
@@ -58,12 +58,13 @@ def import_studentlife(job: Job) -> None:
     if root is None:
         raise PulseError(f"{job.source}: there is no EMA/response folder here. Name the release's dataset folder.")
     if job.mapping.first_day or job.mapping.last_day:
-        job.report.notes.append("WARNING: first_day and last_day are not used. StudentLife is imported for its term.")
+        job.note("WARNING: first_day and last_day are not used. StudentLife is imported for its term.")
     surveys = read_surveys(root, job.report)
     job.surveys.append(surveys.loc[job.roster.participants(surveys["participant_id"], job.report, "surveys").index])
-    _add_sensing(job, root)
+    files = [(folder, *own) for folder in SENSING for own in files_by_person(root / folder, ".csv").items()]
+    job.in_parts(_add_file, files)
     profiles = read_profiles(root)
-    job.settings = SETTINGS | {"profile": list(profiles.columns)}
+    job.settings, job.streams = SETTINGS | {"profile": list(profiles.columns)}, STREAMS
     for person, profile in profiles.reindex(sorted(job.people())).astype("str").fillna("").iterrows():
         job.roster.facts[person] |= profile.to_dict() | {"platform": "android"}
 
@@ -129,20 +130,9 @@ ACTIVITIES = {0: "stationary", 1: "walking", 2: "running"}  # 3 is unknown
 INCOMING, OUTGOING = 1, 2
 
 
-def _add_sensing(job: Job, root: Path) -> None:
-    sources: list[tuple[str, str, Callable[[Columns], pd.DataFrame]]] = [
-        ("gps", "sensing/gps", _gps),
-        ("motion", "sensing/activity", _motion),
-        ("social", "sensing/conversation", _conversations),
-        ("social", "call_log", _calls),
-        *[(name, f"sensing/{name}", _episodes) for name in ("phonelock", "dark", "phonecharge")],
-    ]
-    parts = [(*source, *own) for source in sources for own in files_by_person(root / source[1], ".csv").items()]
-    job.in_parts(_add_one, parts)
-
-
-def _add_one(job: Job, part: tuple[str, str, Callable[[Columns], pd.DataFrame], str, Path]) -> None:
-    stream, folder, convert, person, path = part
+def _add_file(job: Job, part: tuple[str, str, Path]) -> None:
+    folder, person, path = part
+    stream, convert = SENSING[folder]
     table = Columns.read(path, ["time", "timestamp", "start", "start_timestamp"])
     job.report.read(folder, len(table))
     if len(people := job.roster.participants(table.filled(person), job.report, folder)):
@@ -189,6 +179,14 @@ def _motion(table: Columns) -> pd.DataFrame:
     return episodes.assign(activity=episodes.pop("code").map(ACTIVITIES)).dropna()
 
 
+# Each folder's stream, and the function that reads one of its files.
+SENSING: dict[str, tuple[str, Callable[[Columns], pd.DataFrame]]] = {
+    "sensing/gps": ("gps", _gps),
+    "sensing/activity": ("motion", _motion),
+    "sensing/conversation": ("social", _conversations),
+    "call_log": ("social", _calls),
+    **{f"sensing/{name}": (name, _episodes) for name in STREAMS},
+}
 ANSWERED_AT_LEAST = 0.8
 
 

@@ -70,15 +70,13 @@ def _sharing(phones: pd.DataFrame) -> pd.Series:
 def _note_doubts(job: Job, doubts: list[tuple[list[str], list[pd.Series]]]) -> None:
     """These are of the whole export, so they wait for the last batch."""
     if never_locked := [phone for phones, _ in doubts for phone in phones]:
-        job.report.notes.append(
-            f"WARNING: almost no unlock of {listed(never_locked)} ends. Check `platforms` and `dialect`."
-        )
+        job.note(f"WARNING: almost no unlock of {listed(never_locked)} ends. Check `platforms` and `dialect`.")
     counts = [own for _, gaps in doubts for own in gaps]
     gaps = pd.concat(counts).groupby(level=0).sum() if counts else pd.Series()
     half = gaps.sum() / 2
     if half and gaps[gaps.index >= job.mapping.longest_gps_gap].sum() > half:
         median = pd.Series([gaps.cumsum().ge(half).idxmax(), gaps.cumsum().gt(half).idxmax()]).mean()
-        job.report.notes.append(
+        job.note(
             "Most fixes are too far apart to count in location_variance. "
             f"Raise `longest_gps_gap` above their usual gap, {median / pd.Timedelta(minutes=1):.0f}min."
         )

@@ -104,7 +104,7 @@ def add_gps(batch: Batch) -> None:
     fixes = batch.read("locations")
     if fixes is None:
         return
-    job.settings.setdefault("streams", {})["gps"] = {"longest_gap": gap}
+    job.streams["gps"] = {"longest_gap": gap}
     job.add("gps", fixes := usable_fixes(job, "locations", fixes))
     batch.gps_gaps.append(fixes.groupby("device")["time"].diff().dt.floor("s").value_counts())
 

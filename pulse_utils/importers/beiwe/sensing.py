@@ -36,7 +36,7 @@ def _power_state(job: Job, events: pd.DataFrame) -> None:
         own = events[events["event"].isin([opens, *closes])]
         job.add(stream, pair(own, own["event"] == opens, own["event"] != opens, ["device"]), own, own["event"] != opens)
     # Whether or not a phone needs it yet, or its being there would tell of the future.
-    job.settings.setdefault("streams", {})["screen_on"] = SCREEN_ON
+    job.streams["screen_on"] = SCREEN_ON
 
 
 def _calls(job: Job, calls: pd.DataFrame) -> None:
@@ -64,7 +64,7 @@ def _accelerometer(job: Job, minutes: pd.DataFrame) -> None:
     minutes = minutes[minutes["count"] >= FEWEST_SAMPLES]
     activity = np.where(minutes["std"] > MOVING_ABOVE * minutes["mean"], "walking", "stationary")
     job.add("motion", hold(minutes.assign(activity=activity), "activity", ["device"]), minutes, closes=True)
-    job.settings.setdefault("streams", {})["motion"] = MOTION
+    job.streams["motion"] = MOTION
 
 
 STREAMS: dict[str, tuple[Reduce, Callable[[Job, pd.DataFrame], None]]] = {

@@ -63,7 +63,7 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
 
     if not mapping.items:
         job.report.count(SOURCE, "since the mapping has no `items`", len(rows))
-        job.report.notes.append(f"Name each question by its id or its text, such as {listed(asked)}.")
+        job.note(f"Name each question by its id or its text, such as {listed(asked)}.")
     elif rows:
         if never := set(wanted) - asked:
             raise PulseError(
@@ -73,7 +73,7 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
         outside = job.roster.outside_the_study(surveys["participant_id"], surveys["time"])
         sources = Counter(surveys.loc[~outside, "time_source"])
         told = ", ".join(f"{name} ({n:,})" for name, n in sources.items())
-        job.report.notes.append(f"{SOURCE}: each file is a row. Times are from: {told}.")
+        job.note(f"{SOURCE}: each file is a row. Times are from: {told}.")
         columns = {key: pd.Series([own[key] for own in parts]) for key in parts[0]}
         add_surveys(job, SOURCE, job.report.drop(SOURCE, OUTSIDE, surveys, outside), columns)
 

@@ -39,7 +39,7 @@ def table_files(job: Job, mappings: Sequence[Mapping]) -> list[list[File]]:
         raise PulseError(f"{job.source}: there is no {wanted} under it. Name the file, or its folder.")
     for name in patterns:
         if not any(_matches(path, name) for path in files):
-            job.report.notes.append(f"{name} was not found, so the study lacks its rows.")
+            job.note(f"{name} was not found, so the study lacks its rows.")
     return found
 
 
@@ -83,7 +83,7 @@ def _import_files(job: Job, paths: list[File], is_one_of_several: bool) -> None:
         for name in (name for name in wanted_columns(mapping) if name not in asked):
             raise PulseError(f"{job.source}: no row's {mapping.long.item} is {name}. {suggest(name, sorted(asked))}")
         if others := asked - set(wanted_columns(mapping)):
-            job.report.notes.append(f"The mapping does not use the items {listed(others)}.")
+            job.note(f"The mapping does not use the items {listed(others)}.")
     names = ids_in_names(job, paths) if mapping.participant_from else [""] * len(paths)
     for path, name in zip(paths, names, strict=True):
         table, zone = open_export(path, mapping)

@@ -38,7 +38,7 @@ def add_events(
     """
     job, source, mapping, report = timing.job, timing.source, timing.job.mapping, timing.job.report
     name, setting = str(mapping.stream), mapping.stream_setting()
-    if job.settings.setdefault("streams", {}).setdefault(name, setting) != setting:
+    if job.streams.setdefault(name, setting) != setting:
         raise PulseError(f"The mapping: two tables give {name} different settings. Make them the same, or rename one.")
     settings = {"format": FORMAT, "name": name, "items": {}, "streams": {name: setting}}
     stream, job.mappings[name] = parse_config(settings, "The mapping").streams[name], mapping
@@ -71,8 +71,7 @@ def add_events(
     if not mapping.zeros_are_real:
         if stream.shape == "daily":
             is_unworn = misreads.is_unworn(table, events, mapping)
-            report.count(source, "that are all 0", is_unworn.sum(), example=", as if not worn; see `zeros_are_real`")
-            events = events[~is_unworn]
+            events = report.drop(source, "that are all 0", events, is_unworn, ", as if not worn; see `zeros_are_real`")
         vital = [value for value in stream.values if re.search(NEVER_ZERO, value)]
         events[vital] = events[vital].mask(events[vital] == 0)
     if stream.shape != "episodes":

@@ -58,7 +58,7 @@ class Timing:
         if stated and written_in != stated:
             clocks = [times.dropna().dt.tz_convert(zone).dt.tz_localize(None) for zone in (stated, written_in)]
             if not clocks[0].equals(clocks[1]):
-                self.job.report.notes.append(
+                self.job.note(
                     f"WARNING: {self.source} says that its times are in {stated}, but `times_are_in` is {written_in}, "
                     "and that was used. Unless the file is wrong, remove the setting and import into a new folder."
                 )
