@@ -13,11 +13,6 @@ from pulse_utils.study.reading.columns import YES_NO
 from pulse_utils.study.twins import is_given, merge_twins
 
 
-def wanted_columns(mapping: Mapping) -> list[str]:
-    of_items = [name for item in mapping.items for name in mapping.columns_of(item)]
-    return list(dict.fromkeys([*mapping.diary, *of_items, *mapping.values.values()]))
-
-
 def cleaned(table: Columns, name: str, mapping: Mapping) -> pd.Series:
     return without_codes(table.text(name), mapping)
 
@@ -47,19 +42,17 @@ def values_of(table: Columns, name: str, item: ItemMapping, mapping: Mapping) ->
     table = table.with_columns({name: coded})
     if item.categories:
         return table.category(name, item.categories, "List it under `categories`, `labels` or `missing`.")
-    is_word = coded.str.contains(r"[^\W\deE]") & (table.text(name, na_is_empty=True) != "")
-    table.refuse(
-        is_word & (not item.binary),
-        lambda row: (
-            f"{name} holds the unknown codes {listed(set(coded[is_word]))}. List each under `labels` or `missing`."
-        ),
-    )
     if item.binary:
         table.refuse(
             ~table.text(name, na_is_empty=True).str.lower().isin([*YES_NO, ""]),
             lambda row: f"{name} is {coded[row]!r:.60}, which is neither yes nor no. Give it 1 or 0 under `labels`.",
         )
         return table.yes_no(name)
+    is_word = coded.str.contains(r"[^\W\deE]") & (table.text(name, na_is_empty=True) != "")
+    table.refuse(
+        is_word,
+        f"{name} holds the unknown codes {listed(set(coded[is_word]))}. List each under `labels` or `missing`.",
+    )
     _refuse_several_choices(table, name, item, mapping)
     return table.number(name, *item.bounds, fix="Fix the value or the `range`, or list it under `missing`.")
 

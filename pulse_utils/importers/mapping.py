@@ -1,5 +1,8 @@
 """The mapping file: what an export cannot say of itself. `docs/importing.md` describes each setting."""
 
+# Pydantic copies a mutable default.
+# ruff: noqa: RUF012
+
 import datetime
 import re
 from datetime import timedelta
@@ -74,7 +77,7 @@ class ItemMapping(Item):
 
     columns: ColumnList = ()
     reversed: ColumnList = ()
-    labels: dict[str, str] = Field(default_factory=dict)
+    labels: dict[str, str] = {}
 
     @model_validator(mode="before")
     @classmethod
@@ -131,13 +134,13 @@ class Mapping(Spelling):
     last_day: datetime.date | None = None
 
     participants: Path | None = None
-    ids: dict[str, str] = Field(default_factory=dict)
+    ids: dict[str, str] = {}
     participant: Column | None = None
     participant_from: Literal["folder", "file"] | None = None
     folder_level: int | None = Field(None, ge=1)
     is_newest: bool = False
 
-    items: dict[str, ItemMapping] = Field(default_factory=dict)
+    items: dict[str, ItemMapping] = {}
     diary: ColumnList = ()
     missing: Texts = ()
     same_survey_within: Duration = timedelta(minutes=10)
@@ -160,17 +163,17 @@ class Mapping(Spelling):
     ends_if_there: ColumnList = ()  # for presets: the platform's columns of ends, which an export may lack
     responsive_within: Duration | None = None
     long: Long | None = None
-    keep: dict[Column, Texts] = Field(default_factory=dict)
-    drop: dict[Column, Texts] = Field(default_factory=dict)
-    drop_if_there: dict[Column, Texts] = Field(default_factory=dict)
+    keep: dict[Column, Texts] = {}
+    drop: dict[Column, Texts] = {}
+    drop_if_there: dict[Column, Texts] = {}
     json_text: bool = False
     dictionary: Path | None = None
     tables: tuple["Mapping", ...] = ()
 
     stream: Column | None = None
-    values: dict[Column, Column] = Field(default_factory=dict)
+    values: dict[Column, Column] = {}
     label: Column | None = None
-    labels: dict[str, str] = Field(default_factory=dict)
+    labels: dict[str, str] = {}
     until_next: Annotated[Duration, Field(gt=timedelta(0))] | None = None
     same_date: Literal["first", "revisions"] | None = None
     zeros_are_real: bool = False
@@ -188,7 +191,7 @@ class Mapping(Spelling):
     rest: bool | None = None
 
     platform: Platform | None = None
-    platforms: dict[str, Platform] = Field(default_factory=dict)
+    platforms: dict[str, Platform] = {}
     device: str | None = None
     dialect: Literal["aware", "rapids"] = "aware"
     app_categories: Path | None = None
@@ -280,6 +283,12 @@ class Mapping(Spelling):
         except ValidationError as error:
             raise ValueError(explain(error)) from None
         return setting | ({"known_at": "known_at"} if self.known_columns else {})
+
+    @property
+    def wanted_columns(self) -> list[str]:
+        """Those that hold answers or values."""
+        of_items = [name for item in self.items for name in self.columns_of(item)]
+        return list(dict.fromkeys([*self.diary, *of_items, *self.values.values()]))
 
     def columns_of(self, item: str) -> tuple[str, ...]:
         return self.items[item].columns or (item,)

@@ -45,7 +45,8 @@ def files_of(job: Job) -> dict[str, list[File]]:
             files.setdefault(name, []).append(path)
         else:
             unread.append(path.name)
-    job.report.notes += [f"Not read: {listed(unread)}."] if unread else []
+    if unread:
+        job.note(f"Not read: {listed(unread)}.")
     return files
 
 

@@ -54,29 +54,25 @@ def read_versions(job: Job, paths: list[File]) -> dict[pd.Timestamp, bool]:
     return {time: has_labels for piece in found for time, has_labels in piece.items()}
 
 
-def labels_of(job: Job, patient: str, presses: list[Press], known: dict[pd.Timestamp, bool]) -> list[str]:
-    """The label of each of a patient's answers. `known` says at some times whether their app wrote labels.
+def label_of(job: Job, patient: str, press: Press, signs: pd.Series) -> str:
+    """The label of one of a patient's answers. `signs` say at some times whether their app wrote labels.
 
     A 2 among the choices 1 to 5 could be either form, and the latest sign of the app's version then decides.
     """
-    signs = pd.Series(known, dtype=bool).sort_index()
-    labels = []
-    for press in presses:
-        is_label = press.is_label
-        if is_label is None and press.at_position != press.written:
-            before, after = (signs[: press.time].tolist(), signs[press.time :].tolist()) if len(signs) else ([], [])
-            # An app is only ever updated, so this is in doubt if it could have been updated before or since.
-            is_in_doubt = (not before and after[:1] != [False]) or (before[-1:] == [False] and after[:1] == [True])
-            if is_in_doubt and not job.mapping.radio_answers:
-                raise PulseError(
-                    f"{press.place}: {patient}'s answer {press.written} may be off by one. Android writes a choice's "
-                    "position before version 3.5.0 and its label since, and nothing shows which version wrote this. "
-                    "Download survey_timings and identifiers too. If they are lost, add `radio_answers: labels` to the "
-                    "mapping, or `radio_answers: positions` for an older app."
-                )
-            is_label = job.mapping.radio_answers == "labels" if is_in_doubt else (before[-1:] or after)[0]
-        labels.append(press.written if is_label else _from_position(press))
-    return labels
+    is_label = press.is_label
+    if is_label is None and press.at_position != press.written:
+        before, after = (signs[: press.time].tolist(), signs[press.time :].tolist()) if len(signs) else ([], [])
+        # An app is only ever updated, so this is in doubt if it could have been updated before or since.
+        is_in_doubt = (not before and after[:1] != [False]) or (before[-1:] == [False] and after[:1] == [True])
+        if is_in_doubt and not job.mapping.radio_answers:
+            raise PulseError(
+                f"{press.place}: {patient}'s answer {press.written} may be off by one. Android writes a choice's "
+                "position before version 3.5.0 and its label since, and nothing shows which version wrote this. "
+                "Download survey_timings and identifiers too. If they are lost, add `radio_answers: labels` to the "
+                "mapping, or `radio_answers: positions` for an older app."
+            )
+        is_label = job.mapping.radio_answers == "labels" if is_in_doubt else (before[-1:] or after)[0]
+    return press.written if is_label else _from_position(press)
 
 
 def _from_position(press: Press) -> str:

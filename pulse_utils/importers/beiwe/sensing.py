@@ -81,7 +81,7 @@ STREAMS: dict[str, tuple[Reduce, Callable[[Job, pd.DataFrame], None]]] = {
 
 
 def add_sensing(job: Job, files: dict[str, dict[str, list[File]]]) -> None:
-    parts = [(stream, patient, paths) for stream in STREAMS for patient, paths in files.get(stream, {}).items()]
+    parts = [(stream, patient, paths) for stream in STREAMS for patient, paths in files[stream].items()]
     for part in parts:
         if part[0] == "identifiers":  # Here, since it adds to the roster.
             _add_one(job, part)

@@ -12,8 +12,8 @@ from typing import Any
 import pandas as pd
 
 from pulse_utils.errors import PulseError, listed
-from pulse_utils.importers.answers import add_surveys, parts_of, wanted_columns, widened
-from pulse_utils.importers.beiwe.radio import Press, labels_of, options_in, read_versions
+from pulse_utils.importers.answers import add_surveys, parts_of, widened
+from pulse_utils.importers.beiwe.radio import Press, label_of, options_in, read_versions
 from pulse_utils.importers.job import OUTSIDE, Job
 from pulse_utils.study.reading import UTC, Columns, File, column_name, read_table, read_text
 from pulse_utils.study.twins import is_given
@@ -40,7 +40,7 @@ class Submission:
 
 def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None:
     """`files` are the download's, by stream and patient."""
-    mapping, wanted, asked = job.mapping, wanted_columns(job.mapping), set()
+    mapping, wanted, asked = job.mapping, job.mapping.wanted_columns, set()
     job.report.tables[SOURCE] = "surveys"
     choices = dict(_choices_in(_survey_json(job)))
     rows, parts, takes = [], [], TAKES if mapping.takes is None else mapping.takes
@@ -49,9 +49,9 @@ def add_beiwe_surveys(job: Job, files: dict[str, dict[str, list[File]]]) -> None
         people = job.roster.participants(pd.Series(patient, range(len(paths)), "str"), job.report, SOURCE)
         if people.empty:
             continue
-        timings = read_timings(job, files.get("survey_timings", {}).get(patient, []))
+        timings = read_timings(job, files["survey_timings"][patient])
         submissions = _submissions(job, paths, timings)
-        versions = read_versions(job, files.get("identifiers", {}).get(patient, []))
+        versions = read_versions(job, files["identifiers"][patient])
         _label_radio_buttons(job, patient, submissions, versions, choices)
         for one in submissions:
             asked |= {column_name(name) for column in NAMES for name in one.table.text(column)}
@@ -83,7 +83,7 @@ def _first_answer(answers: pd.Series) -> float | str:
 
 
 def _submissions(job: Job, paths: list[File], timings: pd.DataFrame) -> list[Submission]:
-    saved, wanted, found = {path: _saved_at(path) for path in paths}, wanted_columns(job.mapping), []
+    saved, wanted, found = {path: _saved_at(path) for path in paths}, job.mapping.wanted_columns, []
     for survey in sorted(set(map(survey_of, paths))):
         own_timings = timings[timings["survey"] == survey]
         own_files = {path: time for path, time in saved.items() if survey_of(path) == survey}
@@ -123,13 +123,12 @@ def _label_radio_buttons(
     job: Job,
     patient: str,
     submissions: list[Submission],
-    versions: dict[pd.Timestamp, bool],
+    known: dict[pd.Timestamp, bool],
     choices: dict[str, list[str]],
 ) -> None:
-    """Turn Android's answers into what an iPhone would have written."""
-    mapping, wanted = job.mapping, wanted_columns(job.mapping)
-    labels = {label for item in mapping.items.values() for label in item.labels}
-    used, presses = [], []
+    """Turn Android's answers into what an iPhone would have written. `known` is what `read_versions` gave."""
+    labels = {label for item in job.mapping.items.values() for label in item.labels}
+    used = []
     for one in submissions:
         is_radio = (one.table.text("question_type") == "Radio Button Question") & (one.answers != "")
         timed = answers_in(one.timings)["answer"] if is_radio.any() else {}
@@ -139,15 +138,15 @@ def _label_radio_buttons(
                 options, are_exact = choices[question], True
             restored = {text.replace(",", ";"): text for text in [*labels, *options]}
             written, in_timings = (restored.get(text, text) for text in (one.answers[row], timed.get(question, "")))
-            presses.append(
-                Press(f"{one.table.place}, row {row}", one.saved_at, written, options, are_exact, in_timings)
-            )
-            used.append((one, row) if one.questions[row] in wanted else None)
-    # The version is sent only at registration. An answer to any question may show that the app was updated since.
-    signs = versions | {press.time: press.is_label for press in presses if press.is_label is not None}
-    presses = [press for press, place in zip(presses, used, strict=True) if place]
-    for (one, row), label in zip(filter(None, used), labels_of(job, patient, presses, signs), strict=True):
-        one.answers[row] = label
+            press = Press(f"{one.table.place}, row {row}", one.saved_at, written, options, are_exact, in_timings)
+            # The version is sent only at registration. Any answer may show that the app was updated since.
+            if press.is_label is not None:
+                known[press.time] = press.is_label
+            if one.questions[row] in job.mapping.wanted_columns:
+                used.append((one, row, press))
+    signs = pd.Series(known, dtype=bool).sort_index()
+    for one, row, press in used:
+        one.answers[row] = label_of(job, patient, press, signs)
 
 
 def _survey_json(job: Job) -> Any:
@@ -179,10 +178,10 @@ def read_timings(job: Job, paths: list[File]) -> pd.DataFrame:
     """One patient's rows in order, with whether each is an `opening`. A file may hold rows of several surveys."""
 
     def rows_in(_job: Job, table: Columns) -> pd.DataFrame:
-        names = {"survey": "survey_id", "answer": "answer", "event": "event"}
-        found = {name: table.text(column) if column in table else "" for name, column in names.items()}
+        table = table.with_blank("survey_id", "answer", "event")
+        found = {name.removesuffix("_id"): table.text(name) for name in ("survey_id", "question_id", "answer", "event")}
         times = table.time("timestamp", table.filled("UTC"), required=False, strict=False)
-        rows = pd.DataFrame({"time": times, "question": table.text("question_id"), **found}).dropna()
+        rows = pd.DataFrame({"time": times, **found}).dropna()
         return rows.assign(survey=rows["survey"].replace("", survey_of(table.place)))
 
     pieces = job.read_logs(paths, "line_log", ["question_id"], rows_in)

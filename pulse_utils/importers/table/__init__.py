@@ -7,7 +7,7 @@ from fnmatch import fnmatch
 import pandas as pd
 
 from pulse_utils.errors import PulseError, listed, suggest
-from pulse_utils.importers.answers import add_surveys, cleaned, parts_of, wanted_columns, widened
+from pulse_utils.importers.answers import add_surveys, cleaned, parts_of, widened
 from pulse_utils.importers.job import OUTSIDE, Job
 from pulse_utils.importers.mapping import Mapping, is_of_devices
 from pulse_utils.importers.matching import BY_DATE
@@ -80,9 +80,9 @@ def _import_files(job: Job, paths: list[File], is_one_of_several: bool) -> None:
     if mapping.long:
         tables = (open_export(path, mapping)[0] for path in paths)
         asked = {column_name(name) for table in tables for name in table.text(mapping.long.item).unique()}
-        for name in (name for name in wanted_columns(mapping) if name not in asked):
+        for name in (name for name in mapping.wanted_columns if name not in asked):
             raise PulseError(f"{job.source}: no row's {mapping.long.item} is {name}. {suggest(name, sorted(asked))}")
-        if others := asked - set(wanted_columns(mapping)):
+        if others := asked - set(mapping.wanted_columns):
             job.note(f"The mapping does not use the items {listed(others)}.")
     names = ids_in_names(job, paths) if mapping.participant_from else [""] * len(paths)
     for path, name in zip(paths, names, strict=True):
@@ -135,7 +135,7 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
 
     if mapping.long:
         questions = table.text(mapping.long.item).map(column_name)
-        table = widened(table, questions, table.text(mapping.long.answer), wanted_columns(mapping))
+        table = widened(table, questions, table.text(mapping.long.answer), mapping.wanted_columns)
     rows = pd.DataFrame({"participant_id": people[table.index], "time": times[table.index]})
     if mapping.stream:
         add_events(timing, table, rows, columns, log)
@@ -144,7 +144,7 @@ def _import_rows(job: Job, source: str, table: Columns, ids: pd.Series, zone: st
 
 
 def _add_survey_rows(timing: Timing, table: Columns, rows: pd.DataFrame) -> None:
-    job, mapping = timing.job, timing.job.mapping
+    job, mapping = timing.job, timing.mapping
     how_read = timing.how_read(rows, bool(timing.local))
     job.cover("surveys", extents(rows).assign(**how_read).reset_index())
     for place, spans in offsets_of(rows, timing.offsets(table), timing.zones[rows.index]).items():

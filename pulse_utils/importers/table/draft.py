@@ -84,14 +84,12 @@ def write_draft(job: Job) -> Path:
 def _is_sensing(table: Columns, file_name: str) -> bool:
     """By the names of its columns, by its own name, or by a column that names a sensor or an activity in each row."""
     names = table.usable_names()
-    if any(re.search("|".join(PRESETS.values()), name) or name in PAPER_ITEMS for name in names):
+    if _column(names, "|".join(PRESETS.values())) or PAPER_ITEMS.keys() & names:
         return False
-    if any(re.search(SENSOR, name) for name in names):
+    if _column(names, SENSOR):
         return True
     heads = [table.text(name).head(200).str.lower() for name in names]
-    has_ratings = (
-        sum(head.replace("", None).dropna().str.fullmatch(r"\d|10").all() and head.any() for head in heads) > 1
-    )
+    has_ratings = sum(head.str.fullmatch(r"\d?|10").all() and head.any() for head in heads) > 1
     if has_ratings or re.search(A_SURVEY_FILE, file_name.lower()):
         return False
     kinds = "|".join([SENSOR, *MOTION.values()])
@@ -101,7 +99,7 @@ def _is_sensing(table: Columns, file_name: str) -> bool:
 
 
 def _table_lines(table: Columns, zone: str | None, file_name: str, taken: list[str]) -> list[str]:
-    ids = [name for name in table.usable_names() if re.search(ID, name) and (table.text(name) != "").any()]
+    ids = [name for name in table.usable_names() if re.search(ID, name) and table.text(name).any()]
     return (
         _sensing_lines(table, ids, file_name, taken)
         if _is_sensing(table, file_name)
@@ -159,10 +157,7 @@ def _sensing_lines(table: Columns, ids: list[str], file_name: str, taken: list[s
         ]
         lines += [total] if values else []
     elif duration := _column(list(others), "duration") or _column(clocks, "time"):
-        lines = [
-            f"start: {time}",
-            f"duration: {_quoted(duration)}",
-        ]
+        lines = [f"start: {time}", f"duration: {_quoted(duration)}"]
         lines += [] if duration in clocks else [f"duration_unit: {TODO}  # ms, s, min or h"]
         values = {value: column for value, column in values.items() if column != duration}
         lines += [total] if values else []
@@ -213,7 +208,7 @@ def _stem(file_name: str) -> str:
 
 def _survey_lines(table: Columns, zone: str | None, ids: list[str]) -> list[str]:
     names = table.usable_names()
-    preset = next((name for name, sign in PRESETS.items() if any(re.search(sign, column) for column in names)), None)
+    preset = next((name for name, sign in PRESETS.items() if _column(names, sign)), None)
     known = load_mapping(None, preset=preset)
     times = [name for name in names if re.search(TIME, name)]
     times = [name for name in times if name.endswith("_timestamp")] or times
@@ -223,7 +218,7 @@ def _survey_lines(table: Columns, zone: str | None, ids: list[str]) -> list[str]
     if not known.time:
         choice = _quoted(times[0]) if len(times) == 1 else TODO
         lines.append(f"time: {choice}  # one, or [date, clock], of: {', '.join(times or names)}")
-    if times and all(table.text(name).replace("", None).dropna().str.fullmatch(A_DATE).all() for name in times):
+    if times and all(table.text(name).str.fullmatch(f"({A_DATE})?").all() for name in times):
         lines.append(f'time_of_day: {TODO}  # the earliest time at which a survey could be opened, such as "20:30"')
     elif known.time_means != "opened":
         lines += [] if known.time_means else [f"time_means: {TODO}  # opened or submitted"]

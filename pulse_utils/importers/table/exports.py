@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import pandas as pd
 
-from pulse_utils.importers.answers import wanted_columns
 from pulse_utils.importers.mapping import Mapping
 from pulse_utils.study.reading import Columns, File, column_name, read_table
 
@@ -16,7 +15,7 @@ FIELD = "variable_/_field_name"
 
 def open_export(path: File, mapping: Mapping) -> tuple[Columns, str | None]:
     """The rows of answers, and the zone of their times if the header names it."""
-    named = [mapping.participant, *mapping.time, *mapping.start, *mapping.end, mapping.date, *wanted_columns(mapping)]
+    named = [mapping.participant, *mapping.time, *mapping.start, *mapping.end, mapping.date, *mapping.wanted_columns]
     named += ["v1"] if mapping.preset == "qualtrics" else []
     frame, zone = read_table(path, list(filter(None, named)), sheet=mapping.sheet, encoding=mapping.encoding), None
     head = frame.head(2).astype("str").fillna("")
@@ -42,7 +41,7 @@ def _without_unopened_forms(frame: pd.DataFrame, mapping: Mapping) -> pd.DataFra
     fields: list[str] = []
     for name, following in pairwise([*frame.columns[1:], ""]):  # The first column is the record's id.
         # A question's name may end so too. Every form has a field, so of two such in a row, the first is one.
-        is_a_question = following.endswith("_complete") or name in wanted_columns(mapping)
+        is_a_question = following.endswith("_complete") or name in mapping.wanted_columns
         if name.endswith("_complete") and not is_a_question:
             boxes = [field for field in fields if "___" in field]
             is_blank = is_one_of(name, "0", "0.0", "incomplete")
@@ -60,7 +59,7 @@ def refuse_identifiers(mapping: Mapping) -> None:
     if mapping.dictionary:
         fields = Columns.read(mapping.dictionary, [FIELD, "field_name"], mapping.encoding)
         names = fields.text(FIELD if FIELD in fields else "field_name").map(column_name)
-        used = [name.partition("___")[0] for name in [*wanted_columns(mapping), *mapping.profile]]
+        used = [name.partition("___")[0] for name in [*mapping.wanted_columns, *mapping.profile]]
         is_identifier = fields.text("identifier" if "identifier" in fields else "identifier?").str.lower() == "y"
         fields.refuse(
             is_identifier & names.isin(used),

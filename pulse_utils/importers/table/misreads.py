@@ -39,7 +39,7 @@ def later_columns(table: Columns, date: str | None) -> list[tuple[str, ...]]:
 
 def refuse_later_times(timing: Timing, table: Columns, events: pd.DataFrame, stream: Stream) -> None:
     """A row must not be visible before a time that it holds."""
-    mapping = timing.job.mapping
+    mapping = timing.mapping
     if events.empty or mapping.end or not stream.values:
         return
     if stream.shape == "daily":

@@ -21,7 +21,7 @@ NEVER_ZERO = r"(heart_?rate|resting_hr|bpm|hrv|rmssd|spo2)(_ms|_percent)?$"
 
 def first_times(timing: Timing, table: Columns, days: Days | None) -> tuple[tuple[str, ...], pd.Series]:
     """The columns that place a row in the study, and their times or dates."""
-    mapping = timing.job.mapping
+    mapping = timing.mapping
     if mapping.date:
         return (mapping.date,), timing.dates(table, mapping.date, days)
     has_date = mapping.start and not (mapping.end and is_a_clock(table, mapping.start, mapping))
@@ -36,7 +36,7 @@ def add_events(
 
     With `until_next`, the `log` has the same for all rows, also those that the mapping does not keep.
     """
-    job, source, mapping, report = timing.job, timing.source, timing.job.mapping, timing.job.report
+    job, source, mapping, report = timing.job, timing.source, timing.mapping, timing.job.report
     name, setting = str(mapping.stream), mapping.stream_setting()
     if job.streams.setdefault(name, setting) != setting:
         raise PulseError(f"The mapping: two tables give {name} different settings. Make them the same, or rename one.")
@@ -92,7 +92,7 @@ def add_events(
 def _episodes(
     timing: Timing, table: Columns, rows: pd.DataFrame, columns: tuple[str, ...], log: pd.DataFrame | None
 ) -> pd.DataFrame:
-    mapping, times = timing.job.mapping, rows["time"]
+    mapping, times = timing.mapping, rows["time"]
     is_start = columns == mapping.start
     if log is not None:
         changes = log.drop_duplicates().sort_values("time")
@@ -118,7 +118,7 @@ def _episodes(
 
 
 def _labels(timing: Timing, table: Columns) -> pd.Series:
-    mapping = timing.job.mapping
+    mapping = timing.mapping
     text = cleaned(table, str(mapping.label), mapping)
 
     def plain(written: pd.Series) -> pd.Series:
@@ -134,7 +134,7 @@ def _labels(timing: Timing, table: Columns) -> pd.Series:
 
 def _one_row_each(timing: Timing, table: Columns, events: pd.DataFrame, stream: Stream) -> pd.DataFrame:
     """The rows of one moment get the same values. Readings are averaged, and amounts must agree."""
-    name, values = str(timing.job.mapping.stream), list(events.select_dtypes(float))
+    name, values = str(timing.mapping.stream), list(events.select_dtypes(float))
     moment = list(events.columns.drop(values))
     groups = events[events.duplicated(moment, keep=False)].groupby(moment, dropna=False)[values]
     if not values or not groups.ngroups:

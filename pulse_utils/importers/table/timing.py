@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from pulse_utils.errors import PulseError
-from pulse_utils.importers.answers import cleaned, wanted_columns
+from pulse_utils.importers.answers import cleaned
 from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import Mapping
 from pulse_utils.importers.table.durations import durations
@@ -33,20 +33,23 @@ class Timing:
     people: pd.Series
     local: set[str] = field(default_factory=set)  # the columns that were read in their people's zones
 
+    @property
+    def mapping(self) -> Mapping:
+        return self.job.mapping
+
     def read(self, table: Columns, columns: tuple[str, ...], days: Days | None = None) -> pd.Series:
         """One column, or a date and a clock, in UTC. It is NaT where it is empty, or well outside the `days`."""
-        mapping, name, stated = self.job.mapping, " and ".join(columns), _zone_of(self.in_header or "")
+        mapping, name, stated = self.mapping, " and ".join(columns), _zone_of(self.in_header or "")
         written_in = self._written_in(table, columns)
         table = replace(table, local=set()).with_columns({name: joined(table, columns, mapping)})
-        zones = self.zones[table.index]
-        zones = zones if written_in == "participant" else pd.Series(written_in, zones.index, "str")
+        zones = self.zones[table.index] if written_in == "participant" else table.filled(written_in)
         may_skip = bool(mapping.stream)
         if mapping.wall_clock or mapping.offset_s:  # The times are the wall clock's, though they look like UTC.
             table.refuse(
                 table.text(name).str.contains(r":\d\d(?:\.\d+)? ?[+-](?!00:?00)\d\d") & mapping.wall_clock,
                 f"{name} has an offset of its own. Remove `wall_clock` from the mapping.",
             )
-            times = table.time(name, pd.Series("UTC", zones.index), required=False, days=days)
+            times = table.time(name, table.filled("UTC"), required=False, days=days)
             if mapping.offset_s:
                 offsets = table.where(times.notna()).number(mapping.offset_s, -50_400, 50_400, required=True)
                 return times - pd.to_timedelta(offsets.reindex(times.index, fill_value=0), unit="s")
@@ -71,11 +74,11 @@ class Timing:
         own = times[sorted(unsettled.left_out)]
         for _, night in own.groupby([self.people[own.index], own.dt.normalize()]):
             is_in_order = night.is_monotonic_increasing or night.is_monotonic_decreasing
-            if not (is_in_order and (night.is_unique or self.job.mapping.long)):
+            if not (is_in_order and (night.is_unique or self.mapping.long)):
                 table.left_out.update(night.index)
 
     def dates(self, table: Columns, name: str, days: Days | None = None) -> pd.Series:
-        mapping = self.job.mapping
+        mapping = self.mapping
         zones = table.filled("UTC") if mapping.wall_clock else self.zones[table.index]
         return table.with_columns({name: cleaned(table, name, mapping)}).date(name, zones, days)
 
@@ -91,7 +94,7 @@ class Timing:
 
     def offsets(self, table: Columns) -> pd.Series:
         """From UTC, on the phone that a survey was answered on. It is NaT where the file does not say."""
-        mapping = self.job.mapping
+        mapping = self.mapping
         if mapping.offset_s:
             return pd.to_timedelta(table.number(mapping.offset_s), unit="s")
         text = joined(table, mapping.time, mapping)
@@ -103,7 +106,7 @@ class Timing:
 
     def how_read(self, rows: pd.DataFrame, is_local: bool) -> dict[str, object]:
         """For the spans that the study keeps of this file."""
-        mapping = self.job.mapping
+        mapping = self.mapping
         times = mapping.time or mapping.start
         clock = mapping.model_dump(include={"times_are_in", "wall_clock", "offset_s", "time_of_day"})
         return {
@@ -113,11 +116,11 @@ class Timing:
         }
 
     def _written_in(self, table: Columns, columns: tuple[str, ...]) -> str:
-        setting = self.job.mapping.times_are_in
+        setting = self.mapping.times_are_in
         is_set = setting not in ("ask", "participant")
         zone = _zone_of(setting) if is_set else _zone_of(self.in_header) if self.in_header else setting
         for name in columns:
-            if name not in table and name.endswith("_timestamp") and not self.job.mapping.stream:
+            if name not in table and name.endswith("_timestamp") and not self.mapping.stream:
                 raise PulseError(
                     f"{table.place}, header row: there is no {name} column. In REDCap, tick 'Export survey identifier "
                     "field and survey timestamp fields' (exportSurveyFields=true in its API), and export again."
@@ -135,7 +138,7 @@ class Timing:
 
     def opening(self, table: Columns, days: Days | None = None) -> pd.Series:
         """When each survey was opened."""
-        mapping, name = self.job.mapping, " and ".join(self.job.mapping.time)
+        mapping, name = self.mapping, " and ".join(self.mapping.time)
         if not mapping.time_of_day:
             self._written_in(table, mapping.time)  # It has the better message for a column that is missing.
         text = joined(table, mapping.time, mapping)
@@ -157,28 +160,28 @@ class Timing:
             )
         times = self.read(table, mapping.time, days)
         if mapping.duration:
-            return times - _durations(self.job, table.where(times.notna())).reindex(times.index)
+            return times - _durations(self.mapping, table.where(times.notna())).reindex(times.index)
         return times - mapping.takes if mapping.time_means == "submitted" else times
 
     def _on_its_date(self, table: Columns, clock: str, days: Days | None = None) -> pd.Series:
-        self.local.add(name := self.job.mapping.time[0])
+        self.local.add(name := self.mapping.time[0])
         dates = self.dates(table, name, days).to_frame("date")
         return Stream(shape="daily", known_at=clock).daily_known_in(dates, self.zones)
 
     def ends(self, table: Columns, opened: pd.Series) -> list[pd.Series]:
         """Each time at which the file or the mapping says that its surveys were finished."""
-        mapping = self.job.mapping
+        mapping = self.mapping
         ends = [self.read(table, mapping.answered_at)] if mapping.answered_at else self._platforms_ends(table)
         if mapping.time_of_day:
             return [*ends, self._on_its_date(table, "24:00")]
         if mapping.duration:
-            return [*ends, opened + _durations(self.job, table.where(opened.notna()))]
+            return [*ends, opened + _durations(self.mapping, table.where(opened.notna()))]
         return [*ends, opened + mapping.takes] if mapping.takes else ends
 
     def _platforms_ends(self, table: Columns) -> list[pd.Series]:
         """For each row, from the first column of `ends_if_there` that has one."""
         ends = []
-        for name in (name for name in self.job.mapping.ends_if_there if name in table):
+        for name in (name for name in self.mapping.ends_if_there if name in table):
             times = self.read(table.where(~table.codes(name).isin(NO_TIME)), (name,)).reindex(table.index)
             ends.append(times)
             table = table.where(times.isna())
@@ -186,7 +189,7 @@ class Timing:
 
     def sending(self, table: Columns, days: Days | None) -> pd.Series:
         """When each prompt was first sent. That there will be a reminder is not known then, so its time is not used."""
-        mapping = self.job.mapping
+        mapping = self.mapping
         times = self.read(table, mapping.sent, days)
         if mapping.reminder_of:
             is_a_reminder = ~table.codes(mapping.reminder_of).isin(NO_TIME) & times.notna()
@@ -217,11 +220,10 @@ def _zone_of(name: str) -> str | None:
     return "UTC" if name == "Z" else name if is_timezone(name) else None
 
 
-def _durations(job: Job, table: Columns) -> pd.Series:
+def _durations(mapping: Mapping, table: Columns) -> pd.Series:
     """An answered survey needs one. Timed by its end, it would show a model the time in which it was answered."""
-    mapping = job.mapping
     lengths = durations(table, mapping, usually_under_s=3600)
-    columns = [mapping.long.answer] if mapping.long else wanted_columns(mapping)
+    columns = [mapping.long.answer] if mapping.long else mapping.wanted_columns
     answers = pd.concat([cleaned(table, column, mapping) for column in columns], axis="columns")
     table.refuse(
         lengths.isna() & (answers != "").any(axis="columns"),
