@@ -11,12 +11,10 @@ from pulse_utils.importers.answers import add_surveys, cleaned, parts_of, widene
 from pulse_utils.importers.job import OUTSIDE, Job
 from pulse_utils.importers.mapping import Mapping, is_of_devices
 from pulse_utils.importers.matching import BY_DATE
-from pulse_utils.importers.spans import extents
-from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export, refuse_identifiers
-from pulse_utils.importers.table.owners import ids_in_names
+from pulse_utils.importers.spans import extents, offsets_of
+from pulse_utils.importers.table.exports import FIRST_COLUMN, ids_in_names, open_export, refuse_identifiers
 from pulse_utils.importers.table.sensing import add_events, first_times
 from pulse_utils.importers.table.timing import CLOCK_CHANGE, Timing, joined
-from pulse_utils.importers.travel import offsets_of
 from pulse_utils.study.reading import Columns, File, column_name
 from pulse_utils.study.reading.columns import NO_NUMBER
 from pulse_utils.study.reading.sheets import refuse_other_content

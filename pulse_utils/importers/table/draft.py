@@ -9,9 +9,8 @@ from pulse_utils.importers.answers import without_codes
 from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import TODO, Mapping, is_of_devices, load_mapping
 from pulse_utils.importers.table import table_files
-from pulse_utils.importers.table.exports import FIRST_COLUMN, open_export
-from pulse_utils.importers.table.misreads import AN_END, later_columns
-from pulse_utils.importers.table.owners import EXTENSIONS
+from pulse_utils.importers.table.exports import EXTENSIONS, FIRST_COLUMN, open_export
+from pulse_utils.importers.table.sensing import AN_END, later_columns
 from pulse_utils.importers.table.timing import A_CLOCK, A_DATE
 from pulse_utils.study.config import COORDINATES
 from pulse_utils.study.items import PAPER_ITEMS

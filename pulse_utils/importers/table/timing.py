@@ -1,4 +1,4 @@
-"""Reading a table's times."""
+"""Reading a table's times, and how long its surveys or episodes lasted."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,6 @@ from pulse_utils.errors import PulseError
 from pulse_utils.importers.answers import cleaned
 from pulse_utils.importers.job import Job
 from pulse_utils.importers.mapping import Mapping
-from pulse_utils.importers.table.durations import durations
 from pulse_utils.study.config import is_timezone
 from pulse_utils.study.reading import Columns, on_the_wall
 from pulse_utils.study.reading.columns import NO_NUMBER
@@ -160,7 +159,7 @@ class Timing:
             )
         times = self.read(table, mapping.time, days)
         if mapping.duration:
-            return times - _durations(self.mapping, table.where(times.notna())).reindex(times.index)
+            return times - _survey_durations(self.mapping, table.where(times.notna())).reindex(times.index)
         return times - mapping.takes if mapping.time_means == "submitted" else times
 
     def _on_its_date(self, table: Columns, clock: str, days: Days | None = None) -> pd.Series:
@@ -175,7 +174,7 @@ class Timing:
         if mapping.time_of_day:
             return [*ends, self._on_its_date(table, "24:00")]
         if mapping.duration:
-            return [*ends, opened + _durations(self.mapping, table.where(opened.notna()))]
+            return [*ends, opened + _survey_durations(self.mapping, table.where(opened.notna()))]
         return [*ends, opened + mapping.takes] if mapping.takes else ends
 
     def _platforms_ends(self, table: Columns) -> list[pd.Series]:
@@ -220,7 +219,7 @@ def _zone_of(name: str) -> str | None:
     return "UTC" if name == "Z" else name if is_timezone(name) else None
 
 
-def _durations(mapping: Mapping, table: Columns) -> pd.Series:
+def _survey_durations(mapping: Mapping, table: Columns) -> pd.Series:
     """An answered survey needs one. Timed by its end, it would show a model the time in which it was answered."""
     lengths = durations(table, mapping, usually_under_s=3600)
     columns = [mapping.long.answer] if mapping.long else mapping.wanted_columns
@@ -230,3 +229,38 @@ def _durations(mapping: Mapping, table: Columns) -> pd.Series:
         f"{mapping.duration} is empty, so the survey's opening is not known. Fill it in, or remove the row.",
     )
     return lengths
+
+
+SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600}
+SPELT = {"ms": r"ms|msecs?|millis\w*", "s": r"s|secs?|seconds?", "min": r"m|mins?|minutes?", "h": r"h|hrs?|hours?"}
+A_WEEK_S, LONGEST_S = 7 * 86_400, 365 * 86_400
+UNIT_FIX = "Set `duration_unit` to ms, s, min or h."
+
+
+def durations(table: Columns, mapping: Mapping, usually_under_s: int) -> pd.Series:
+    """Numbers are seconds, unless the mapping says otherwise. A file that speaks against their unit is refused."""
+    name, unit = str(mapping.duration), mapping.duration_unit or "s"
+    text = cleaned(table, name, mapping)
+    is_clock = text.str.fullmatch(r"\d+:[0-5]\d(:[0-5]\d)?(\.\d+)?")
+    is_short = is_clock & (text.str.count(":") == 1)
+    table.refuse(
+        is_short & (unit not in ("min", "h")),
+        lambda row: f"{name} is {text[row]}. Set `duration_unit: min` if that is minutes and seconds, or h for hours.",
+    )
+    in_full = text.mask(is_short, text + ":00" if unit == "h" else "0:" + text)
+    numbers = table.with_columns({name: text.mask(is_clock, "")}).number(
+        name, 0, LONGEST_S / SECONDS[unit], fix=UNIT_FIX
+    )
+
+    others = "|".join(spelt for other, spelt in SPELT.items() if other != unit)
+    for column in table.frame.filter(regex=rf"^({re.escape(name)}_?|duration_?|time_?)?units?$"):
+        says_otherwise = table.text(column).str.lower().replace("m", "").str.fullmatch(others) & numbers.notna()
+        table.refuse(says_otherwise, f"its column of units says that {name} is not in {unit}. {UNIT_FIX}")
+    if not mapping.duration_unit:
+        is_named = re.search(rf"(^|[\W_]|duration|time|in)({others})\W*$|minutes|hours|millis", name) and len(name) > 1
+        table.refuse(numbers.notna() & bool(is_named), f"by its name, {name} is not in seconds. {UNIT_FIX}")
+        typical = numbers.median()
+        is_too_long = typical > A_WEEK_S or (typical > usually_under_s and numbers.count() > 2)
+        table.refuse(numbers.notna() & is_too_long, f"as seconds, {name} is mostly far too long. {UNIT_FIX}")
+    lengths = pd.to_timedelta((numbers * SECONDS[unit]).round(3), unit="s")
+    return lengths.fillna(pd.to_timedelta(in_full.where(is_clock))).dt.as_unit("us")
