@@ -92,9 +92,10 @@ class ModelSettings(BaseModel):
     @field_validator("base_url")
     @classmethod
     def _is_an_address(cls, url: str | None) -> str | None:
-        if url is not None and not (urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname):
+        parts = urlsplit(url or "")
+        if url is not None and not (parts.scheme in ("http", "https") and parts.hostname):
             raise ValueError("this is not a server's address. Write it as http://127.0.0.1:8089.")
-        if url is not None and (urlsplit(url).username or urlsplit(url).password or urlsplit(url).query):
+        if parts.username or parts.password or parts.query:
             raise ValueError("it may hold a secret, which a notebook would show. Pass the key through api_key_env.")
         return url
 

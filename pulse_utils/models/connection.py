@@ -1,4 +1,4 @@
-"""Sending a request to a model's server, and mending an odd reply.
+"""Sending a request to a model's server, mending an odd reply, and telling what an error means.
 
 The SDKs try again after a passing fault, and wait as long as the server asks. `_Tries` adds what they lack.
 """
@@ -22,7 +22,6 @@ import httpx2
 from pulse_utils.agent.conversation import Refusal, Step, Usage
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.models.backend import PROVIDERS, Json, ModelSettings
-from pulse_utils.models.faults import FILTER_CODES, FIXES, FOR_EVERY_SURVEY, Fault
 
 CHARACTERS_A_TOKEN = 4
 REQUEST_IDS = ("request-id", "x-request-id", "x-amzn-requestid", "apim-request-id")
@@ -136,7 +135,7 @@ class Connection:
         return self._step_or_error(outcome, tries)
 
     def _step_or_error(self, response: httpx2.Response, tries: "_Tries") -> Step:
-        fault = Fault.of(response)
+        fault = Fault(response)
         if fault.is_too_long:
             return Step(stop="context_window", usage=Usage(requests=1))
         words = " ".join(fault.words.replace(self.key, "[key]").split()).encode(errors="replace").decode()
@@ -193,7 +192,7 @@ class _Tries:
         except Exception as error:  # An SDK might take it for a broken connection, and try again.
             self.error, response = error, httpx2.Response(502)
         if not response.is_success:
-            fault = Fault.of(response)
+            fault = Fault(response)
             is_spent = self.n_made > self.max_retries or self.n_doubtful > FEW_RETRIES
             if self.error or is_spent or fault.is_too_long or fault.lasting_fix:
                 response.headers["x-should-retry"] = "false"
@@ -275,3 +274,73 @@ def mended(step: Step) -> Step:
             call.id = block["id"] = f"{call.id}_{len(taken)}"
         taken.add(call.id)
     return step
+
+
+# An error is told by its code. Words are for servers that give it none, and gateways that quote another's error.
+TOO_LONG_CODES = ("context_length_exceeded", "exceed_context_size_error")
+TOO_LONG_WORDS = (
+    "(prompt|input) is too long|maximum (context|model) length|longer than the context length|context.length.exceeded"
+    "|exceeds? (the )?(available )?context (limit|window|length|size)|exceeds the maximum number of tokens"
+)
+NO_CREDIT_CODES = (
+    "insufficient_quota",
+    "billing_error",
+    "enforced_spend_limit_reached",
+    "contract_spend_limit_reached",
+)
+NO_CREDIT_WORDS = r"credit balance|insufficient.(funds|quota)|spend limit|usage limits?\b.*regain"
+FILTER_CODES = ("content_filter", "content_policy_violation")
+LONGEST_ASKED_WAIT_S = 120  # OpenAI's SDK waits no longer than this, and Anthropic's would wait for days.
+FOR_EVERY_SURVEY = (401, 404, 429)  # Any other status may be due to one survey's text.
+FIXES = {
+    401: "Check the key in the variable that api_key_env names, or your sign-in to the cloud.",
+    403: "Check that this key may use this model.",
+    404: "Check model, provider and base_url. For openai and responses, base_url ends in /v1.",
+}
+
+
+class Fault:
+    """A failed try: its HTTP status, the server's own words, and every code that came with them."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        """The error may be plain text, or lie inside a list, an `error` or a `detail`."""
+        said: Any = response.text
+        with suppress(ValueError):
+            said = response.json()
+        while inner := _inside(said):
+            said = inner
+        said = said if isinstance(said, dict) else {"message": said}
+        details = said["details"] if isinstance(said.get("details"), dict) else {}
+        wait = response.headers.get("retry-after", "")
+        self.status, self.asked_wait_s = response.status_code, int(wait) if wait.isdecimal() else 0
+        self.words = str(said.get("message") or response.text or f"HTTP {self.status}")
+        self.codes = said.get("code"), said.get("type"), details.get("error_code")
+
+    def code_among(self, codes: tuple[str, ...]) -> str | None:
+        """The first of its codes that is one of these."""
+        return next((code for code in self.codes if code in codes), None)
+
+    @property
+    def is_too_long(self) -> bool:
+        """The prompt does not fit the model's context."""
+        is_said = self.status != 429 and re.search(TOO_LONG_WORDS, self.words, re.IGNORECASE)
+        return bool(self.status == 413 or self.code_among(TOO_LONG_CODES) or is_said)
+
+    @property
+    def lasting_fix(self) -> str | None:
+        """What to do about a fault that no try of any survey would get past. None for any other."""
+        if (
+            self.status == 402
+            or self.code_among(NO_CREDIT_CODES)
+            or re.search(NO_CREDIT_WORDS, self.words, re.IGNORECASE)
+        ):
+            return "Add credit to the account, or raise its limit."
+        if self.asked_wait_s > LONGEST_ASKED_WAIT_S:
+            return f"The server asks for a wait of {self.asked_wait_s} s. Try again after that."
+        return None
+
+
+def _inside(said: Any) -> Any:
+    if isinstance(said, dict) and not said.get("message"):
+        return said.get("error") or said.get("detail")
+    return said[0] if isinstance(said, list) and said else None

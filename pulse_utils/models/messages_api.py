@@ -3,15 +3,18 @@
 Every provider's file has the same names: `SDK`, `sign_in`, `post`, `turn_request`, `note_request` and `read`.
 """
 
+import os
 import re
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import anthropic
 
 from pulse_utils.agent.conversation import Call, Conversation, Refusal, Step, Stop, Usage
+from pulse_utils.errors import PulseError
 from pulse_utils.models.backend import Json, ModelSettings
-from pulse_utils.models.clouds import CLOUDS
-from pulse_utils.models.connection import api_key
+from pulse_utils.models.connection import PLACEHOLDER_KEY, api_key
 
 SDK = anthropic
 CACHE = {"cache_control": {"type": "ephemeral"}}
@@ -22,15 +25,6 @@ STOPS: dict[str, Stop] = {
     "max_tokens": "cut_off",
     "schema_enforcement_failed": "cut_off",
 }
-
-
-def sign_in(settings: ModelSettings) -> tuple[Any, Json]:
-    """The client's class, and its arguments."""
-    if settings.provider in CLOUDS:
-        client, options = CLOUDS[settings.provider](settings)
-    else:
-        client, options = anthropic.AsyncAnthropic, {"api_key": api_key(settings, "ANTHROPIC_API_KEY")}
-    return client, options | {"open_telemetry": False}
 
 
 async def post(client: Any, request: Json) -> None:
@@ -115,3 +109,62 @@ def read(reply: Json) -> Step:
         ),
         blocks=[block for block in blocks if block["type"] != "text" or block["text"].strip()],
     )
+
+
+AZURE_SCOPE = "https://ai.azure.com/.default"
+
+
+def sign_in(settings: ModelSettings) -> tuple[Any, Json]:
+    """The client's class, and its arguments.
+
+    At a cloud, a key in the variable that `api_key_env` names comes first. Otherwise its usual sign-in is used, but
+    none is looked up for a server on this machine.
+    """
+    options: Json = {"open_telemetry": False}
+    if settings.provider == "bedrock":
+        key = None if _signs_requests(settings) else _key(settings, "AWS_BEARER_TOKEN_BEDROCK")
+        if not key:
+            _extra("boto3", "bedrock")
+        return anthropic.AsyncAnthropicBedrock, options | {"api_key": key, "aws_region": _needed(settings, "region")}
+    if settings.provider == "vertex":
+        token = _key(settings, "")
+        if not token:
+            _extra("google.auth", "vertex")
+        place = {"region": _needed(settings, "region"), "project_id": _needed(settings, "project")}
+        return anthropic.AsyncAnthropicVertex, options | {"access_token": token, **place}
+    if settings.provider == "foundry":
+        options["api_key"] = _key(settings, "ANTHROPIC_FOUNDRY_API_KEY")
+        if not settings.base_url:
+            options["resource"] = _needed(settings, "project")
+        if not options["api_key"]:
+            azure = _extra("azure.identity", "foundry")
+            credential = azure.DefaultAzureCredential()
+            options["azure_ad_token_provider"] = azure.get_bearer_token_provider(credential, AZURE_SCOPE)
+        return anthropic.AsyncAnthropicFoundry, options
+    return anthropic.AsyncAnthropic, options | {"api_key": api_key(settings, "ANTHROPIC_API_KEY")}
+
+
+def _key(settings: ModelSettings, usual_variable: str) -> str | None:
+    if settings.api_key_env:
+        return api_key(settings, usual_variable)
+    return PLACEHOLDER_KEY if settings.is_on_this_machine else os.environ.get(usual_variable, "").strip() or None
+
+
+def _signs_requests(settings: ModelSettings) -> bool:
+    """Keys in AWS's own variables need no looking up, and a signature does not give them away."""
+    return settings.is_on_this_machine and not settings.api_key_env and "AWS_ACCESS_KEY_ID" in os.environ
+
+
+def _needed(settings: ModelSettings, name: str) -> str:
+    if not getattr(settings, name):
+        raise PulseError(f"{name}: {settings.provider} needs it. See params/models/{settings.provider}.yaml.")
+    return getattr(settings, name)
+
+
+def _extra(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise PulseError(
+            f"provider: signing in to {extra} needs another package. Run: pip install 'pulse-utils[{extra}]'"
+        ) from None
