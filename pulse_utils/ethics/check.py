@@ -12,6 +12,7 @@ from pulse_utils.errors import PulseError
 from pulse_utils.ethics.futures import WAYS, with_another_future
 from pulse_utils.measures.access import TIMING
 from pulse_utils.measures.trust import CLOCKS_FIX, SHIFTS_H, clock_verdict, phone_in_use
+from pulse_utils.runs.manifest import differing
 from pulse_utils.runs.settings import say_unused
 from pulse_utils.runs.setup import Setup
 from pulse_utils.study import Study
@@ -110,5 +111,5 @@ def _leaks(study: Study, survey: tuple, seed: list[int], extra: list[Tool], acce
     return [
         f"FAILED: for {person} at {at}, {name} changed with the future ({way}). Do not run with it."
         for way, found in versions.items()
-        for name in [name for name in expected | found if expected.get(name) != found.get(name)][:1]
+        for name in differing(expected, found)[:1]
     ]

@@ -34,7 +34,7 @@ def forget(folder: str | Path, participant: str) -> str:
                 counts[name.as_posix()] = is_theirs.sum()
                 (draft / name).parent.mkdir(exist_ok=True)
                 if path.suffix.lower() == ".parquet":
-                    _copy_parquet(path, is_theirs, draft / name)
+                    pq.write_table(pq.read_table(path).filter(~is_theirs.to_numpy()), draft / name, ROWS_IN_A_GROUP)
                 else:
                     copy_without_rows(path, set(ids.index[is_theirs]), draft / name, config.encoding)
         if not counts and participant not in withdrawn:
@@ -77,10 +77,6 @@ def _ids_in_tables(folder: Path, config: StudyConfig) -> Iterator[tuple[Path, pd
         except PulseError:
             if path in own:
                 raise
-
-
-def _copy_parquet(path: Path, unwanted: pd.Series, copy: Path) -> None:
-    pq.write_table(pq.read_table(path).filter(~unwanted.to_numpy()), copy, row_group_size=ROWS_IN_A_GROUP)
 
 
 def _strays(folder: Path, searched: set[Path]) -> list[Path]:

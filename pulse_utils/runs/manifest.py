@@ -18,6 +18,11 @@ PEERS = "the peers' data"
 OWN = "text of "  # begins the name of each hash of a user's own file
 
 
+def differing(one: dict, other: dict) -> list[str]:
+    """The names whose values are not the same in `one` as in the `other`."""
+    return [name for name in one | other if one.get(name) != other.get(name)]
+
+
 class Sources(BaseModel):
     """Hashes of the parts of a run's data. It can go on for as long as the first two stay the same."""
 
@@ -65,13 +70,8 @@ class Manifest(BaseModel):
     def changes(self, wanted: "Manifest", ignoring: Collection[str] = ()) -> dict[str, str]:
         """Each setting or hash that differs from the `wanted` one, with that in words, `ignoring` some by name."""
         own, theirs = self.settings, wanted.settings
-        changes = {
-            name: f"{name} was {own.get(name)} and is now {theirs.get(name)}"
-            for name in theirs | own
-            if own.get(name) != theirs.get(name)
-        }
-        hashes = [name for name in wanted.hashes | self.hashes if self.hashes.get(name) != wanted.hashes.get(name)]
-        changes |= {name: f"the {name} changed" for name in hashes}
+        changes = {name: f"{name} was {own.get(name)} and is now {theirs.get(name)}" for name in differing(theirs, own)}
+        changes |= {name: f"the {name} changed" for name in differing(wanted.hashes, self.hashes)}
         if self.sources and wanted.sources:
             if self.sources.study_yaml != wanted.sources.study_yaml:
                 changes["data"] = "the data changed, in study.yaml"
@@ -91,10 +91,9 @@ class Manifest(BaseModel):
             f"{name}: {value}" for name, value in self.settings.items() if other.settings.get(name, value) != value
         ]
         own, theirs = self._edited, other._edited
-        for name in own | theirs:
-            if own.get(name) != theirs.get(name):
-                how = "without" if name not in own else "changed" if name in theirs else "with"
-                found.append(f"{how} {name}")
+        for name in differing(own, theirs):
+            how = "without" if name not in own else "changed" if name in theirs else "with"
+            found.append(f"{how} {name}")
         return found
 
     @property

@@ -17,8 +17,8 @@ from pulse_utils.errors import PulseError, warn
 from pulse_utils.files import Json, digest_of
 from pulse_utils.measures.clock import instants
 from pulse_utils.runs.folder import DECISIONS, RunWriter
-from pulse_utils.runs.live.advice import NO_OPPORTUNITY, NO_PEERS, USED_TO_PREDICT, advice_on, condition_at_any_moment
 from pulse_utils.runs.live.log import TIME, Log
+from pulse_utils.runs.live.predict import NO_OPPORTUNITY, NO_PEERS, USED_TO_PREDICT, advice_on, condition_at_any_moment
 from pulse_utils.runs.live.protocol import FAILURE, NOT_TREATED, RULES, Protocol
 from pulse_utils.runs.output import folder_name
 from pulse_utils.runs.replay import Backlog, Outcome, Replay

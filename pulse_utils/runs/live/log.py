@@ -12,6 +12,7 @@ import pandas as pd
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.files import Json, as_written, digest_of, locking, no_formula, replace_file
 from pulse_utils.runs import upgrade
+from pulse_utils.runs.manifest import differing
 from pulse_utils.study.reading import UTC, Columns
 
 TYPES = {
@@ -137,7 +138,7 @@ class Log:
         code = next((code for code in known if known[code]["settings"] == settings), f"p{digest_of(settings)[:11]}")
         if last not in (None, code):
             old = known[last]["settings"] if last in known else settings
-            changed = [one for one in old | settings if old.get(one) != settings.get(one)]
+            changed = differing(old, settings)
             told = "".join(f" {one} was {old.get(one)} and is now {settings.get(one)}." for one in changed)
             warn(f"The protocol has changed, from {last} to {code}.{told} {self.protocols.name} records it.")
         known.setdefault(code, {"first_used": at.strftime(TIME), "settings": settings})

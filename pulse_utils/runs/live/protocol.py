@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from pulse_utils.files import text_digest
-from pulse_utils.runs.live.advice import hours_since_data, staleness
 from pulse_utils.runs.live.log import TIME
+from pulse_utils.runs.live.predict import hours_since_data, staleness
 from pulse_utils.runs.settings import Settings
 from pulse_utils.runs.setup import Setup
 from pulse_utils.study.streams import duration

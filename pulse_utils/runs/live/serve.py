@@ -3,7 +3,7 @@
 from pulse_utils.agent import load_condition
 from pulse_utils.agent.agent import brief
 from pulse_utils.agent.conditions import SWITCHES, condition_files
-from pulse_utils.runs.live.advice import USED_BY_TOOLS
+from pulse_utils.runs.live.predict import USED_BY_TOOLS
 from pulse_utils.runs.settings import Parameters, say_unused
 from pulse_utils.runs.setup import Setup
 from pulse_utils.study.splits import eligible_participants
