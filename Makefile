@@ -21,7 +21,7 @@ lint: .venv/ready
 	"$(BIN)/mypy"
 
 unit: .venv/ready
-	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses=auto --maxprocesses=4 --dist=loadgroup --no-loadscope-reorder
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
 nbval: .venv/ready
 	$(IN_A_COPY) && "$(BIN)/pytest" --nbval --nbval-current-env notebooks

@@ -49,15 +49,8 @@ def server():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process takes a whole file, or all the notebooks' tests, so that they share fixtures. Slow ones go first."""
-    slowest = ("test_commands.py", "notebooks")
-
-    def group_of(item):
-        return "notebooks" if item.path.parent.name == "notebooks" else item.path.name
-
-    items.sort(key=lambda item: group_of(item) not in slowest)
-    for item in items:
-        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    """The slow ones go first."""
+    items.sort(key=lambda item: item.path.name != "test_commands.py" and item.path.parent.name != "notebooks")
 
 
 def pytest_collection_finish():

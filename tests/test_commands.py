@@ -18,10 +18,9 @@ from pulse_utils.cli import main
 from pulse_utils.project import SHIPPED, copy_project
 from pulse_utils.runs import Experiment
 from pulse_utils.study import save_study
-from pulse_utils.supplement import execute
 from tests.support import notebooks
 from tests.support.messages_server import investigate, reply, submit
-from tests.support.notebooks import NOTEBOOKS
+from tests.support.notebooks import NOTEBOOKS, only_notebooks
 from tests.support.processes import running
 from tests.support.studies import changed
 
@@ -50,11 +49,6 @@ def quickly(tmp_path, cohort, monkeypatch):
     return lambda line, *more: CliRunner().invoke(main, [*line.split()[1:], *map(str, more)], catch_exceptions=False)
 
 
-def only_notebooks(monkeypatch, *numbers):
-    paths = {path.stem: path for path in NOTEBOOKS if path.name.startswith(numbers)}
-    monkeypatch.setattr(execute, "project_files", lambda *_: paths)
-
-
 def shown(path):
     cells = nbformat.read(path, as_version=4).cells
     return " ".join(str(output) for cell in cells for output in cell.get("outputs", []))
@@ -65,7 +59,7 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(quickly, cohort, tm
     save_study(changed(cohort, sensing={"screen": cohort.sensing["screen"]}), tmp_path / "small")
     done = quickly("pulse run -f params/models/offline.yaml -p study small -p output_dir out -p max_surveys 4", *TWO)
     assert done.exit_code == 0, done.stderr
-    assert "auto_multi: 100%" in done.stderr
+    assert "1 of 1 steps done" in done.stderr
     board = pd.read_csv(tmp_path / "out/tables/scoreboard.csv")
     assert set(board.groupby("system").size()) == {16}
     assert set(pd.read_csv(tmp_path / "out/tables/ablations.csv").iloc[:, 0]) == {
@@ -78,11 +72,11 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(quickly, cohort, tm
     assert {"sensing_xgboost", "text_tfidf", "last_answer"} < set(board.loc[board["model"] == "none", "system"])
     assert board[["n", "n_failed", "data"]].drop_duplicates().to_numpy().tolist() == [[8, 0, "demo (synthetic)"]]
     executed = list((tmp_path / "out/notebooks").glob("*.ipynb"))
-    assert len(executed) == len(NOTEBOOKS) + len(CONDITIONS) - 2  # without 14_silence
+    assert len(executed) == len(NOTEBOOKS) + len(CONDITIONS) - 5  # without 09, 10, 11 and 14
     index = (tmp_path / "out/index.html").read_text("utf-8")
     links = re.findall(r'href="(.+?)["#]', index)
-    evidence = re.findall(r'<li><b>.*\n<a href="(.+?)#(.+?)"', index)
-    assert 5 <= len(evidence) <= index.count("<li><b>") <= 9
+    evidence = re.findall(r'<li><i>.*\n<a href="(.+?)#(.+?)"', index)
+    assert 4 <= len(evidence) <= index.count("</span>\n<a href") <= 9
     assert all(f'id="{anchor}"' in (tmp_path / "out" / page).read_text("utf-8") for page, anchor in evidence)
     assert {f"notebooks/{path.stem}.html" for path in executed} | {"tables/table_7.csv"} < set(links)
     assert [link for link in links if not (tmp_path / "out" / link).is_file()] == []
@@ -142,7 +136,7 @@ def test_a_controls_switch_is_for_its_own_run_only(quickly, monkeypatch, server,
     done = quickly(f"pulse run -f params/controls/no_memory.yaml {common} -p base_url", server.url, *TWO)
     assert done.exit_code == 0, done.stderr
     (analysis,) = tmp_path.glob("outputs/*/notebooks/07_controls.ipynb")
-    assert "The controls are: no_memory" in shown(analysis)
+    assert "The controls are: agent without notes" in shown(analysis)
     assert "memory = False" not in analysis.read_text("utf-8")
 
 

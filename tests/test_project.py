@@ -34,7 +34,7 @@ MAY_IMPORT = {
     "features": {"study", "measures", "tools", "agent", "runs"},
     "ethics": {"study", "importers", "measures", "tools", "agent", "runs"},
     "notebook": {"study", "agent", "models", "runs", "scoring"},
-    "supplement": {"study", "agent", "runs", "notebook"},
+    "supplement": {"study", "measures", "models", "agent", "runs", "notebook"},
 }
 
 
@@ -64,14 +64,27 @@ def test_a_parameter_has_the_same_default_in_every_notebook(notebook):
     defaults = {}
     exec(cell.source, {}, defaults)
     assert defaults == Settings().model_dump(include=set(defaults))
+    assert len(defaults) <= 11 or notebook.stem == "03_agent_runs"
 
 
-def test_every_parameter_and_switch_is_in_some_notebooks_first_cell():
-    listed = {"deadline": None}  # Only `pulse decide` has one.
-    for notebook in NOTEBOOKS:
-        (cell,) = (cell for cell in nbformat.read(notebook, 4).cells if "parameters" in cell.metadata.get("tags", []))
-        exec(cell.source, {}, listed)
-    assert set(SWITCHES) <= set(listed) == set(Settings.model_fields)
+def test_every_switch_is_a_parameter_and_the_agents_notebook_knows_those_of_the_usual_files():
+    (cell,) = (cell for cell in nbformat.read(NOTEBOOKS[3], 4).cells if "parameters" in cell.metadata.get("tags", []))
+    exec(cell.source, {}, listed := {})
+    files = [SHIPPED / "params/conditions/auto_multi.yaml", SHIPPED / "params/models/claude.yaml"]
+    assert {name for path in files for name in read_yaml(path)} <= set(listed)  # Papermill would call others unknown.
+    assert set(SWITCHES) <= set(Settings.model_fields)
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
+def test_no_section_is_skipped_along_with_the_one_before_it(notebook):
+    may_be_left_out = is_first = False
+    for cell in nbformat.read(notebook, 4).cells:
+        if cell.cell_type == "markdown":
+            is_first |= bool(re.search("(?m)^#{2,3} ", cell.source))
+            continue
+        begun = re.findall(r"(?m)^section\((\)?)", cell.source)
+        assert begun or not (is_first and may_be_left_out), cell.source
+        may_be_left_out, is_first = begun[-1] == "" if begun else may_be_left_out, False
 
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)

@@ -56,5 +56,5 @@ def test_the_tutorial_goes_from_a_spreadsheet_to_a_manuscript(tmp_path, monkeypa
     assert len(server.requests) == n_in_pilot * 3 / 2
 
     written = {path.name for path in Path("outputs/tutorial/manuscript").iterdir()}
-    assert written == {"methods.md", "tables.docx", "tables.tex", "figures", "prompts.md", "checklist.md"}
+    assert written == {"methods.md", "results.md", "tables.docx", "tables.tex", "figures", "prompts.md", "checklist.md"}
     assert "the language model claude" in Path("outputs/tutorial/manuscript/methods.md").read_text("utf-8")

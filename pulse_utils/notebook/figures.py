@@ -60,6 +60,10 @@ def relabel(figure: Figure, plain: Callable[[str], str]) -> None:
     for ax in figure.axes:
         if (title := plain(ax.get_title())) != ax.get_title():
             ax.title.set_text(textwrap.fill(title, max(12, round(11 * ax.bbox.width / figure.dpi))))
+    for legend in () if figure.get_constrained_layout() else figure.legends:  # Seaborn made room for the code names.
+        if any(plain(text.get_text()) != text.get_text() for text in legend.texts):
+            legend.set_loc("center left")
+            legend.set_bbox_to_anchor((figure.subplotpars.right, 0.5))
     for text in figure.findobj(Text):
         text.set_text(plain(text.get_text()))
 

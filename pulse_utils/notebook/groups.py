@@ -60,7 +60,10 @@ def fit_to_share(experiment: Experiment, table: pd.DataFrame, of: pd.DataFrame |
     texts = table.select_dtypes(exclude=["number", "bool"])
     labels = [name for name in table.index.names if name] or [name for name in texts if isinstance(name, str)]
     flat = table.index.to_frame() if any(table.index.names) else table
-    if names_anyone(experiment, [*table.columns.names, *table, *labels, *flat.to_numpy().flat]) or "diary" in table:
+    if (
+        names_anyone(experiment, [*table.columns.names, *table, *labels, *table.index, *flat.to_numpy().flat])
+        or "diary" in table
+    ):
         return table[:0], "it is of single people"
 
     study, counts = experiment.study, [name for name in table if name in COUNTS]

@@ -34,7 +34,7 @@ def _item_name(config: StudyConfig, item: str, usual: dict[str, str]) -> str:
     if item in config.categories:
         return ": ".join(config.categories[item]).replace("_", " ")
     begins = re.match(r"(?!how |whether |what )((?:[^\W\d]+ ?){1,3}?) ?[,(:]", config.variables[item].description)
-    return begins[1] if begins else usual.get(item, item.replace("_", " "))
+    return begins[1].strip() if begins else usual.get(item, item.replace("_", " "))
 
 
 def readable(experiment: Experiment, text: object) -> str:

@@ -52,7 +52,7 @@ def notebooks_for(experiment: Experiment, parameters: Parameters) -> tuple[dict[
     settings, notebooks = experiment.settings, dict(sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()))
     given = without_none(parameters)
     # The other analyses show this model's conditions, controls and silences. Any further run is one to compare.
-    usual = [*experiment.conditions, *experiment.controls, "skipped"]
+    usual = [*experiment.conditions, *control_files(), "skipped"]
     usual += [name for run in experiment.runs() if re.search("|".join(TIMING), name := run.manifest.condition.name)]
     runs = {run.folder for run in experiment.runs()}
     runs |= {experiment.run_folder(settings.condition, settings.run_name)} if "condition" in given else set()

@@ -23,7 +23,14 @@ from pulse_utils.workers import run_async
 BAR = r"\r[^\r\n]*?\|[^\r\n]*?\]|\r *|\x1b\[A"  # as tqdm draws one, wipes it, or moves up to it
 # Frozen, the libraries are not searched for garbage again and again.
 WARM_UP = "import gc, pulse_utils.notebook; gc.freeze()"
-FORGET = "import matplotlib.pyplot as plt; plt.close('all'); get_ipython().reset(); import gc; gc.collect()"
+FORGET = """
+from pulse_utils.notebook import section
+section()  # in case the notebook ended in one that was left out
+import matplotlib.pyplot as plt
+plt.close("all")
+get_ipython().reset()
+__import__("gc").collect()
+"""
 
 
 @dataclass(eq=False)

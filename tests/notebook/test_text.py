@@ -64,40 +64,33 @@ def test_a_shareable_table_keeps_only_groups_of_five_people(cohort):
 @pytest.mark.parametrize(
     ("numbers", "words"),
     [
-        ((0.05, 0.01, 0.09), "it is higher by 0.050 (95% interval +0.010 to +0.090)"),
-        ((-0.05, -0.09, -0.0002), "it is lower by 0.050 (95% interval -0.0900 to -0.0002)"),
-        ((0.05, -0.01, 0.09), "the difference is unclear (+0.050, 95% interval -0.010 to +0.090)"),
-        ((0.05, 0, 0.09), "the difference is unclear (+0.050, 95% interval +0.000 to +0.090)"),
-        ((0.05, None, None), "the difference is unclear (+0.050, no interval)"),
-        ((0, 0, 0), "there is no difference"),
-        ((None, None, None), "the difference cannot be computed"),
+        ((0.05, 0.01, 0.09), "A is 0.050 more accurate than b, pooled (95% interval 0.010 to 0.090)."),
+        ((-0.05, -0.09, -0.0002), "A is 0.050 less accurate than b, pooled (95% interval 0.0002 to 0.0900)."),
+        ((0.05, -0.01, 0.09), "No difference is clear between a and b, pooled (0.050, 95% interval -0.010 to 0.090)."),
+        ((-1e-4, -0.01, 0), "No difference is clear between a and b, pooled (0.000, 95% interval -0.010 to 0.000)."),
+        ((0.05, None, None), "No difference is clear between a and b, pooled (0.050, no interval)."),
+        ((0, 0, 0), "There is no difference between a and b."),
+        ((None, None, None), "The difference between a and b cannot be computed."),
     ],
 )
 def test_a_difference_is_unclear_unless_its_interval_clears_zero(numbers, words):
     table = pd.DataFrame([numbers], ["pooled"], ["difference", "low", "high"], float)
-    assert in_words(table) == f"Pooled, {words}."
+    assert in_words(table, "a", "b") == words
 
 
 @pytest.mark.parametrize(
     ("each", "words"),
     [
-        (
-            (0.05, 0.01, 0.09, True),
-            "Per person, it is higher by 0.050 (95% interval +0.010 to +0.090); pooled, the difference is +0.200, "
-            "against +0.190 for shuffled answers.",
-        ),
-        ((0.05, 0.01, 0.09, False), "+0.090), since the higher one is not clearly above chance; pooled"),
-        (
-            (None, None, None, False),
-            "and beyond that the difference is unclear (+0.010, 95% interval -0.020 to +0.040).",
-        ),
+        ((0.05, 0.01, 0.09, True), "0.050 more accurate than the second (95% interval 0.010 to 0.090)."),
+        ((0.05, 0.01, 0.09, False), "0.090), since the higher one is not clearly above chance."),
+        ((None, None, None, False), "second, pooled and beyond chance (0.010, 95% interval -0.020 to 0.040)."),
     ],
 )
-def test_a_pooled_difference_is_stated_against_its_shuffled_level(each, words):
+def test_per_person_is_judged_if_it_can_be_and_pooled_only_beyond_its_shuffled_level(each, words):
     table = pd.DataFrame(
         [each, (0.2, 0.1, 0.3, False)], ["per person", "pooled"], ["difference", "low", "high", "is_clear"]
     )
-    assert words in in_words(table.assign(shuffled=[0, 0.19], beyond=0.01, beyond_low=-0.02, beyond_high=0.04))
+    assert in_words(table.assign(shuffled=[0, 0.19], beyond=0.01, beyond_low=-0.02, beyond_high=0.04)).endswith(words)
 
 
 @pytest.mark.parametrize("n_evaluated", [1, 2])

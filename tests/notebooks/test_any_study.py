@@ -27,21 +27,25 @@ def test_a_diary_study_with_one_item_of_its_own(small, tmp_path):
         sensing={},
     )
     said = read_all(study=study, n_evaluated=3, output_dir=tmp_path)
-    assert "This study has no sensing." in said["01"]
-    assert "What does sensing add? This study has no sensing." in said["07"]
+    assert "It needs sensing." in said["01"]
+    assert "It needs sensing, and the control" in said["07"] and "What does sensing add?" not in said["07"]
     assert "no sensing or combined baselines" in said["02"]
-    assert [number for number, text in said.items() if re.search("PA_State|ER_desire|er_desire", text)] == []
-    assert "There are no predicted scores" in said["05"]
-    assert "skipped surveys would have said is not known" in said["08"]
+    assert [
+        number
+        for number, text in said.items()
+        if re.search("PA_State|ER_desire|er_desire|positive affect|desire for", text)
+    ] == []
+    assert "It needs a run, and an item with score: true" in said["05"]
+    assert "It needs a synthetic cohort" in said["08"]
 
 
 def test_one_survey_of_one_person_with_no_diary_and_an_item_that_nobody_answered(small, tmp_path):
     study = with_only(changed(small, surveys=small.surveys.assign(diary="", na=None)), ["pa", "na"])
     said = read_all(study=study, participants="P003", max_surveys=1, output_dir=tmp_path)
     assert "no text or combined baselines" in said["02"]
-    assert "This needs two systems, and surveys with both classes." in said["04"]
+    assert "What predicts best?" not in said["04"]
     assert "conditions that read one are skipped" in said["04"]
-    assert "no_history - struct_sense" in said["07"]
+    assert "agent without earlier answers minus one-call model" in said["07"]
     assert [number for number in ANALYSES if "Not run with this model" in said[number]] == []
     assert not any(tmp_path.glob("runs/*multi*")) and not any(tmp_path.glob("runs/callm*"))
 
@@ -69,4 +73,4 @@ def test_a_study_with_borrowed_peers(small, tmp_path):
     ).read_text("utf-8")
     tables = docx.Document(tmp_path / "out/manuscript/tables.docx").tables
     # One of the pilot's four people has too few surveys to be a peer.
-    assert [cell.text for cell in tables[0].rows[1].cells] == ["Participants", str(len(study.participants)), "3"]
+    assert [cell.text for cell in tables[1].rows[1].cells] == ["Participants", str(len(study.participants)), "3"]

@@ -66,4 +66,4 @@ def test_without_openmp_xgboost_is_left_out_and_the_page_gives_the_fix(small, tm
     assert {"sensing_forest", "sensing_xgboost"} & set(baselines.table("baselines")["system"]) == {"sensing_forest"}
     for number in ("04", "07", "12", "13"):
         text = execute(number, **parameters).text
-        assert "sensing_forest" in text and "xgboost" not in text
+        assert "sensor forest" in text and not re.search("xgboost|boosting", text)

@@ -15,7 +15,7 @@ def decisions(offline):
 
 def test_the_shuffled_level_is_that_of_real_shuffles(offline):
     done = execute("07", **offline, controls="no_memory, voting")
-    assert "no_memory is not applicable to the offline model. voting is not applicable" in done.text
+    assert done.text.count("is left out: it does not apply to the offline model") == 2
     rows, rng = done.variables["focus"].query("system == 'auto_sense'"), np.random.default_rng(1)
 
     def once(own):

@@ -72,8 +72,8 @@ def test_a_day_without_sensing_is_found_by_its_date(offline, tmp_path):
 def test_disagreements_are_counted_and_listed(errors, rows):
     differing = rows[rows["prediction"] != rows["twin"]]
     counts = errors.table("disagreements")
-    assert counts["only auto_multi-offline right"].sum() == (differing["prediction"] == differing["truth"]).sum()
-    assert counts["only struct_multi-offline right"].sum() == (differing["twin"] == differing["truth"]).sum()
+    assert counts["only the first right"].sum() == (differing["prediction"] == differing["truth"]).sum()
+    assert counts["only the second right"].sum() == (differing["twin"] == differing["truth"]).sum()
     assert len(errors.table("disagreeing_surveys")) == len(differing) > 0
 
 
@@ -112,7 +112,7 @@ def test_the_methods_say_what_the_runs_did(paid):
     parameters, requests, _ = paid
     methods = draft(parameters, "methods.md")
     assert "We evaluated 5 participants, with 15 answered surveys" in methods
-    assert "struct_multi, 0 of 15; auto_multi, 1 of 15 (refusal: 1)" in methods
+    assert "one-call model with diary, 0 of 15; agent with diary, 1 of 15 (refusal: 1)" in methods
     assert f"language model {MODEL}, which PULSE did not train, through the anthropic interface" in methods
     assert (parameters["output_dir"] / f"runs/auto_multi-{MODEL}/dates.txt").read_text().split()[-1] in methods
     # The server counts 1,150 tokens in and 10 out for each request. The 50 that it caches cost a quarter more.
@@ -133,20 +133,23 @@ def test_the_prompts_are_those_that_were_sent_and_hold_no_diary(paid):
 
 def test_word_has_the_analysis_own_numbers_and_the_users_own_text(paid):
     parameters, _, analysis = paid
-    sample, _, board, contrasts = word_tables(parameters)
+    _, sample, board, _, contrasts, *_ = word_tables(parameters)
     assert sample[1] == ["Participants", "5", str(len(analysis.variables["experiment"].split[0].training))]
-    assert any(f"calm {AWKWARD}" in row[0] for row in sample)
+    document = docx.Document(parameters["output_dir"] / "manuscript/tables.docx")
+    assert any(f"[Study] {AWKWARD}" in paragraph.text for paragraph in document.paragraphs)
     saved = analysis.table("intervals").query("way == 'pooled' and target == 'mean'").set_index("system")
-    assert board[0] == ["System", "Kind", "Per person", "Pooled", "Pooled, shuffled", "Failed"]
-    assert board[2][:2] == ["auto_multi", "condition"]
-    assert board[2][3:5] == "{ba:.3f} ({low:.3f} to {high:.3f})|{shuffled:.3f}".format(**saved.iloc[1]).split("|")
-    assert contrasts[1][0] == "auto_multi minus struct_multi"
+    assert board[0] == ["", "Per person", "Pooled", "Pooled, shuffled", "Failed"]
+    assert [row[0] for row in board[1:4]] == ["Conditions", "One-call model with diary", "Agent with diary"]
+    assert board[3][2:4] == "{ba:.3f} ({low:.3f} to {high:.3f})|{shuffled:.3f}".format(**saved.iloc[1]).split("|")
+    assert contrasts[1][0] == "Agent with diary minus one-call model with diary"
 
 
 def test_users_text_is_escaped_in_latex_and_markdown(paid):
-    assert draft(paid[0], "tables.tex").count(r"a\_b \& 5\% \textbackslash{}input\{x\} 心情") == 5
+    assert draft(paid[0], "tables.tex").count(r"a\_b \& 5\% \textbackslash{}input\{x\} 心情") == len(
+        word_tables(paid[0])
+    )
     assert r"a_b \& 5% &#92;input\{x\} 心情" in draft(paid[0], "checklist.md")
-    assert [name for name in ("tables.tex", "methods.md") if r"\input" in draft(paid[0], name)] == []
+    assert [name for name in ("tables.tex", "methods.md", "results.md") if r"\input" in draft(paid[0], name)] == []
 
 
 @pytest.mark.skipif(not shutil.which("xelatex"), reason="It needs xelatex.")
@@ -164,17 +167,17 @@ def test_results_of_other_surveys_and_a_template_edited_since_are_not_passed_off
     (tmp_path / "own/cut_off.md.jinja").write_text("Edited since.")
     (tmp_path / "parameters.yaml").write_text(f"prompts: {tmp_path / 'own'}")
     assert "Run 04_factorial_analysis" in execute("13", **parameters).text
-    assert len(word_tables(parameters)) == 1 and not any(tmp_path.glob("manuscript/figures/*"))
+    assert len(word_tables(parameters)) == 2 and not any(tmp_path.glob("manuscript/figures/*"))
     prompts = draft(parameters, "prompts.md")
     assert "[AUTHORS: Add your own cut_off.md.jinja" in prompts and "Edited since" not in prompts
 
 
 def test_a_shareable_manuscript_has_no_small_group_and_no_base_rate_of_the_peers(paid, tmp_path):
-    assert any(row[0].startswith("platform") for row in word_tables(paid[0])[0])
+    assert any(row[0].startswith("Platform") for row in word_tables(paid[0])[1])
     parameters = paid[0] | {"output_dir": tmp_path, "shareable": True}
     shutil.copytree(paid[0]["output_dir"], tmp_path, dirs_exist_ok=True)
     execute("13", **parameters)
-    counts = [cell for row in word_tables(parameters)[0] for cell in row[1:]]
+    counts = [cell for row in word_tables(parameters)[1] for cell in row[1:]]
     assert [cell for cell in counts if re.fullmatch(r"[1-4] \(\d+%\)", cell)] == []
     assert not re.search(r"Base rate \d", draft(parameters, "prompts.md"))
     assert "2024" not in draft(parameters, "methods.md")
@@ -182,5 +185,5 @@ def test_a_shareable_manuscript_has_no_small_group_and_no_base_rate_of_the_peers
 
 def test_the_methods_invent_no_wording_for_an_item(paid):
     methods = draft(paid[0], "methods.md")
-    assert "INT_avail was yes or no" in methods and "support exercise" not in methods
+    assert "Availability was yes or no" in methods and "support exercise" not in methods
     assert "support exercise" not in draft(paid[0], "tables.tex")

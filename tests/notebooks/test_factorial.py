@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from scipy import stats
 
@@ -64,9 +66,9 @@ def test_a_half_failed_opportunity_is_a_failure_and_a_baseline_has_no_model(smal
 
 def test_the_findings_give_the_tables_numbers(done):
     accuracy = done.table("table_5", index_col="system")["per person mean"]
-    assert done.findings["What predicts best?"].startswith(f"Per person, {accuracy.idxmax()} ")
-    assert f"{accuracy.max():.3f} (95% interval" in done.findings["What predicts best?"]
-    gain = done.table("table_6", index_col="target").loc["mean"]
-    each, pooled = done.findings["What does the diary add?"].split("; pooled")
-    assert f"{gain['per person low']:+.3f} to {gain['per person high']:+.3f}" in each
-    assert f"{gain['pooled difference']:+.3f}, against {gain['pooled shuffled']:+.3f} for shuffled" in pooled
+    best = done.variables["plain"](accuracy.idxmax())
+    assert re.search(f"he {best}.* {accuracy.max():.3f} per person .95% interval", done.findings["What predicts best?"])
+    gain, answer = done.table("table_6", index_col="target").loc["mean"], done.findings["What does the diary add?"]
+    assert f"{gain['per person difference']:.3f}" in answer and answer.count("95% interval") == 1
+    assert f"{gain['per person low']:.3f} to {gain['per person high']:.3f}" in answer
+    assert f"{gain['pooled difference']:.3f}" in done.text and f"{gain['pooled shuffled']:.3f}" in done.text

@@ -12,7 +12,7 @@ from pulse_utils.study.tables import build_study
 from tests.support.notebooks import execute
 
 N_PEOPLE, N_SURVEYS = 20, 30
-CLAIM = r"higher by|is clear\b(?!\.$)|That is clearly|does better"
+CLAIM = r"(more|less) accurate|^(Yes|It helps|Some|Mostly|The )"
 INVESTIGATING = "Does investigating help?"
 
 
@@ -61,10 +61,10 @@ def test_noise_gives_no_finding_though_pooled_accuracy_is_far_above_a_half(noise
     gain = noise["04"].table("differences").query("comparison == 'auto_sense - struct_sense' and target == 'mean'")
     assert gain.loc[gain["way"] == "pooled, by person", "low"].item() > 0
     assert (gain["p"] > 0.05).all()
-    assert len(findings_of(noise)) == 8
+    assert len(findings_of(noise)) == 7
     assert [answer for answer in findings_of(noise).values() if re.search(CLAIM, answer)] == []
-    assert "not clearly above chance" in findings_of(noise)["What predicts best?"]
-    assert "per person: no system" in noise["07"].text
+    assert findings_of(noise)["What predicts best?"].startswith("Nothing is clearly above chance.")
+    assert "personal baseline: no system" in noise["07"].text
     assert "Clearly behind it: none" in noise["09"].text
 
 
@@ -79,22 +79,23 @@ def test_on_noise_scores_and_probabilities_do_no_better_than_their_references(no
 
 def test_a_planted_signal_is_found_beside_the_comparisons_that_undo_it(planted):
     findings = findings_of(planted)
-    assert "That is clearly above chance" in findings["What predicts best?"]
-    gain, without, _, last = re.split(
-        r"Without the person's|Against one call|Against repeating", findings[INVESTIGATING]
+    assert findings["What predicts best?"].startswith("The ")
+    assert re.fullmatch(
+        r"Yes, but not clearly without earlier answers. The agent is [.\d]+ more accurate than the one-call model .*"
+        r"(No|There is no) difference .*between the agent without earlier answers and the one-call model.*",
+        findings[INVESTIGATING],
     )
-    assert "Per person, it is higher by" in gain
-    assert "higher by" not in without + last
-    assert "per person" in without and "per person" in last
+    last = planted["04"].table("gain_checks", index_col="comparison").loc["auto_sense - last_answer"]
+    assert last["per person low"] < 0 and "pooled" not in findings[INVESTIGATING]
     tables = (planted["13"].variables["experiment"].output_dir / "manuscript/tables.tex").read_text()
-    assert r"no\_history minus struct\_sense" in tables and r"auto\_sense minus last\_answer" in tables
+    assert "without earlier answers minus one-call model" in tables and "Agent minus last-answer rule" in tables
     assert "Per person & Pooled & Pooled, shuffled" in tables
 
 
 def test_a_comparison_that_was_not_made_is_said_to_be_missing(tmp_path):
     done = analysed(cohort(0.8), tmp_path, "04", "13", n_evaluated=6, controls="none")
-    assert "earlier answers: not known without the control no_history" in done["04"].findings[INVESTIGATING]
-    assert "without the person's earlier answers was not made" in done["13"].text
+    assert "The control no_history would tell" in done["04"].findings[INVESTIGATING]
+    assert "agent without earlier answers was not made" in done["13"].text
 
 
 def test_a_running_mean_has_its_own_chance_level(tmp_path):
@@ -129,7 +130,7 @@ def test_a_logged_decision_is_not_judged_by_the_survey_that_it_had_just_seen(tmp
     rows = rows.assign(advice="act", reason="act: Yes.", protocol="p00000000000", opportunity_score=0.5)
     Log(tmp_path / "log.csv").add(rows.to_dict("records"))
     done = execute("11", study=study, output_dir=tmp_path, log=tmp_path / "log.csv", opportunity="available")
-    timing = done.table("trial_timing", index_col="prompts")
+    timing = done.table("trial_timing", index_col="rule")
     assert timing.loc["by the protocol", "share"] == pytest.approx(surveys["available"][last_answer == 1].mean())
     assert (timing.filter(like="gain", axis="index")["low"] < 0).all()
 
@@ -154,8 +155,8 @@ def test_the_diary_is_judged_where_there_is_one(tmp_path):
     done = execute("04", study=study, output_dir=tmp_path, n_evaluated=10, controls="none")
     n_written = (done.variables["experiment"].surveys["diary"] != "").sum()
     answer = done.findings["What does the diary add?"]
-    assert f"on the {n_written} of 300 surveys that have a diary" in answer
-    assert "beyond that it is higher by" in answer
+    assert f"on the {n_written} of 300 surveys that have one" in answer
+    assert "more accurate than the agent without diary, pooled and beyond chance" in answer
 
 
 def test_each_way_has_its_own_best_baseline(noise):
@@ -163,17 +164,19 @@ def test_each_way_has_its_own_best_baseline(noise):
     best = means[["per person mean", "pooled mean"]].idxmax()
     assert best.nunique() == 2
     answer = noise["07"].findings["Does the agent beat a simple personal model?"]
-    assert "which is {} per person and {} pooled".format(*best) in answer
+    each, pooled = map(noise["07"].variables["plain"], best)
+    captions = [output.metadata["result"]["caption"] for output in noise["07"].outputs if "result" in output.metadata]
+    assert f"the {each}" in answer and f"which is the {each} per person and the {pooled} pooled" in " ".join(captions)
 
 
 def test_what_is_said_of_a_study_with_no_sensors_and_of_its_baselines_is_true(noise):
     manuscript = noise["13"].variables["experiment"].output_dir / "manuscript"
     methods = (manuscript / "methods.md").read_text()
-    assert "sensing" not in " ".join([*noise["04"].findings.values(), *noise["04"].table("headline")["what it is"]])
+    assert "sensing" not in " ".join(findings_of(noise).values())
     assert "Sensing" not in (manuscript / "tables.tex").read_text()
     assert "None of their settings was tuned" in methods
     assert "They imputed a missing feature" in methods and "not imputed" not in methods
-    assert "there is no rest to compare them with" in noise["01"].text
+    assert "enough eligible people who are not evaluated" in noise["01"].needs
 
 
 def test_two_groups_that_differ_are_found_beside_a_third_that_is_too_small_to_tell(tmp_path):
@@ -185,4 +188,4 @@ def test_two_groups_that_differ_are_found_beside_a_third_that_is_too_small_to_te
     surveys["diary"] = surveys["available"].map({1: "free", 0: "busy"}).where(days < 7, "nothing")
     study = build_study(study.config.model_dump() | {"focus": ["available"]}, study.participants, surveys, {})
     answer = execute("12", study=study, output_dir=tmp_path, folds=2).findings["Where does it go wrong?"]
-    assert "it does better for week 1 than for week 2" in answer
+    assert answer.startswith("Mostly in week 2.") and "less accurate than in week 1" in answer

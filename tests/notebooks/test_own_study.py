@@ -67,8 +67,8 @@ def test_a_signal_in_last_nights_daily_value_is_found_by_the_quick_baselines_and
     gains = supplement["10"].table("across_studies").query("question == 'sensing'")
     assert len(gains) == 2 and (gains["low"] > 0).all()  # So it is the ring, and not the earlier answers.
     said = supplement["07"].findings["What does sensing add?"]
-    assert "Per person, it is higher by {:.3f} ".format(gains["difference"].iloc[0]) in said
-    assert "pooled, the difference is {:+.3f}, against".format(gains["difference"].iloc[1]) in said
+    assert "It helps. The agent with sensing is {:.3f} more".format(gains["difference"].iloc[0]) in said
+    assert supplement["07"].table("sensing_added")["pooled difference"][0] == pytest.approx(gains["difference"].iloc[1])
 
 
 def test_the_offline_model_learns_each_persons_own_hours_and_stays_calibrated(supplement):
@@ -92,12 +92,16 @@ def test_someone_who_never_responds_is_seldom_predicted_to(study, tmp_path):
 
 
 def test_the_supplement_is_in_the_studys_own_words_and_reads_no_diary(supplement):
-    assert [number for number, one in supplement.items() if re.search("PA_State|_desire|INT_avail", one.text)] == []
+    assert [
+        number
+        for number, one in supplement.items()
+        if re.search("PA_State|_desire|INT_avail|positive affect", one.text)
+    ] == []
     board = supplement["04"].table("scoreboard")
     assert set(board["target"]) == {"responsive", "place_home", "place_work", "worry_state", "strain_state"}
     assert not board["system"].str.contains("text|combined|multi|callm").any()
     assert list(supplement["05"].table("score_errors")["item"].unique()) == ["strain"]
-    assert supplement["08"].table("thresholds").columns[0] == "responsive"
+    assert "for timely response" in str([output.metadata for output in supplement["08"].outputs])
 
 
 def test_the_audit_shows_response_by_hour_day_and_person(supplement, study):

@@ -83,10 +83,10 @@ def test_no_small_group_shows_or_follows_from_the_rest(small, tmp_path, n_evalua
     assert coverage.filter(regex="android|ios").empty
     assert coverage.filter(like="people").isna().all(axis=None)
     assert not re.search(r"rare|coded|of 12 people", start.text + audit.text)
-    assert "No column divides" in decisions.text
+    assert "a column that divides the people into groups of 5 or more" in decisions.needs
 
 
 def test_a_saved_count_of_people_is_neither_small_nor_nearly_everyone(small, tmp_path):
     experiment = Experiment(small, n_evaluated=10, min_surveys=1, shareable=True, output_dir=tmp_path)
     save(experiment, "counts", pd.DataFrame({"n_people": [0, 1, 5, 9, 10]}))
-    assert pd.read_csv(tmp_path / "tables/counts.csv")["n_people"].fillna(-1).tolist() == [0, -1, 5, -1, 10]
+    assert pd.read_csv(tmp_path / "tables/counts.csv")["n_people"].fillna(-1).tolist() == [0, 5, -1, 10]

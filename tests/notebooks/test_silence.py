@@ -9,12 +9,11 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 from pulse_utils import PulseError
-from pulse_utils.project import project_files
 from pulse_utils.study import save_study
 from pulse_utils.study.tables import build_study
 from pulse_utils.supplement import run_notebooks
 from tests.support.messages_server import reply, submit, text
-from tests.support.notebooks import execute, with_few_kernels, without_kernels
+from tests.support.notebooks import execute, only_notebooks, with_few_kernels, without_kernels
 
 N_PEOPLE, N_DAYS = 12, 14
 OFTEN, MAKES_UP, SILENT_DAY = (
@@ -89,7 +88,7 @@ def test_answers_that_fade_call_for_daily_asking_and_a_watch_that_tells_nothing_
         "not clearly above chance after 1 day" in findings[OFTEN] and "better than the time of day" in findings[OFTEN]
     )
     assert found["last answer", "none"] > 0.65 > 0.57 > found["last answer", "3 days"]
-    assert re.search(r"Against the agent with every answer, it is lower by", fading["07"].findings[SILENT_DAY])
+    assert re.search(r"after a silent day is [.\d]+ less accurate than the agent with every answer", fading["07"].text)
 
 
 def test_a_watch_that_tells_the_mood_makes_up_for_silence_but_cannot_look_ahead(sensed):
@@ -261,14 +260,12 @@ def test_other_notebooks_say_what_was_hidden_and_do_not_show_a_hidden_diary_as_r
 
 def test_with_too_few_surveys_for_a_figure_per_person_the_silent_day_is_pooled(tmp_path):
     done = execute("07", study=cohort(), output_dir=tmp_path, n_evaluated=8, max_surveys=5, controls="silent_day")
-    assert re.search(r": 0\.\d+ pooled \(95% interval", done.findings[SILENT_DAY])
+    assert re.search(r"scores 0\.\d+ pooled \(95% interval", done.findings[SILENT_DAY])
 
 
 def test_it_is_linked_from_the_index_once_it_has_been_run_and_stays_there(brief_study, monkeypatch):
     with_few_kernels(monkeypatch)
-    only = {"03_agent_runs", "14_silence"}
-    notebooks = {name: path for name, path in project_files("notebooks", "*.ipynb").items() if name in only}
-    monkeypatch.setattr("pulse_utils.supplement.execute.project_files", lambda *_: notebooks)
+    only_notebooks(monkeypatch, "03", "14")
     folder, link = run_notebooks(brief_study, pages_only=True), 'href="notebooks/14_silence.html"'
     assert link not in (folder / "index.html").read_text()
     for _ in range(2):
