@@ -21,6 +21,10 @@ from pulse_utils.scoring.resampling import Metric
 from pulse_utils.study.items import PAPER_NAMES
 
 DASH = "\N{EN DASH}"
+MARKS = {
+    WITHHELD: "A figure is withheld if it could show fewer than {} people. ",
+    DASH: "A dash is a figure that does not apply, or that fewer than {} people have.",
+}
 
 
 def focus_of(experiment: Experiment, predictions: pd.DataFrame) -> pd.DataFrame:
@@ -117,9 +121,8 @@ def show(
         return
     shown = _readable_table(experiment, result, digits)
     note = f"Some rows are withheld: {why}. " if why else ""
-    if experiment.settings.shareable and shown.isin([WITHHELD, DASH]).any(axis=None):
-        note += f"What is withheld, or a dash, could show fewer than {experiment.smallest_group} people"
-        note += " or cannot be computed." if shown.isin([DASH]).any(axis=None) else "."
+    for mark, meaning in MARKS.items() if experiment.settings.shareable else ():
+        note += meaning.format(experiment.smallest_group) if shown.isin([mark]).any(axis=None) else ""
     is_indexed = any(result.index.names)
     page = shown.to_html(index=is_indexed, border=0, classes=NO_MATHS) + (f'<p class="note">{note}</p>' if note else "")
     display({"text/html": page, "text/plain": shown.to_string(index=is_indexed)}, metadata=about, raw=True)

@@ -88,7 +88,8 @@ def jobs_for(experiment: Experiment, notebooks: dict[str, Path], conditions: lis
         for condition in sorted(conditions, key=lambda one: is_free and one != experiment.fullest_agent):
             run_name = settings.run_name or condition + f"_repeat_{settings.repeat}" * (settings.repeat > 1)
             runs.append(_job(f"{name}_{run_name}", path, given | {"condition": condition}))
-    for name in _other_offline_runs(experiment, conditions) if is_free and analyses.keys() - {COMPARISON} else ():
+    are_wanted = is_free and not settings.run_name and any("run" in READS.get(name, ()) for name in analyses)
+    for name in _other_offline_runs(experiment, conditions) if are_wanted else ():
         cells = [parameters_cell(shared), nbformat.v4.new_code_cell(ONE_RUN.format(name=name))]
         runs.append(Job(f"run {name}", nbformat.v4.new_notebook(cells=cells)))
 
