@@ -7,6 +7,7 @@ import pytest
 
 from pulse_utils import PulseError
 from pulse_utils.notebook import save
+from pulse_utils.project import SHIPPED
 from pulse_utils.runs import Experiment
 from tests.support.notebooks import NOTEBOOKS, execute
 from tests.support.studies import changed
@@ -90,3 +91,9 @@ def test_a_saved_count_of_people_is_neither_small_nor_nearly_everyone(small, tmp
     experiment = Experiment(small, n_evaluated=10, min_surveys=1, shareable=True, output_dir=tmp_path)
     save(experiment, "counts", pd.DataFrame({"n_people": [0, 1, 5, 9, 10]}))
     assert pd.read_csv(tmp_path / "tables/counts.csv")["n_people"].fillna(-1).tolist() == [0, 5, -1, 10]
+
+
+def test_the_manuals_new_question_is_answered_in_a_shareable_notebook(shared):
+    (code,) = re.findall(r"(?s)```python\n(.*?)```", (SHIPPED / "docs/notebooks.md").read_text("utf-8"))
+    table = execute("05", code.replace("> 20", "> 60"), **shared, shareable=True).table("by_entry")
+    assert table["entry"].tolist() == ["long", "short"] and (table["low"] < table["ba"]).all()
