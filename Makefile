@@ -29,6 +29,7 @@ nbval: .venv/ready
 notebooks: .venv/ready  ## refresh the outputs that are stored in notebooks/, which nbval compares
 	$(IN_A_COPY) && "$(BIN)/jupyter" nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb \
 		&& "$(BIN)/jupyter" nbconvert --coalesce-streams notebooks/*.ipynb && cp notebooks/*.ipynb "$(CURDIR)/notebooks/"
+	"$(BIN)/python" -c "from pulse_utils.supplement.jobs import sign; sign()"
 
 supplements: .venv/ready  ## refresh outputs/supplement; the real studies must have been imported into data/
 	"$(BIN)/pulse" run -f params/studies/paper_size.yaml -p output_dir outputs/supplement/paper_size

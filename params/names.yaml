@@ -46,8 +46,8 @@ without_diaries:
   no_sensing: [agent without sensing, "is the agent with only the clock and the person's earlier answers"]
   silent_day: [agent after a silent day, "is the agent, as if the person had not answered for 24 hours"]
 
-# An item goes by the first words of its description if a comma or a bracket follows them, as in "stress (0 is none)".
-# Otherwise it has the name below, or its own. Its target is "high" and that name.
+# These items have the names below, unless their description begins with another, as in "stress (0 is none)". Any other
+# item keeps its own. A rating's target is "high" and that name.
 items:
   pa: positive affect
   na: negative affect

@@ -87,9 +87,7 @@ def init(folder: Path) -> None:
     """Copy the notebooks, parameter files and prompts to DIR, to make them your own."""
     from pulse_utils.project import copy_project
 
-    click.echo(
-        f"{folder} has {len(copy_project(folder))} of PULSE's files. `pulse run` uses them when you run it there."
-    )
+    click.echo(f"PULSE's {len(copy_project(folder))} files are in {folder.resolve()}. `pulse run` uses them there.")
     click.echo("The prompts are used only if you name their folder: -p prompts prompts")
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from pulse_utils import importers
+from pulse_utils import PulseError, importers
 from pulse_utils.agent import CONDITIONS
 from pulse_utils.cli import main
 from pulse_utils.project import SHIPPED, copy_project
@@ -201,6 +201,33 @@ def test_a_shareable_run_with_no_diaries_in_an_odd_folder_names_no_path_and_can_
 
     assert quickly("pulse forget plain --participant P001 --yes").exit_code == 0
     assert {path.name for path in out.rglob("*") if path.is_file()} == {".gitignore", ".study.json"}
+
+
+def test_a_notebook_of_ones_own_runs_in_this_folder_and_shares_no_id(quickly, monkeypatch, tmp_path):
+    first = nbformat.v4.new_code_cell(
+        'output_dir = "../elsewhere"\nshareable = False', metadata={"tags": ["parameters"]}
+    )
+    code = [
+        "from pulse_utils.notebook import *\nexperiment = start(globals())",
+        'say("P003 is sad.")',
+        'say("8 people.")',
+    ]
+    code.append('finding(experiment, 1, "Who?", "It is P003.")')
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=[first, *map(nbformat.v4.new_code_cell, code)]),
+        mine := tmp_path / "15_mine.ipynb",
+    )
+    monkeypatch.setattr("pulse_utils.supplement.jobs.project_files", lambda *_: {mine.stem: mine})
+    assert quickly("pulse run -p study study -p shareable true -p folds 2 -p min_surveys 1").exit_code == 0
+    pages = "".join(path.read_text("utf-8") for path in tmp_path.glob("outputs/demo/**/*.html"))
+    assert "8 people." in pages and pages.count("it names a participant") == 2
+    assert "P003" not in shown(tmp_path / "outputs/demo/notebooks/15_mine.ipynb")
+    assert not (tmp_path.parent / "elsewhere").exists()
+
+
+def test_an_analysis_of_a_folder_that_is_not_there_is_refused_and_is_not_of_the_demo(tmp_path):
+    with pytest.raises(PulseError, match="output_dir: there is no folder"):
+        notebooks.execute("04", output_dir=tmp_path / "mistyped")
 
 
 def test_printing_survives_a_console_that_is_not_utf_8(command, cohort, tmp_path):

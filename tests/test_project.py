@@ -18,6 +18,7 @@ from pulse_utils.agent.conditions import SWITCHES
 from pulse_utils.project import PACKAGE, SHIPPED
 from pulse_utils.runs.settings import Settings, parse_settings
 from pulse_utils.study.reading import read_yaml
+from pulse_utils.supplement.jobs import signature
 from pulse_utils.tools.toolbox import TOOLS
 from tests.support.notebooks import NOTEBOOKS
 
@@ -106,6 +107,8 @@ def test_a_notebook_imports_only_public_names_so_that_a_users_copy_keeps_working
 def test_a_stored_notebook_was_run_and_shows_no_warning_and_no_path(notebook):
     cells = [cell for cell in nbformat.read(notebook, 4).cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in cells)
+    stored = nbformat.read(notebook, 4)
+    assert notebook not in NOTEBOOKS or stored.metadata.pulse == signature(notebook, stored), "Run `make notebooks`."
     shown = re.sub(r"'image/png': '[^']*'", "", str(cells))
     assert re.findall(r"\w+Warning:|(?<![\w<./])/(?:tmp|home|Users|work|root)/\S*", shown) == []
 

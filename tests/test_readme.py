@@ -23,7 +23,7 @@ def test_the_investigation_is_the_first_notebooks_which_nbval_runs_afresh():
 
     rows = re.findall(r"^\| (?:Predicted|Answered) (.*)", README, re.MULTILINE)
     predicted, answered = ([int(word == "yes") for word in re.findall("yes|no", row)] for row in rows)
-    targets = ["pa_state", "na_state", "er_desire_state", "available"]
+    targets = ["high positive affect", "high negative affect", "high desire for support", "availability"]
     for target, prediction, truth in zip(targets, predicted, answered, strict=True):
         assert re.search(rf"^{target} +{prediction} +{truth}$", shown, re.MULTILINE)
 

@@ -55,7 +55,8 @@ def relabel(figure: Figure, plain: Callable[[str], str]) -> None:
     """Put each text of a `figure` in `plain` words. A title that grows long is wrapped."""
     for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
         labels = [label.get_text() for label in axis.get_ticklabels()]
-        if labels != list(map(plain, labels)):
+        codes = [label for label in labels if plain(label) != label]
+        if codes and (codes == labels or "_" in "".join(codes)):  # Among other words, one may be a group's name.
             axis.set_ticks(axis.get_ticklocs(), list(map(plain, labels)))
     for ax in figure.axes:
         if (title := plain(ax.get_title())) != ax.get_title():

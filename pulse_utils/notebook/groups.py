@@ -14,6 +14,7 @@ COUNTS = ("people", "n_people")
 # Labels that tell results apart, and do not divide the people.
 NOT_GROUPS = {"system", "run", "model", "rule", "hidden", "target", "item", "stream", "study", "data"}
 NOT_GROUPS |= {"question", "comparison", "way", "term", "measure", "window"}
+OF_SINGLE_PEOPLE = "it is of single people. Show groups of them instead"
 UNCOUNTED = (
     "PULSE cannot tell how many people are in each {}. Give it a column people, or pass the rows that it was made from "
     "as of=rows"
@@ -60,15 +61,13 @@ def fit_to_share(experiment: Experiment, table: pd.DataFrame, of: pd.DataFrame |
     texts = table.select_dtypes(exclude=["number", "bool"])
     labels = [name for name in table.index.names if name] or [name for name in texts if isinstance(name, str)]
     flat = table.index.to_frame() if any(table.index.names) else table
-    if (
-        names_anyone(experiment, [*table.columns.names, *table, *labels, *table.index, *flat.to_numpy().flat])
-        or "diary" in table
-    ):
-        return table[:0], "it is of single people"
+    words = [*table.columns.names, *table, *labels]
+    if "diary" in words or names_anyone(experiment, [*words, *table.index, *flat.to_numpy().flat]):
+        return table[:0], OF_SINGLE_PEOPLE
 
     study, counts = experiment.study, [name for name in table if name in COUNTS]
     known = experiment.surveys.merge(study.participants, on="participant_id", suffixes=("", "_"))
-    groups = [name for name in labels if name not in NOT_GROUPS]
+    groups = [name for name in labels or ["row"] * (len(table) > 1) if name not in NOT_GROUPS]
     if of is None and not counts and groups and set(groups) <= set(known):
         of = known
     if of is not None and set(groups) <= set(of):
@@ -76,7 +75,7 @@ def fit_to_share(experiment: Experiment, table: pd.DataFrame, of: pd.DataFrame |
         shown = of_enough(experiment, of.assign(whole=0), *by, parts=bool(groups))
         is_shown = _keys(flat.assign(whole=0)[by]).isin(_keys(shown[by]))
     elif counts:
-        is_shown = _has_enough(experiment, pd.to_numeric(table[counts[0]], "coerce"), bool(groups))
+        is_shown = _has_enough(experiment, pd.to_numeric(table[counts[0]], "coerce"), bool(labels and groups))
     elif groups and (Sections.is_divided or of is not None):  # An older notebook has left small groups out by itself.
         return table[:0], UNCOUNTED.format(" and ".join(groups))
     else:

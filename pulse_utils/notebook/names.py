@@ -9,6 +9,8 @@ from pulse_utils.study.config import StudyConfig
 from pulse_utils.study.items import PAPER_NAMES
 from pulse_utils.study.reading import read_yaml
 
+NO_NAME = {"how", "whether", "what", "now", "today", "moment", "currently", "overall", "last", "past", "this", "since"}
+
 
 class Names:
     """The `words` for each code name in an `experiment`, what each system `is_about`, and each column's `heading`."""
@@ -30,11 +32,12 @@ names_of = lru_cache(1)(Names)
 
 
 def _item_name(config: StudyConfig, item: str, usual: dict[str, str]) -> str:
-    """A description may begin with a name, as in "stress (0 is none)"."""
+    """A study may say what it means by one of the `usual` items, as in "stress (0 is none)" for `na`."""
     if item in config.categories:
         return ": ".join(config.categories[item]).replace("_", " ")
-    begins = re.match(r"(?!how |whether |what )((?:[^\W\d]+ ?){1,3}?) ?[,(:]", config.variables[item].description)
-    return begins[1].strip() if begins else usual.get(item, item.replace("_", " "))
+    begins = re.match(r"([a-z]+(?: [a-z]+){0,2}) ?[,(]", config.variables[item].description)
+    is_a_name = begins and item in usual and NO_NAME.isdisjoint(begins[1].split())
+    return begins[1] if begins and is_a_name else usual.get(item, item.replace("_", " "))
 
 
 def readable(experiment: Experiment, text: object) -> str:
@@ -46,7 +49,7 @@ def readable(experiment: Experiment, text: object) -> str:
     if text in words:
         return words[text]
     condition, _, model = text.partition("-")
-    if condition in words and re.fullmatch(r"[\w.-]+", model):
+    if condition in names_of(experiment).is_about and re.fullmatch(r"[\w.-]+", model):
         return f"{words[condition]} ({model})"
     for parts, between in [(text.split(" - "), " minus "), (text.split(" and "), " and ")]:
         if all(part in words for part in parts):

@@ -39,6 +39,9 @@ def start(namespace: dict[str, Any]) -> Experiment:
     own, injected = _parameters_in(namespace)
     given = {name: value for name, value in own.items() if value != getattr(DEFAULTS, name)} | injected
     given |= {name: True for name in ("shareable", "dry_run") if namespace.get(name) is True}  # wherever they are set
+    folder = given.get("output_dir")
+    if folder and not {"study", "output_dirs"} & {*own, *given} and not Path(folder).expanduser().is_dir():
+        raise PulseError(f"output_dir: there is no folder {Path(folder).absolute()}. Name that of a `pulse run`.")
     stored = {} if "study" in given or "condition" in own else _left_by_pulse_run(given)
     experiment = Experiment(**stored | given)
     experiment.only_reads = "model" in stored

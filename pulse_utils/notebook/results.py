@@ -1,6 +1,7 @@
 """Showing tables and figures, and saving them as files."""
 
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 
 from pulse_utils.files import no_formula
 from pulse_utils.notebook.figures import drawable, png_of, relabel, texts_in, width_on_screen
-from pulse_utils.notebook.groups import WITHHELD, fit_to_share, names_anyone
+from pulse_utils.notebook.groups import NOT_GROUPS, OF_SINGLE_PEOPLE, WITHHELD, fit_to_share, names_anyone
 from pulse_utils.notebook.names import names_of, readable
 from pulse_utils.notebook.text import NO_MATHS, NO_MODEL, Models, given, models_of
 from pulse_utils.runs import Experiment
@@ -139,7 +140,7 @@ def _as_shared(experiment: Experiment, result: Any, of: pd.DataFrame | None) -> 
     is_of_few = of is not None and of["participant_id"].nunique() < experiment.smallest_group
     if is_of_few or names_anyone(experiment, (text.get_text() for text in texts_in(result))):
         plt.close(result)
-        return None, "it is of single people"
+        return None, OF_SINGLE_PEOPLE
     return result, ""
 
 
@@ -170,24 +171,31 @@ def _labels(table: pd.DataFrame) -> list[str]:
 
 def _readable_table(experiment: Experiment, table: pd.DataFrame, digits: int) -> pd.DataFrame:
     """Of text. Each row has one name, which stays in view while the table scrolls. Any other labels head their rows."""
-    plain, headings = partial(readable, experiment), names_of(experiment).headings
+    names, plain = names_of(experiment), partial(readable, experiment)
+    labels = _labels(table)
+    has_bounds = ("low", "high") in pairwise(label.rpartition(" ")[2] for label in labels)
+    headings = {code: words for code, words in names.headings.items() if has_bounds or code not in ("low", "high")}
 
-    def written(value: object, is_p: bool) -> str:
-        if not isinstance(value, float | int) or isinstance(value, bool):
-            return DASH if pd.isna(value) else {"True": "yes", "False": "no"}.get(str(value)) or plain(value)
-        if isinstance(value, int) or pd.isna(value):
-            return DASH if pd.isna(value) else f"{value:,}"
-        if is_p:
+    def written(value: object, label: str) -> str:
+        if pd.isna(value):
+            return DASH
+        if isinstance(value, float) and "p" in label.split():
             return f"{value:.4f}" if round(value, 4) else "<0.0001"
-        return f"{round(value, digits) + 0:,.{digits}f}"
+        if isinstance(value, float):
+            return f"{round(value, digits) + 0:,.{digits}f}"
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return f"{value:,}" if isinstance(value, int) else plain(value) if "_" in str(value) else str(value)
 
-    is_p, names, cells, heading = ["p" in label.split() for label in _labels(table)], [], [], None
+    rows, cells, heading = [], [], None
     for label, *row in table.astype(object).itertuples():
-        *above, name = map(plain, label) if table.index.nlevels > 1 else [plain(label)]
+        parts = zip(table.index.names, label if table.index.nlevels > 1 else [label], strict=True)
+        *above, name = (plain(part) if level in NOT_GROUPS else str(part) for level, part in parts)
         if above and above != heading:
-            names.append(": ".join(heading := above))
+            rows.append(": ".join(heading := above))
             cells.append([""] * len(row))
-        names.append(plain(f"{above[0]}: {name}").removeprefix(f"{above[0]}: ") if above else name)  # for a coded group
-        cells.append(list(map(written, row, is_p)))
-    columns = table.rename(columns=lambda label: headings.get(label) or plain(label)).columns
-    return pd.DataFrame(cells, names, columns.set_names([None] * columns.nlevels))
+        rows.append(names.words.get(f"{above[0]}: {name}", name).removeprefix(f"{above[0]}: ") if above else name)
+        cells.append(list(map(written, row, labels)))
+    if NOT_GROUPS.issuperset(filter(None, table.columns.names)):  # The names of groups are the study's own.
+        table = table.rename(columns=lambda label: headings.get(label) or plain(label))
+    return pd.DataFrame(cells, rows, table.columns.set_names([None] * table.columns.nlevels))

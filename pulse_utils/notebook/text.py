@@ -69,8 +69,8 @@ def in_words(differences: pd.DataFrame, first: str = "the first", second: str = 
     """The `verdict` on some `differences` of a `first` system from a `second`, with one number and its interval."""
     way, row = _judged(differences)
     sign, how = verdict(differences), "" if way == "per person" else f", {way}"
-    if pd.isna(row["difference"]):
-        return f"The difference between {first} and {second} cannot be computed."
+    if pd.isna(row["low"]):
+        return f"There are too few people or answers to compare {first} with {second}."
     if row["difference"] == row["low"] == row["high"] == 0:
         return f"There is no difference between {first} and {second}."
     if sign:

@@ -13,6 +13,7 @@ import yaml
 from pulse_utils.agent import CONDITIONS
 from pulse_utils.errors import PulseError, warn
 from pulse_utils.files import json_lines
+from pulse_utils.notebook.groups import names_anyone
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.dry_run import check_before_running, dry_run_folder
 from pulse_utils.runs.output import PARAMETERS, WRITTEN, OutputFolder, with_absolute_paths
@@ -48,7 +49,9 @@ def run_notebooks(parameters: Parameters, pages_only: bool = False) -> Path:
     into = folder.path / "dry_run" if settings.dry_run else folder.path  # It must not replace a real run's supplement.
     parameters = parameters | {"study": settings.study}
     notebooks, unwanted = notebooks_for(experiment, parameters)
-    jobs = jobs_for(experiment, notebooks, list(dry_runs), parameters)
+    # A user's copy may name the folder in its first cell, as seen from elsewhere.
+    place = folder.path.relative_to(Path.cwd()) if folder.path.is_relative_to(Path.cwd()) else folder.path
+    jobs = jobs_for(experiment, notebooks, list(dry_runs), parameters | {"output_dir": str(place)})
     if not settings.dry_run:
         if settings.shareable:
             _move_aside(folder)
@@ -126,7 +129,7 @@ def _move_aside(folder: OutputFolder) -> None:
 
 
 def _keep(experiment: Experiment, folder: Path, job: Job) -> None:
-    """Store an executed copy. A shareable one travels, so the user's folders are taken out of it."""
+    """Store an executed copy. A shareable one travels, so the user's folders, and any ids, are taken out of it."""
     if not job.parameters:
         return
     if experiment.settings.shareable:
@@ -137,7 +140,16 @@ def _keep(experiment: Experiment, folder: Path, job: Job) -> None:
             for output in cell.get("outputs", []):
                 if output.get("name") == "stderr":  # Others' warnings name their files.
                     output.text = "".join(re.findall(r"(?m)^WARNING: .*\n", output.text))
+                if job.is_users and names_anyone(experiment, _words_in(output)):
+                    output.clear()
+                    output.update(nbformat.v4.new_output("stream", text="This is withheld: it names a participant.\n"))
     experiment.write((folder / f"{job.name}.ipynb").relative_to(experiment.output_dir), nbformat.writes(job.notebook))
+
+
+def _words_in(output: nbformat.NotebookNode) -> list[str]:
+    """Those that hold a digit, since an id without one may be an ordinary word."""
+    texts = [text for kind, text in output.get("data", {}).items() if kind.startswith("text/")]
+    return re.findall(r"[\w-]*\d[\w-]*", re.sub("<[^>]*>", " ", " ".join([output.get("text", ""), *texts])))
 
 
 def _last_part(name: str, place: Any) -> Any:

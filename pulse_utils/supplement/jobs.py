@@ -8,9 +8,10 @@ from papermill.translators import translate_parameters
 
 from pulse_utils.agent.conditions import ITS_OWN, control_files
 from pulse_utils.errors import PulseError
+from pulse_utils.files import digest_of
 from pulse_utils.measures.access import TIMING
 from pulse_utils.models.backend import OFFLINE
-from pulse_utils.project import SHIPPED, project_files
+from pulse_utils.project import project_files
 from pulse_utils.runs import Experiment
 from pulse_utils.runs.settings import Parameters, without_none
 from pulse_utils.study.reading import read_yaml
@@ -28,7 +29,7 @@ READS = {
     SILENCE: ("02", "03", "run"),
     "08_decisions": ("03", "run"),
     "12_errors": ("02", "03", "run"),
-    "13_manuscript": ("04", "14"),
+    "13_manuscript": ("04",),
     "05_agent_behaviour": ("03", "run"),
     "06_case_studies": ("03", "run"),
     COMPARISON: ("03", "run"),
@@ -106,7 +107,8 @@ def jobs_for(experiment: Experiment, notebooks: dict[str, Path], conditions: lis
         run.after = audit + runs[: place if is_in_turn else min(place, 1)]
     jobs = [*runs, *(analyses[name] for name in READS if name in analyses)]
     for name, job in analyses.items():
-        job.after = [other for other in jobs if other.name.startswith(READS[name])]
+        reads = (*READS[name], SILENCE) if READS[name] and name != SILENCE else READS[name]  # It makes runs too.
+        job.after = [other for other in jobs if other.name.startswith(reads)]
     return jobs
 
 
@@ -118,12 +120,11 @@ def _other_offline_runs(experiment: Experiment, conditions: list[str]) -> list[s
 
 
 def _job(name: str, path: Path, parameters: Parameters) -> Job:
-    notebook, shipped = nbformat.read(path, 4), SHIPPED / "notebooks" / path.name
-    is_known = path.stem in (*READS, AGENT_RUNS)
-    is_users = not is_known or _code_of(notebook) != _code_of(nbformat.read(shipped, 4))
+    notebook = nbformat.read(path, 4)
+    is_users = path.stem not in (*READS, AGENT_RUNS) or notebook.metadata.get("pulse") != signature(path, notebook)
     cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
     first = next((cell for cell in cells if "parameters" in cell.metadata.get("tags", [])), None)
-    if parameters.get("shareable") and not (first and "shareable" in first.source):
+    if parameters.get("shareable") and not (first and re.search(r"(?m)^shareable *[:=]", first.source)):
         raise PulseError(
             f"{path}: shareable is set, but this notebook has no such parameter, and may show personal data. "
             "Add the parameter and heed it, or move the notebook away."
@@ -136,8 +137,17 @@ def _job(name: str, path: Path, parameters: Parameters) -> Job:
     return Job(name, notebook, parameters, is_users)
 
 
-def _code_of(notebook: nbformat.NotebookNode) -> list[str]:
-    return [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+def signature(path: Path, notebook: nbformat.NotebookNode) -> str:
+    """Of a `notebook`'s code and the name in its `path`. PULSE's own carry theirs, which tells when one was edited."""
+    return digest_of([path.stem, *(cell.source for cell in notebook.cells if cell.cell_type == "code")])[:16]
+
+
+def sign(folder: Path = Path("notebooks")) -> None:
+    """Mark the notebooks in a `folder` as PULSE's own. `make notebooks` does."""
+    for path in folder.glob("*.ipynb"):
+        notebook = nbformat.read(path, 4)
+        notebook.metadata["pulse"] = signature(path, notebook)
+        nbformat.write(notebook, path)
 
 
 def parameters_cell(parameters: Parameters) -> nbformat.NotebookNode:

@@ -124,7 +124,7 @@ class _Client(NotebookClient):
 
     def __init__(self, job: Job, kernel: AsyncKernelClient, tell: Callable[[str, str], None]) -> None:
         super().__init__(job.notebook, record_timing=False, coalesce_streams=True)
-        self.kc, self._name, self._tell = kernel, job.name, tell
+        self.kc, self._name, self._tell, self._is_users = kernel, job.name, tell, job.is_users
 
     def output(self, outs: list[NotebookNode], msg: dict[str, Any], *more: Any) -> NotebookNode | None:
         if msg["content"].get("name") == "stderr":
@@ -143,7 +143,7 @@ class _Client(NotebookClient):
             raise PulseError(f"{self._name} was stopped, by Ctrl-C or for lack of memory. {RESUMES}") from None
         except CellExecutionError as error:
             if error.ename == PulseError.__name__:
-                raise PulseError(error.evalue) from None
+                raise PulseError(f"{self._name}: " * self._is_users + error.evalue) from None
             if error.ename.endswith("MemoryError"):
                 raise MemoryError from None
             if error.evalue.startswith(f"[Errno {errno.ENOSPC}]"):

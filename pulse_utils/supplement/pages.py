@@ -91,6 +91,7 @@ def write_pages(
         title="Supplement",
         experiment=experiment,
         names=names_of(experiment),
+        plain=plain,
         baselines=sorted(baseline_names(output_dir / "baselines")),
         banner=banner,
         shareable=shareable,

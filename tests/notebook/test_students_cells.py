@@ -63,7 +63,9 @@ def test_a_result_of_single_people_is_neither_shown_nor_saved(shared, tmp_path):
     figure.subplots().bar(each.index, each)
     for result in (each, each.rename_axis(None), each.to_frame().T, each.rename_axis("who").reset_index(), figure):
         assert "it is of single people" in page_of(result)
+    assert "cannot tell" in page_of(each.reset_index(drop=True), of=rows)
     save(experiment, "mine", rows[["diary", "pa"]])
+    save(experiment, "mine", rows.groupby("diary")["pa"].mean(), of=rows)
     assert not list(tmp_path.glob("*/mine.*"))
 
 
@@ -115,3 +117,17 @@ def test_in_a_kernel_a_section_is_skipped_to_the_next_and_nothing_is_left_for_th
     last = second.notebook.cells[-1]
     assert (last.execution_count, last.outputs[0].data["text/plain"]) == (3, "False")
     assert re.search(r"(?s)a \(fitting: .*Mind this.*2 of 2 steps done", capsys.readouterr().err)
+
+
+def test_a_studys_own_groups_and_descriptions_are_not_taken_for_code_names(shared, study, tmp_path):
+    _, _, page_of = shared
+    table = pd.DataFrame(
+        {"people": 7, "low": 1, "medium": 2, "high": 3}, pd.Index(["pa", "na-east", "skipped"], name="site")
+    )
+    assert re.findall("[a-z-]+", page_of(table)) == ["people", "low", "medium", "high", "pa", "na-east", "skipped"]
+    items = {name: {"range": [0, 30], "description": f"right now, I feel {name}"} for name in ("pa", "na")}
+    other = Experiment(changed(study, {"items": items}, surveys=study.surveys.drop(columns="available")), min_surveys=1)
+    assert [readable(other, name) for name in ("pa_state", "na_state")] == [
+        "high positive affect",
+        "high negative affect",
+    ]

@@ -68,9 +68,9 @@ def test_a_shareable_table_keeps_only_groups_of_five_people(cohort):
         ((-0.05, -0.09, -0.0002), "A is 0.050 less accurate than b, pooled (95% interval 0.0002 to 0.0900)."),
         ((0.05, -0.01, 0.09), "No difference is clear between a and b, pooled (0.050, 95% interval -0.010 to 0.090)."),
         ((-1e-4, -0.01, 0), "No difference is clear between a and b, pooled (0.000, 95% interval -0.010 to 0.000)."),
-        ((0.05, None, None), "No difference is clear between a and b, pooled (0.050, no interval)."),
+        ((0.05, None, None), "There are too few people or answers to compare a with b."),
         ((0, 0, 0), "There is no difference between a and b."),
-        ((None, None, None), "The difference between a and b cannot be computed."),
+        ((None, None, None), "There are too few people or answers to compare a with b."),
     ],
 )
 def test_a_difference_is_unclear_unless_its_interval_clears_zero(numbers, words):

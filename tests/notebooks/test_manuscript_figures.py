@@ -1,6 +1,7 @@
 """The manuscript's own numbers, against scikit-learn and a count by hand."""
 
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -56,7 +57,7 @@ def test_the_flow_goes_from_the_export_to_the_outcomes(done, rows):
     dash, n_yes = "\N{EN DASH}", int(rows["truth"].sum())
     assert steps == {
         "Rows read": f"{dash} 310",
-        "Rows dropped with no time": f"{dash} 7",
+        "Rows dropped: with no time": f"{dash} 7",
         "In the study folder": "12 303",
         "Left out: nothing to predict": "1 0",
         "Left out: fewer than 10 surveys": "1 3",
@@ -135,3 +136,12 @@ def test_the_methods_give_the_offline_models_own_constants():
         f"under {model.SETTLED_BELOW:.0%} of",
     ]
     assert [phrase for phrase in phrases if phrase not in methods] == []
+
+
+def test_an_unfinished_silence_is_left_out(done, tmp_path):
+    experiment = done.variables["experiment"]
+    shutil.copytree(experiment.output_dir, tmp_path, dirs_exist_ok=True)
+    path = tmp_path / "runs/silent_day-offline/predictions.csv"
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:50]))
+    again = execute("13", output_dir=tmp_path)
+    assert "silence" in done.variables["facts"]["tables"] and "silence" not in again.variables["facts"]["tables"]

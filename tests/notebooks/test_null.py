@@ -12,7 +12,7 @@ from pulse_utils.study.tables import build_study
 from tests.support.notebooks import execute
 
 N_PEOPLE, N_SURVEYS = 20, 30
-CLAIM = r"(more|less) accurate|^(Yes|It helps|Some|Mostly|The )"
+CLAIM = r"(more|less) accurate|^(Yes|It helps|Some|It does worse|The )"
 INVESTIGATING = "Does investigating help?"
 
 
@@ -81,7 +81,7 @@ def test_a_planted_signal_is_found_beside_the_comparisons_that_undo_it(planted):
     findings = findings_of(planted)
     assert findings["What predicts best?"].startswith("The ")
     assert re.fullmatch(
-        r"Yes, but not clearly without earlier answers. The agent is [.\d]+ more accurate than the one-call model .*"
+        r"Yes, because it sees earlier answers. The agent is [.\d]+ more accurate than the one-call model .*"
         r"(No|There is no) difference .*between the agent without earlier answers and the one-call model.*",
         findings[INVESTIGATING],
     )
@@ -188,4 +188,4 @@ def test_two_groups_that_differ_are_found_beside_a_third_that_is_too_small_to_te
     surveys["diary"] = surveys["available"].map({1: "free", 0: "busy"}).where(days < 7, "nothing")
     study = build_study(study.config.model_dump() | {"focus": ["available"]}, study.participants, surveys, {})
     answer = execute("12", study=study, output_dir=tmp_path, folds=2).findings["Where does it go wrong?"]
-    assert answer.startswith("Mostly in week 2.") and "less accurate than in week 1" in answer
+    assert answer.startswith("It does worse in week 2.") and "less accurate than in week 1" in answer

@@ -160,6 +160,12 @@ def test_a_planted_sensor_link_is_found_at_its_size_and_no_other(sensed, fading,
     assert all("within people: 0 of 4." in done["02"].text for done in (fading, empty))
 
 
+def test_a_shareable_link_does_not_count_the_people_who_have_its_stream(empty):
+    experiment = empty["02"].variables["experiment"]
+    done = execute("02", study=experiment.study, output_dir=experiment.output_dir, shareable=True)
+    assert "people" not in done.table("sensor_links_all")
+
+
 def test_a_measure_that_only_repeats_the_last_answer_or_tells_people_apart_has_no_link(fading):
     rows = fading["02"].variables["answers_to"]("na_state").dropna()
     rng, link_in = np.random.default_rng(0), fading["02"].variables["link_in"]

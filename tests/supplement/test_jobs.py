@@ -62,12 +62,12 @@ def test_every_offline_run_is_made_once_and_before_whatever_reads_it(planned):
 
 
 def test_paid_runs_keep_their_order_and_nothing_goes_beside_them(planned):
-    jobs = planned(model="claude-sonnet-5-6")
+    jobs = planned(model="claude-sonnet-5-6", run_silence=True)
     runs = [name for name in jobs if name.startswith(("03", "run"))]
     assert runs == [
         f"03_agent_runs_{name}" for name in ("struct_sense", "struct_multi", "auto_sense", "auto_multi", "callm")
     ]
-    for run in runs:
+    for run in [*runs, "14_silence"]:
         assert all(name == run or name in waits_for(jobs[run]) or run in waits_for(jobs[name]) for name in jobs)
 
 
@@ -115,3 +115,10 @@ def test_jobs_go_side_by_side_and_an_error_stops_the_rest(monkeypatch):
     with pytest.raises(PulseError, match="It failed"):
         kernels.execute_all(jobs, 2, lambda job: events.append(f"kept {job.name}"))
     assert events == ["slow", "quick", "kept quick", "bad", "kept bad", "kept slow"]
+
+
+def test_a_notebook_that_only_mentions_shareable_is_refused(lean, tmp_path):
+    cell = nbformat.v4.new_code_cell("# not shareable yet", metadata={"tags": ["parameters"]})
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), path := tmp_path / "15_mine.ipynb")
+    with pytest.raises(PulseError, match="has no such parameter"):
+        jobs_for(Experiment(lean, output_dir=tmp_path), {path.stem: path}, [], {"shareable": True})

@@ -123,4 +123,4 @@ def test_a_section_that_is_left_out_goes_with_its_prose_and_is_named_at_the_top(
     write_pages(tmp_path, experiment)
     page = (tmp_path / "notebooks/01_a.html").read_text("utf-8").partition("<main>")[2]
     text = " ".join(re.sub("<[^>]+>|¶|&#182;", " ", page).split())
-    assert text == "Title Opening. Left out: “Diaries?” (this needs &lt;diaries&gt;). Sensors? Kept."
+    assert text == "Title Opening. Left out: Diaries? “Diaries?” needs &lt;diaries&gt;. Sensors? Kept."
