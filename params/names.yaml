@@ -58,8 +58,8 @@ items:
 # Under a study's name: words for its own items, targets and coded groups.
 studies:
   ghent:
-    "Sex: 1": "Sex: male"
-    "Sex: 2": "Sex: female"
+    "sex: 1": "sex: male"
+    "sex: 2": "sex: female"
     cheer_up: self-cheering
     talked: talking about feelings
   parkinson:

@@ -100,7 +100,7 @@ def test_the_first_runs_split_stands_and_none_asks_for_the_default(mine):
 
 
 def test_a_notebook_that_was_only_opened_leaves_the_folder_free(mine):
-    start({"output_dir": "new"})
+    start({"study": "demo", "output_dir": "new"})
     assert Experiment("mine", output_dir="new").split == Experiment("mine").split
     Experiment("mine", output_dir="new").dry_run("callm")
     assert Experiment(output_dir="new").study.config.name == "mine"
