@@ -53,9 +53,10 @@ def notebooks_for(experiment: Experiment, parameters: Parameters) -> tuple[dict[
     settings, notebooks = experiment.settings, dict(sorted(project_files("notebooks", "[0-9][0-9]_*.ipynb").items()))
     given = without_none(parameters)
     # The other analyses show this model's conditions, controls and silences. Any further run is one to compare.
+    made = {run.folder: run.manifest.condition.name for run in experiment.runs()}
     usual = [*experiment.conditions, *control_files(), "skipped"]
-    usual += [name for run in experiment.runs() if re.search("|".join(TIMING), name := run.manifest.condition.name)]
-    runs = {run.folder for run in experiment.runs()}
+    usual += [name for name in made.values() if re.search("|".join(TIMING), name)]
+    runs = set(made)
     runs |= {experiment.run_folder(settings.condition, settings.run_name)} if "condition" in given else set()
     is_wanted = {
         COMPARISON: runs - set(map(experiment.run_folder, usual)) or settings.reference_run,
@@ -63,9 +64,9 @@ def notebooks_for(experiment: Experiment, parameters: Parameters) -> tuple[dict[
         "11_trial": any(name.startswith((*PROTOCOL, "treat_probability")) for name in given),
         SILENCE: settings.run_silence or (experiment.output_dir / f"notebooks/{SILENCE}.html").exists(),
     }
-    unwanted = [name for name in is_wanted if not is_wanted[name]]
     # The analyses know runs by their default names only.
     only = [AGENT_RUNS] if settings.dry_run else [AGENT_RUNS, COMPARISON] if settings.run_name else notebooks
+    unwanted = [name for name in only if not is_wanted.get(name, True)]
     return {name: notebooks[name] for name in notebooks if name in only and name not in unwanted}, unwanted
 
 

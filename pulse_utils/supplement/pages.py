@@ -114,10 +114,11 @@ def add_page(experiment: Experiment, name: str, answers: dict[str, str], caption
     figures = {
         one: (text, b64encode((folder / f"figures/{one}.png").read_bytes()).decode()) for one, text in captions.items()
     }
-    about = {"title": name, "banner": banner_of(experiment).data, "shareable": experiment.settings.shareable}
+    title = escape(name.partition("_")[2].capitalize() or name)
+    about = {"title": Markup(title), "banner": banner_of(experiment).data, "shareable": experiment.settings.shareable}
     experiment.write(link, TEMPLATES.get_template("added.html.jinja").render(about, answers=answers, figures=figures))
     if (folder / "index.html").is_file() and link not in (index := (folder / "index.html").read_text("utf-8")):
-        entry = f'<dt>{escape(" ".join(answers))}</dt>\n<dd><a href="{link}">{name}</a></dd>\n'
+        entry = f'<dt>{escape(" ".join(answers))}</dt>\n<dd><a href="{link}">{title}</a></dd>\n'
         experiment.write("index.html", index.replace("</dl>", f"{entry}</dl>"))
 
 
