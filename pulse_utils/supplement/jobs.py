@@ -37,6 +37,7 @@ READS = {
     "11_trial": ("03", "run"),
     "00_start_here": (),
 }
+SLOW_CONTROLS = ("everything", "silent_day")
 # A run that has no page of its own. If it cannot be made, the notebook that wants it says why.
 ONE_RUN = """
 from contextlib import suppress
@@ -104,9 +105,12 @@ def jobs_for(experiment: Experiment, notebooks: dict[str, Path], conditions: lis
     # Paid runs begin once the study has passed its audit, and keep their order. So do large ones, which use every core.
     audit = [] if is_free else [job for name, job in analyses.items() if name < AGENT_RUNS]
     for place, run in enumerate(runs):
-        is_in_turn = not is_free or experiment.workers.n > 1 or run.name.endswith("skipped")
-        run.after = audit + runs[: place if is_in_turn else min(place, 1)]
-    jobs = [*runs, *(analyses[name] for name in READS if name in analyses)]
+        is_in_turn = not is_free or experiment.workers.n > 1 or run.name.endswith("skipped")  # That reads another.
+        run.after = audit + (runs[:place] if is_in_turn else [])
+    # While the baselines are fitted, the first run fills the cache for the others. Then the slowest go first.
+    later = sorted(runs[1:], key=lambda run: not run.name.endswith(SLOW_CONTROLS))
+    ordered = [analyses[name] for name in READS if name in analyses]
+    jobs = [*runs[:1], *ordered[:2], *later, *ordered[2:]]
     for name, job in analyses.items():
         reads = (*READS[name], SILENCE) if READS[name] and name != SILENCE else READS[name]  # It makes runs too.
         job.after = [other for other in jobs if other.name.startswith(reads)]
