@@ -24,7 +24,7 @@ unit: .venv/ready
 	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
 nbval: .venv/ready
-	$(IN_A_COPY) && "$(BIN)/pytest" --nbval --nbval-current-env notebooks
+	$(IN_A_COPY) && OMP_NUM_THREADS=1 "$(BIN)/pytest" --nbval --nbval-current-env notebooks
 
 notebooks: .venv/ready  ## refresh the outputs that are stored in notebooks/, which nbval compares
 	$(IN_A_COPY) && "$(BIN)/jupyter" nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb \

@@ -55,3 +55,4 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection would walk through every library that the tests import.
+    gc.set_threshold(50_000, 20)  # Tables and records are many small objects, and few of them are garbage.
