@@ -48,7 +48,7 @@ def too_few(experiment: Experiment, count: Any, of: Any = None) -> Any:
 
 
 def names_anyone(experiment: Experiment, texts: Iterable[object]) -> bool:
-    """Whether one of some `texts` is an id, or names a column of ids or diaries. A mere number may be anything."""
+    """Whether one of some `texts` is an id, or names the column of ids. A mere number may be anything."""
     ids = {one for one in experiment.study.participants["participant_id"] if not one.isdigit()}
     return not {*ids, "participant_id"}.isdisjoint(map(str, texts))
 
@@ -65,11 +65,11 @@ def fit_to_share(experiment: Experiment, table: pd.DataFrame, of: pd.DataFrame |
     if "diary" in words or names_anyone(experiment, [*words, *table.index, *flat.to_numpy().flat]):
         return table[:0], OF_SINGLE_PEOPLE
 
-    study, counts = experiment.study, [name for name in table if name in COUNTS]
-    known = experiment.surveys.merge(study.participants, on="participant_id", suffixes=("", "_"))
+    counts = [name for name in table if name in COUNTS]
     groups = [name for name in labels or ["row"] * (len(table) > 1) if name not in NOT_GROUPS]
-    if of is None and not counts and groups and set(groups) <= set(known):
-        of = known
+    if of is None and not counts and groups:
+        known = experiment.surveys.merge(experiment.study.participants, on="participant_id", suffixes=("", "_"))
+        of = known if set(groups) <= set(known) else None
     if of is not None and set(groups) <= set(of):
         by = ["whole", *(name for name in labels if name in of and name not in groups), *groups]
         shown = of_enough(experiment, of.assign(whole=0), *by, parts=bool(groups))
