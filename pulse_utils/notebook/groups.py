@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pulse_utils.notebook.sections import Sections
 from pulse_utils.runs import Experiment
 
 WITHHELD = "withheld"
@@ -58,28 +57,25 @@ def fit_to_share(experiment: Experiment, table: pd.DataFrame, of: pd.DataFrame |
 
     Each row's people are counted in the rows that it is `of`, by its own column `people`, or else in the study.
     """
-    texts = table.select_dtypes(exclude=["number", "bool"])
-    labels = [name for name in table.index.names if name] or [name for name in texts if isinstance(name, str)]
-    flat = table.index.to_frame() if any(table.index.names) else table
-    words = [*table.columns.names, *table, *labels]
-    if "diary" in words or names_anyone(experiment, [*words, *table.index, *flat.to_numpy().flat]):
+    labels = _row_labels(table)
+    words = [*table.columns.names, *table, *table.index.names]
+    if "diary" in words or names_anyone(
+        experiment, [*words, *table.index, *labels.to_numpy().flat, *table.values.flat]
+    ):
         return table[:0], OF_SINGLE_PEOPLE
 
     counts = [name for name in table if name in COUNTS]
-    groups = [name for name in labels or ["row"] * (len(table) > 1) if name not in NOT_GROUPS]
-    if of is None and not counts and groups:
-        known = experiment.surveys.merge(experiment.study.participants, on="participant_id", suffixes=("", "_"))
-        of = known if set(groups) <= set(known) else None
+    groups = [name for name in list(labels) or ["row"] * (len(table) > 1) if name not in NOT_GROUPS]
+    if of is None and groups and not counts:
+        of = experiment.surveys.merge(experiment.study.participants, on="participant_id", suffixes=("", "_"))
     if of is not None and set(groups) <= set(of):
-        by = ["whole", *(name for name in labels if name in of and name not in groups), *groups]
-        shown = of_enough(experiment, of.assign(whole=0), *by, parts=bool(groups))
-        is_shown = _keys(flat.assign(whole=0)[by]).isin(_keys(shown[by]))
+        is_shown = _has_enough_rows(experiment, labels, groups, of)
     elif counts:
-        is_shown = _has_enough(experiment, pd.to_numeric(table[counts[0]], "coerce"), bool(labels and groups))
-    elif groups and (Sections.is_divided or of is not None):  # An older notebook has left small groups out by itself.
+        is_shown = _has_enough_people(experiment, table[counts[0]], are_parts=not labels.empty and bool(groups))
+    elif groups:
         return table[:0], UNCOUNTED.format(" and ".join(groups))
     else:
-        is_shown = np.ones(len(table), bool)
+        return table, ""
 
     table, n_evaluated = table[is_shown], experiment.surveys["participant_id"].nunique()
     for name in counts:
@@ -89,15 +85,22 @@ def fit_to_share(experiment: Experiment, table: pd.DataFrame, of: pd.DataFrame |
     return table, "" if is_shown.all() else why
 
 
-def _keys(labels: pd.DataFrame) -> pd.MultiIndex:
-    return pd.MultiIndex.from_frame(labels.astype(str))
+def _row_labels(table: pd.DataFrame) -> pd.DataFrame:
+    """The named levels of its index, or else its columns of text."""
+    labels = table.index.to_frame() if any(table.index.names) else table.select_dtypes(exclude=["number", "bool"])
+    return labels[[name for name in labels if isinstance(name, str)]]
 
 
-def _has_enough(experiment: Experiment, people: pd.Series, are_parts: bool) -> np.ndarray:
-    """As `of_enough`, from counts alone."""
-    counts = people.fillna(0).to_numpy(float)
-    is_shown = ~too_few(experiment, counts)
-    others = np.flatnonzero(is_shown & (counts > 0))
-    if are_parts and too_few(experiment, counts[~is_shown].sum()) and len(others):
-        is_shown[others[counts[others].argmin()]] = False
-    return is_shown
+def _has_enough_rows(experiment: Experiment, labels: pd.DataFrame, groups: list[str], of: pd.DataFrame) -> np.ndarray:
+    """For each row of `labels`, whether enough people have those labels in the rows that it is `of`."""
+    by = ["whole", *(name for name in labels if name in of and name not in groups), *groups]
+    shown = of_enough(experiment, of.assign(whole=0), *by, parts=bool(groups))
+    wanted, kept = (pd.MultiIndex.from_frame(rows[by].astype(str)) for rows in (labels.assign(whole=0), shown))
+    return wanted.isin(kept)
+
+
+def _has_enough_people(experiment: Experiment, people: pd.Series, are_parts: bool) -> np.ndarray:
+    """The same from each row's count of `people`, who are taken to be in no other row."""
+    counts = pd.to_numeric(people, "coerce").fillna(0).to_numpy(int)
+    each = pd.DataFrame({"row": np.arange(len(counts)).repeat(counts)}).reset_index(names="participant_id")
+    return (counts == 0) | np.isin(range(len(counts)), of_enough(experiment, each, "row", parts=are_parts)["row"])

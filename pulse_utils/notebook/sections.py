@@ -19,9 +19,8 @@ class LeftOut(Exception):
 
 
 class Sections:
-    """What the kernel knows: whether this notebook `is_divided` into sections, and what the present one `needs`."""
+    """What the present section `needs`. While that is anything, the kernel skips its cells."""
 
-    is_divided = False
     needs = ""
 
 
@@ -30,7 +29,7 @@ def section(is_possible: object = True, needs: str = "", is_a_later_cell: bool =
 
     Its page then leaves it out, prose and all, and says at the top what it `needs`.
     """
-    Sections.is_divided, Sections.needs = True, "" if is_possible else needs or "more data"
+    Sections.needs = "" if is_possible else needs or "more data"
     if Sections.needs:
         note = f"This section is left out. It needs {Sections.needs}.{GO_ON * is_a_later_cell}"
         display(HTML(f"<p><i>{as_text(note)}</i></p>"), metadata={"needs": Sections.needs})
@@ -39,7 +38,7 @@ def section(is_possible: object = True, needs: str = "", is_a_later_cell: bool =
 
 def watch_sections(shell: Any) -> None:
     """Have a kernel's `shell` skip the cells of a section that is left out."""
-    Sections.is_divided, Sections.needs = False, ""
+    Sections.needs = ""
     if _unless_left_out not in shell.input_transformers_post:
         shell.input_transformers_post.append(_unless_left_out)
         shell.events.register("post_run_cell", _forgive)

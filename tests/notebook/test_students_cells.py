@@ -9,7 +9,6 @@ import pytest
 from matplotlib.figure import Figure
 
 from pulse_utils.notebook import readable, save, show
-from pulse_utils.notebook.sections import Sections
 from pulse_utils.runs import Experiment
 from pulse_utils.study import simulate
 from pulse_utils.supplement.kernels import Job, execute_all
@@ -28,7 +27,6 @@ def study():
 def shared(study, tmp_path, monkeypatch):
     """The experiment, its surveys with each person's site, and a `show` that returns the page's text."""
     experiment, shown = Experiment(study, folds=2, min_surveys=1, shareable=True, output_dir=tmp_path), []
-    monkeypatch.setattr(Sections, "is_divided", True)
     monkeypatch.setattr("pulse_utils.notebook.results.display", lambda data, **_: shown.append(data["text/html"]))
     monkeypatch.setattr("pulse_utils.notebook.text.display", lambda page: shown.append(page.data))
 
@@ -61,7 +59,9 @@ def test_a_result_of_single_people_is_neither_shown_nor_saved(shared, tmp_path):
     experiment, rows, page_of = shared
     each, figure = rows.groupby("participant_id")["pa"].mean(), Figure()
     figure.subplots().bar(each.index, each)
-    for result in (each, each.rename_axis(None), each.to_frame().T, each.rename_axis("who").reset_index(), figure):
+    highest = pd.DataFrame({"who": [each.idxmax()]}, pd.Index(["pa"], name="item"))
+    tables = each, each.rename_axis(None), each.to_frame().T, each.rename_axis("who").reset_index(), highest
+    for result in (*tables, figure):
         assert "it is of single people" in page_of(result)
     assert "cannot tell" in page_of(each.reset_index(drop=True), of=rows)
     save(experiment, "mine", rows[["diary", "pa"]])

@@ -18,7 +18,6 @@ from IPython.utils.capture import capture_output
 from matplotlib.figure import Figure
 from traitlets.config import Config
 
-from pulse_utils.notebook.sections import Sections
 from pulse_utils.project import SHIPPED
 from pulse_utils.scoring import resampling
 from pulse_utils.supplement import execute as supplement
@@ -97,7 +96,6 @@ def run_cells(notebook, parameters):
                 cell.outputs = [nbformat.from_dict(_as_stored(output)) for output in shown.outputs]
     finally:
         InteractiveShell.clear_instance()
-        Sections.is_divided = False
     assert not warned, [f"{warning.filename}:{warning.lineno}: {warning.message}" for warning in warned]
     texts = [output.data.get("text/html", html.escape(output.data.get("text/plain", ""))) for output in outputs]
     return Executed(dict(variables), "\n".join([*texts, html.escape(printed)]), outputs)
