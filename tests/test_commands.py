@@ -82,7 +82,7 @@ def test_pulse_run_scores_every_condition_in_an_empty_folder(quickly, cohort, tm
     assert [link for link in links if not (tmp_path / "out" / link).is_file()] == []
     assert all("synthetic" in shown(path) and "not a language model" in shown(path) for path in executed)
 
-    assert {path.suffix for path in tmp_path.glob("out/cache/**/*.*")} == {".parquet"}
+    assert {path.suffix for path in tmp_path.glob("out/cache/**/*.*")} == {".parquet", ".jsonl"}
     assert quickly("pulse forget small --participant P001 --yes").exit_code == 0
     assert {path.name for path in (tmp_path / "out").rglob("*") if path.is_file()} == {".gitignore", ".study.json"}
 

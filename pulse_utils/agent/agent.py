@@ -1,29 +1,27 @@
 """One prediction from start to finish: the briefing, the loop, the reflection, and its record."""
 
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
 
 import pandas as pd
-from mcp import Client
-from mcp.types import LATEST_PROTOCOL_VERSION
 from pydantic import BaseModel
 
 from pulse_utils.agent.answer import SUBMIT, Answer, answer_form, vote
+from pulse_utils.agent.calling import calling
 from pulse_utils.agent.conditions import Condition
 from pulse_utils.agent.conversation import Briefing, Call, Conversation, Model, Step, Usage
-from pulse_utils.agent.loop import MAX_REPAIRS, Status, investigate, run_call
+from pulse_utils.agent.loop import MAX_REPAIRS, Status, investigate
 from pulse_utils.agent.memory import Memory, Reflection, feedback, remember
 from pulse_utils.agent.prompts import Prompts
-from pulse_utils.errors import PulseError, first_error
 from pulse_utils.measures.access import AT_ONCE
 from pulse_utils.measures.clock import MICROSECOND, as_datetime, instant
 from pulse_utils.measures.nights import can_tell_nights
 from pulse_utils.measures.past import known_from
 from pulse_utils.study import Study
-from pulse_utils.tools import Past, PeerPool, Toolbox, make_server
+from pulse_utils.tools import Past, PeerPool, Toolbox
 from pulse_utils.tools.tool import Tool
 from pulse_utils.tools.toolbox import ToolSpec
 from pulse_utils.tools.wording import definition, shorten
@@ -106,6 +104,7 @@ class Agent:
     prompts: Prompts
     max_turns: int = MAX_TURNS
     extra_tools: Sequence[Tool] = ()
+    cache: Path | None = None
 
     async def predict(self, model: Model, moment: Moment, memory: Memory) -> Record:
         """Have a `model` predict one `moment`, with the person's `memory` so far."""
@@ -119,16 +118,17 @@ class Agent:
         system = self.instructions("system", toolbox, max_turns)
 
         steps, outcomes = [], []
-        async with _client_of(toolbox) as tools:
+        async with calling(toolbox, model) as run:
             for tool, arguments in condition.handed_calls(toolbox):
-                briefing.evidence.append(await run_call(Call(id=tool, tool=tool, arguments=arguments), tools))
+                briefing.evidence.append(call := Call(id=tool, tool=tool, arguments=arguments))
+                await run(call)
             investigates = len(offered) > 1 and max_turns > 1
             prompt = self.prompts.render(
                 "survey", briefing=briefing, investigates=investigates, has_diaries=self._has_diaries
             )
             for _ in range(moment.votes or int(condition.votes)):
                 conversation = Conversation(toolbox.scope, briefing, system, prompt, offered, max_turns)
-                outcomes.append(await investigate(model, conversation, tools, form, self.prompts))
+                outcomes.append(await investigate(model, conversation, run, form, self.prompts))
                 steps += conversation.steps
         answers = [answer for _, answer in outcomes if answer]
         answer = vote(answers) if answers else None
@@ -156,7 +156,7 @@ class Agent:
     def toolbox(self, moment: Moment) -> Toolbox:
         """The tools as of a `moment`."""
         past = Past(self.study, moment.participant, moment.at, self.condition.access)
-        return self.condition.toolbox(past, self.peers, moment.diary, self.extra_tools)
+        return self.condition.toolbox(past, self.peers, moment.diary, self.extra_tools, self.cache)
 
     def offered(self, toolbox: Toolbox) -> list[ToolSpec]:
         """The tools that the model may call. The last takes its answer."""
@@ -221,19 +221,3 @@ def brief(past: Past, diary: str, memory: str | None = None) -> Briefing:
         diary=diary if past.has_a_diary else None,
         memory=memory,
     )
-
-
-@asynccontextmanager
-async def _client_of(toolbox: Toolbox) -> AsyncIterator[Client]:
-    """An MCP client, in memory. Its server is our own, so it is not asked for its version, nor checked again."""
-    server = make_server(toolbox, findings=True)
-    try:
-        async with Client(
-            server, mode=LATEST_PROTOCOL_VERSION, raise_exceptions=True, validate_tool_results=False
-        ) as client:
-            yield client
-    except ExceptionGroup as errors:  # The client wraps an error in groups, where no caller could catch it.
-        error = first_error(errors)
-        if isinstance(error.__cause__, PulseError):  # from a user's own tool
-            raise error.__cause__ from None
-        raise error from error.__cause__

@@ -91,14 +91,16 @@ class Condition(BaseModel):
         timing = {name: getattr(self, name) for name in TIMING}
         return Access(self.diary, self.own_history, self.streams if self.sensing else (), **timing)
 
-    def toolbox(self, past: Past, peers: PeerPool, diary: str, extra: Sequence[Tool] = ()) -> Toolbox:
+    def toolbox(
+        self, past: Past, peers: PeerPool, diary: str, extra: Sequence[Tool] = (), cache: Path | None = None
+    ) -> Toolbox:
         """The tools that an agentic model may call, or whose results a structured one is handed."""
         tools = [name for name in TOOLS if self.tools is None or name in self.tools]
         if not self.agentic and self.evidence == "summary":
             tools = [name for name in tools if TOOLS[name].is_handed_over]
         extra = [tool for tool in extra if self.offers(tool.name)]
         # The peers show which streams the study has, so every survey of a fold gets the same schemas.
-        return Toolbox(past, peers if self.peers else None, diary, tools, extra, peers.streams or past.available)
+        return Toolbox(past, peers if self.peers else None, diary, tools, extra, peers.streams or past.available, cache)
 
     def offers(self, extra_tool: str) -> bool:
         """Whether a user's own tool is on offer. `tools` limits only the built-in ones."""

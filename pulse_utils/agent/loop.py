@@ -2,11 +2,9 @@
 
 from typing import Literal
 
-from mcp import Client
-from mcp.types import TextContent
-
 from pulse_utils.agent.answer import SUBMIT, Answer, AnswerForm
-from pulse_utils.agent.conversation import Call, Conversation, Model, Step
+from pulse_utils.agent.calling import RunCall
+from pulse_utils.agent.conversation import Conversation, Model, Step
 from pulse_utils.agent.prompts import Prompts
 from pulse_utils.tools import ToolError
 
@@ -15,9 +13,9 @@ MAX_REPAIRS = 2
 
 
 async def investigate(
-    model: Model, conversation: Conversation, tools: Client, form: AnswerForm, prompts: Prompts
+    model: Model, conversation: Conversation, run: RunCall, form: AnswerForm, prompts: Prompts
 ) -> tuple[Status, Answer | None]:
-    """Ask the `model` for turns of a `conversation`, and run its calls on the `tools`, until the `form` has an answer.
+    """Ask the `model` for turns of a `conversation`, and `run` its calls, until the `form` has an answer.
 
     The `prompts` word each repair. It returns how it ended, and the answer if there is one.
     """
@@ -42,7 +40,7 @@ async def investigate(
             elif call.tool not in offered:
                 call.result, call.is_error = prompts.render("no_such_tool", offered=offered), True
             elif call.tool != SUBMIT:
-                await run_call(call, tools)
+                await run(call)
         reminders = [prompts.render("call_as_text")] if step.has_call_as_text else []
         if conversation.is_last_turn or not (step.calls or reminders):
             reminders.append(prompts.render("reminder", last_turn=conversation.is_last_turn))
@@ -58,11 +56,3 @@ def _submitted(step: Step, form: AnswerForm) -> Answer | None:
             except ToolError as error:
                 call.result, call.is_error = str(error), True
     return None
-
-
-async def run_call(call: Call, tools: Client) -> Call:
-    """Run a `call` on the `tools`, and fill in its result."""
-    result = await tools.call_tool(call.tool, call.arguments)
-    call.result = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
-    call.is_error, call.findings = result.is_error, result.structured_content
-    return call

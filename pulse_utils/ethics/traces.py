@@ -23,7 +23,8 @@ IN_A_RUN = (
     r"|(records|replies|decisions|seen|pending|superseded)/\w*-[0-9a-f]{8}\.(jsonl|parquet|\d+\.draft)"
 )
 IN_THE_CACHE = (
-    r"(findings-\d+-[0-9a-f]{16}/|embeddings-|fit-)[0-9a-f]{16,32}\.(parquet|pickle|\d+\.draft)|\.gitignore"
+    r"((findings|calls)-\d+-[0-9a-f]{16}/|embeddings-|fit-)[0-9a-f]{16,32}\.(parquet|jsonl|pickle|\d+\.draft)"
+    r"|\.gitignore"
     r"|(.+/)?(cross_validate|fit_and_predict)/(func_code\.py|[0-9a-f]{32}/(output\.pkl|metadata\.json)[^/]*)"
 )
 SPENT = "forgotten.jsonl"  # among a run's logs: what deleted ones cost, and nothing else

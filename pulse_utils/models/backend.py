@@ -127,7 +127,10 @@ class ModelSettings(BaseModel):
 
 @dataclass(frozen=True)
 class Training:
-    """What a model may learn from: one fold's peers, as the condition shows them. `cache` is for this study alone."""
+    """What a model may learn from: one fold's peers, as the condition shows them. `cache` is for this study alone.
+
+    Where the peers are predicted too, their calls are kept for that in `shared_calls`.
+    """
 
     study: Study
     condition: Condition
@@ -136,3 +139,4 @@ class Training:
     cache: Path | None = None
     workers: Workers = field(default_factory=Workers)
     progress: bool = False
+    shared_calls: Path | None = None

@@ -1,6 +1,7 @@
 """From parameters to an agent: what every prediction starts from, in a run or at any moment."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -162,10 +163,20 @@ class Setup:
         if needs_a_cache and (self._is_claimed or self.folder.is_for(self.studies.stored)):
             self.claim()
             cache = self.cache_dir / f"findings-{METHOD}-{self.studies.lender.digest[:16]}"
+            # A live moment never comes again, and a cluster's nodes must keep nothing.
+            if self.has_a_split and not self.backend.is_remote and not self.settings.scheduler:
+                agent = replace(agent, cache=self.cache_dir / f"calls-{METHOD}-{self.study.digest[:16]}")
         # Built on first use, the index would hold up every request. That of borrowed peers serves the next command too.
         agent.peers.prepared(self.workers, cache if self.settings.peer_study else None)
         training = Training(
-            self._peers_shown, condition, agent.peers, self.settings.seed, cache, self.workers, progress
+            self._peers_shown,
+            condition,
+            agent.peers,
+            self.settings.seed,
+            cache,
+            self.workers,
+            progress,
+            agent.cache if self.settings.folds else None,
         )
         return agent, self.backend.fit(training)
 

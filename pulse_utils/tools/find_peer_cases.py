@@ -12,6 +12,7 @@ from pulse_utils.measures.fingerprints import CLOCK_FEATURES, survey_fingerprint
 from pulse_utils.measures.history import focus_items
 from pulse_utils.measures.past import Past
 from pulse_utils.study.config import StudyConfig
+from pulse_utils.tools.cache import recall
 from pulse_utils.tools.peers import HOURS_APART, PeerPool
 from pulse_utils.tools.tool import Arguments, Evidence, Probe, Result, Scope, Streams, Tool, ToolError
 from pulse_utils.tools.wording import DIARY_SHOWN, answer_text, counted, metric_text, quote
@@ -76,7 +77,7 @@ def find_peer_cases(
         lead = "by the words of their diaries (similarity 1 is the same words, and 0 none)"
         why_none = "no peer's diary shares a word with it" if text else "there is no diary to match on"
     else:
-        today = past.as_it_stood(past.now, _fingerprint)
+        today = recall(scope.cache, past, "fingerprint", SILENCE, lambda: past.as_it_stood(past.now, _fingerprint))
         sensed = not np.isnan(list(today.values())).all()
         matches = peers.by_sensing(today, top_k, past.participant) if sensed else {}
         lead = "by the day's behaviour so far and the hour (similarity 1 is the same, and 0 as alike as any two)"

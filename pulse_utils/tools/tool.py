@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Generic, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, create_model
@@ -18,6 +19,7 @@ Findings = TypeVar("Findings", covariant=True)
 Arguments = dict[str, Any]
 Evidence = dict[str, float]  # Its names appear in the offline model's reasoning. What is unknown is left out.
 Streams = dict[str, Stream]
+OF_ANSWERS = ("diary", "own_history", *SILENCE)  # the switches that hide any part of a survey
 
 
 class ToolError(Exception):
@@ -37,12 +39,14 @@ class Scope:
     """One moment's past, the peers, and the diary written at that moment.
 
     `streams` are those that the study has, and so the only ones that a schema or a text may name as lacking.
+    `cache` is a folder for `recall`.
     """
 
     past: Past
     peers: PeerPool | None
     diary: str
     streams: Streams
+    cache: Path | None = None
     _norms: dict[float | None, Norms] = field(default_factory=dict)
 
     def norms(self, hours_before: float | None = None) -> Norms:
@@ -61,7 +65,7 @@ class Probe:
 
     arguments: Arguments = field(default_factory=dict, hash=False)
     needs: str | None = None
-    reads: tuple[str, ...] = ("diary", "own_history", *SILENCE)
+    reads: tuple[str, ...] = OF_ANSWERS
     tool: str = ""
 
 

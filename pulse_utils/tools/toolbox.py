@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -45,6 +46,7 @@ class Toolbox:
 
     Without `peers` there is no peer search. `diary` is the entry written at that moment. `streams` are those that the
     study has. A tool that could find nothing in this study and condition can be called, but is not among `names`.
+    `cache` is for PULSE's own runs.
     """
 
     def __init__(
@@ -55,10 +57,11 @@ class Toolbox:
         tools: Collection[str] | None = None,
         extra: Sequence[Tool] = (),
         streams: Collection[str] | None = None,
+        cache: Path | None = None,
     ) -> None:
         check_tool_names(tools or ())
         present = {name: spec for name, spec in past.streams.items() if streams is None or name in streams}
-        self.scope = Scope(past, peers, diary if past.has_a_diary else "", present)
+        self.scope = Scope(past, peers, diary if past.has_a_diary else "", present, cache)
         allowed = [tool for name, tool in TOOLS.items() if tools is None or name in tools]
         self.tools = {
             tool.name: tool

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import anyio
 import numpy as np
 import pandas as pd
@@ -13,7 +15,8 @@ from pulse_utils.models.offline import model, training
 from pulse_utils.runs import Experiment
 from pulse_utils.scoring import scoreboard
 from pulse_utils.study.tables import build_study
-from pulse_utils.tools import PeerPool
+from pulse_utils.tools import PeerPool, Toolbox, cache
+from tests.support.studies import changed
 
 PEOPLE = [f"p{number}" for number in range(8)]
 
@@ -84,8 +87,43 @@ def test_findings_kept_by_other_conditions_or_damaged_change_no_answer(lean, tmp
     monkeypatch.setattr(training, "MAX_TRAINING_SURVEYS", 40)
     for other in others:
         answers("shared", other)
-    min((tmp_path / "shared").glob("cache/*/*.parquet")).write_text("damaged")
+    for kind in ("parquet", "jsonl"):
+        min((tmp_path / "shared").glob(f"cache/*/*.{kind}")).write_text("damaged\n1\n{")
+    cache._entries.cache_clear()
     assert answers("shared", condition) == answers("alone", condition)
+
+
+def test_calls_kept_by_other_folds_and_conditions_change_no_word_of_a_record(lean, tmp_path, monkeypatch):
+    """Sensing begins a day after the surveys, so hiding those changes which day is day 1. Nights are estimated."""
+    study, begins = lean.of(["P001", "P002", "P003"]), lean.surveys["time"].min() + pd.Timedelta(days=1)
+    sensing = {name: study.sensing[name] for name in ("screen", "motion")}
+    study = changed(study, sensing={name: rows[rows["start"] > begins] for name, rows in sensing.items()})
+    arms = [(name, {}) for name in ("auto_multi", "struct_sense", "auto_sense", "no_history")]
+    arms += [("auto_sense", {"run_name": name, name: "3d"}) for name in ("answers_delay", "horizon")]
+
+    def records(folder):
+        runs = [run(study, name, tmp_path / folder, folds=2, max_surveys=8, **more) for name, more in arms]
+        return [record.model_dump(exclude={"seconds"}) for one in runs for record in one.records()]
+
+    monkeypatch.setattr(model, "SETTLED_BELOW", 0)  # so that it makes every call
+    shared = records("shared")
+    assert len(list(tmp_path.glob("shared/cache/calls-*/*.jsonl"))) > 3 * len(arms)
+    for module in ("models.offline.model", "tools.find_peer_cases"):
+        monkeypatch.setattr(f"pulse_utils.{module}.recall", lambda *given: given[-1]())
+    assert shared == records("alone")
+
+
+def test_a_call_that_a_fitting_made_is_not_made_again_for_a_prediction(planted, tmp_path, monkeypatch):
+    made, call = Counter(), Toolbox.call
+
+    def counting(toolbox, tool, **arguments):
+        made[toolbox.scope.past.participant, toolbox.scope.past.now, tool, str(arguments)] += tool != "find_peer_cases"
+        return call(toolbox, tool, **arguments)
+
+    monkeypatch.setattr(Toolbox, "call", counting)
+    for condition in ("auto_multi", "no_peers", "struct_multi"):
+        run(planted.of(PEOPLE[:3]), condition, tmp_path, folds=3)
+    assert max(made.values()) == 1
 
 
 def test_the_next_call_depends_on_what_has_been_found(planted):

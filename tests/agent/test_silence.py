@@ -18,7 +18,7 @@ from pulse_utils.models.offline.training import _find, fit_offline
 from pulse_utils.runs import Experiment, decide, predict
 from pulse_utils.runs.live.serve import toolbox_to_serve
 from pulse_utils.study import save_study, simulate
-from pulse_utils.tools import Access, Past, PeerPool
+from pulse_utils.tools import Access, Past, PeerPool, Toolbox
 from pulse_utils.tools.tool import Probe
 from pulse_utils.tools.toolbox import TOOLS
 from tests.agent.test_memory import long_winded
@@ -169,7 +169,7 @@ def test_a_call_whose_findings_are_shared_between_silences_does_not_depend_on_su
         if not tool.needs_peers
     ]
     wanted = {probe: set(study.surveys.index) for probe in probes}
-    whole, silent = (_find(access, None, wanted, study) for access in (Access(), Access(answers_delay="3d")))
+    whole, silent = (_find(access, Toolbox, wanted, study) for access in (Access(), Access(answers_delay="3d")))
     differing = [probe for probe in probes if not whole[probe].equals(silent[probe])]
     assert {probe.tool for probe in differing} >= {"get_daily_summary", "compare_to_baseline"}
     assert [probe for probe in differing if "answers_delay" not in probe.reads] == []

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,15 @@ from scipy.special import expit, ndtr
 
 from pulse_utils.agent.answer import SUBMIT, answer_form
 from pulse_utils.agent.conversation import Briefing, Call, Conversation, Step
+from pulse_utils.files import Json
 from pulse_utils.measures.clock import PARTS_OF_DAY, WEEKDAYS, Floats, Ints
 from pulse_utils.models.offline.diaries import Words
 from pulse_utils.models.offline.weights import Weights
 from pulse_utils.study.config import StudyConfig
+from pulse_utils.tools.cache import recall
 from pulse_utils.tools.get_daily_summary import DailySummary
-from pulse_utils.tools.tool import Evidence, Probe
-from pulse_utils.tools.toolbox import TOOLS
+from pulse_utils.tools.tool import OF_ANSWERS, Arguments, Evidence, Probe, ToolError
+from pulse_utils.tools.toolbox import TOOLS, Toolbox
 
 # It stops once the calls not yet made would, on average, change fewer than this share of the focus answers.
 SETTLED_BELOW = 0.05
@@ -34,27 +36,37 @@ class Effect:
 
 @dataclass
 class OfflineModel:
-    """Fitted `weights`, and the `effects` that each call had in training."""
+    """Fitted `weights`, the `probes` that they were fitted to, and the `effects` that those had in training."""
 
     config: StudyConfig
     words: Words
     weights: Weights
+    probes: list[Probe]
     effects: dict[Probe, Effect]
+
+    async def run(self, toolbox: Toolbox, call: Call) -> None:
+        """It needs only the numbers of a `call` on the `toolbox`, and those may be known already."""
+        probe = next((one for one in self.probes if (one.tool, one.arguments) == (call.tool, call.arguments)), None)
+        try:
+            call.findings = shared_reading(toolbox, probe) if probe else reading(toolbox, call.tool, call.arguments)
+            call.result = call.findings["text"]
+        except ToolError as error:
+            call.result, call.is_error = str(error), True
 
     async def reply(self, conversation: Conversation) -> Step:
         """The call that would help a `conversation` most, or else the answer."""
         briefing = conversation.briefing
         calls = [*briefing.evidence, *(call for step in conversation.steps for call in step.calls if call.findings)]
-        findings = [_typed(call) for call in calls]
+        findings = [call.findings or {} for call in calls]
         evidence = from_clock(briefing) | from_profile(briefing) | self.words.read(briefing.diary or "")
         for call, found in zip(calls, findings, strict=True):
-            evidence |= TOOLS[call.tool].evidence(found)
+            evidence |= found.get("evidence", {})
             if call.tool == HISTORY and briefing.diary:
                 evidence |= self.words.read_earlier(conversation.scope.past.answers.diary)
         names, parts = self.weights.contributions(evidence)
 
         made = [(call.tool, call.arguments) for call in calls]
-        recorded = _recorded_today(findings)
+        recorded = next((found["recorded_today"] for found in findings if "recorded_today" in found), None)
         remaining = [
             probe
             for probe in self.effects
@@ -113,18 +125,27 @@ class OfflineModel:
         return " ".join(sentences)
 
 
-def _typed(call: Call) -> Any:
-    """The findings came over MCP, as plain data."""
-    kind = TOOLS[call.tool].findings_type
-    return kind.model_validate(call.findings) if kind else None
+def reading(toolbox: Toolbox, tool: str, arguments: Arguments) -> Json:
+    """A call's text, its evidence and the findings that a record keeps. A summary also tells what has data today."""
+    result = toolbox.call(tool, **arguments)
+    found = {"text": result.text, "evidence": TOOLS[tool].evidence(result.findings)}
+    if isinstance(result.findings, DailySummary):
+        found["recorded_today"] = [
+            name for name, one in result.findings.days[0].streams.items() if one.status == "recorded"
+        ]
+    return found | {name: getattr(result.findings, name) for name in TOOLS[tool].recorded}
 
 
-def _recorded_today(findings: list[Any]) -> list[str] | None:
-    """None until there is a summary to tell."""
-    for summary in findings:
-        if type(summary) is DailySummary:
-            return [stream for stream, found in summary.days[0].streams.items() if found.status == "recorded"]
-    return None
+def shared_reading(toolbox: Toolbox, probe: Probe) -> Json:
+    """The same for a `probe`, which fitting, predicting and other conditions all make. Peers differ by fold.
+
+    A text can tell more of the surveys than its evidence does, so one that reads any switch is taken to read them all.
+    """
+    scope, read = toolbox.scope, partial(reading, toolbox, probe.tool, probe.arguments)
+    if TOOLS[probe.tool].needs_peers:
+        return read()
+    about = [probe.tool, probe.arguments, list(scope.streams)]
+    return recall(scope.cache, scope.past, about, OF_ANSWERS if probe.reads else (), read)
 
 
 def _could_find(probe: Probe, recorded: list[str] | None, diary: str | None) -> bool:

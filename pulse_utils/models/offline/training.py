@@ -1,6 +1,7 @@
 """Fitting the offline model on one fold's training participants."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -14,10 +15,10 @@ from pulse_utils.files import read_cache, write_cache
 from pulse_utils.measures.clock import instants
 from pulse_utils.models.backend import Training
 from pulse_utils.models.offline.diaries import Words
-from pulse_utils.models.offline.model import HISTORY, Effect, OfflineModel, from_clock, from_profile
+from pulse_utils.models.offline.model import HISTORY, Effect, OfflineModel, from_clock, from_profile, shared_reading
 from pulse_utils.models.offline.weights import PROFILE, Weights
 from pulse_utils.study import Study
-from pulse_utils.tools import Access, Past, PeerPool, Toolbox
+from pulse_utils.tools import Access, Past, Toolbox
 from pulse_utils.tools.tool import Evidence, Probe
 from pulse_utils.tools.toolbox import TOOLS
 
@@ -64,7 +65,7 @@ def _fitted(training: Training) -> OfflineModel:
         added = weights.added_by(table.dropna(how="all"))
         if condition.agentic and len(added):
             effects[probe] = Effect(added.mean(axis=0), added.std(axis=0))
-    return OfflineModel(study.config, words, weights, effects)
+    return OfflineModel(study.config, words, weights, list(found), effects)
 
 
 def _sample(training: Training) -> pd.DataFrame:
@@ -102,7 +103,8 @@ def _evidence(training: Training, probes: list[Probe], rows: pd.Index) -> dict[P
     batches = [own for _, own in owners.groupby(pd.factorize(owners)[0] // PEOPLE_AT_ONCE)]
     needs_peers = any(TOOLS[probe.tool].needs_peers and lacking[probe] for probe in probes)
     peers = training.peers.prepared(training.workers) if needs_peers else None
-    find = partial(_find, training.condition.access, peers, lacking)
+    tools_for = partial(Toolbox, peers=peers, streams=training.peers.streams, cache=training.shared_calls)
+    find = partial(_find, training.condition.access, tools_for, lacking)
     results = training.workers.map(find, (training.study.of(set(own)) for own in batches)) if batches else []
     label, is_hidden = f"{training.condition.name}: fitting", not (training.progress and batches)
     for found in tqdm(results, label, len(batches), leave=False, disable=is_hidden, mininterval=1):
@@ -126,13 +128,13 @@ def _key(training: Training, probe: Probe) -> str:
 
 
 def _find(
-    access: Access, peers: PeerPool | None, wanted: dict[Probe, set[int]], study: Study
+    access: Access, tools_for: Callable[..., Toolbox], wanted: dict[Probe, set[int]], study: Study
 ) -> dict[Probe, pd.DataFrame]:
     found: dict[Probe, dict[int, Evidence]] = {probe: {} for probe in wanted}
     for row, person, time, diary in study.surveys[["participant_id", "time", "diary"]].itertuples():
         probes = [probe for probe, rows in wanted.items() if row in rows]
         if probes:
-            toolbox = Toolbox(Past(study, person, time, access), peers, diary)
+            toolbox = tools_for(Past(study, person, time, access), diary=diary)
             for probe in probes:
-                found[probe][row] = TOOLS[probe.tool].evidence(toolbox.call(probe.tool, **probe.arguments).findings)
+                found[probe][row] = shared_reading(toolbox, probe)["evidence"]
     return {probe: pd.DataFrame(list(own.values()), list(own), dtype=float) for probe, own in found.items() if own}
