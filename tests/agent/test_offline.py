@@ -95,9 +95,11 @@ def test_findings_kept_by_other_conditions_or_damaged_change_no_answer(lean, tmp
 
 def test_calls_kept_by_other_folds_and_conditions_change_no_word_of_a_record(lean, tmp_path, monkeypatch):
     """Sensing begins a day after the surveys, so hiding those changes which day is day 1. Nights are estimated."""
-    study, begins = lean.of(["P001", "P002", "P003"]), lean.surveys["time"].min() + pd.Timedelta(days=1)
+    study = lean.of(["P001", "P002", "P003"])
+    begins = study.surveys.groupby("participant_id")["time"].min() + pd.Timedelta(days=1)
     sensing = {name: study.sensing[name] for name in ("screen", "motion")}
-    study = changed(study, sensing={name: rows[rows["start"] > begins] for name, rows in sensing.items()})
+    sensing = {name: rows[rows["start"] > rows["participant_id"].map(begins)] for name, rows in sensing.items()}
+    study = changed(study, sensing=sensing)
     arms = [(name, {}) for name in ("auto_multi", "struct_sense", "auto_sense", "no_history")]
     arms += [("auto_sense", {"run_name": name, name: "3d"}) for name in ("answers_delay", "horizon")]
 
