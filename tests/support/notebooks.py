@@ -1,5 +1,6 @@
 """Running a notebook in this process, which spares each test a kernel's start."""
 
+import atexit
 import html
 import re
 import warnings
@@ -80,6 +81,7 @@ def run_cells(notebook, parameters):
     plt.switch_backend("agg")
     variables, outputs, printed = {}, [], ""
     shell = InteractiveShell.instance(user_ns=variables, config=Config(HistoryManager={"enabled": False}))
+    atexit.unregister(shell.atexit_operations)  # Or it would be kept to the end, and then collect everyone's garbage.
     try:
         with quick_figures(), few_resamples(), warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("default")
