@@ -102,15 +102,18 @@ def jobs_for(experiment: Experiment, notebooks: dict[str, Path], conditions: lis
             job.after = jobs[:place]
         return jobs
 
-    # Paid runs begin once the study has passed its audit, and keep their order. So do large ones, which use every core.
+    # While the baselines are fitted, the first run fills the cache for the others. Then the slowest go first.
+    runs[1:] = sorted(runs[1:], key=lambda run: is_free and not run.name.endswith(SLOW_CONTROLS))
+    # Paid runs begin once the study has passed its audit, and keep their order. So do any of which one reads another.
+    are_in_turn = not is_free or experiment.condition().follows_the_agent
     audit = [] if is_free else [job for name, job in analyses.items() if name < AGENT_RUNS]
     for place, run in enumerate(runs):
-        is_in_turn = not is_free or experiment.workers.n > 1 or run.name.endswith("skipped")  # That reads another.
-        run.after = audit + (runs[:place] if is_in_turn else [])
-    # While the baselines are fitted, the first run fills the cache for the others. Then the slowest go first.
-    later = sorted(runs[1:], key=lambda run: not run.name.endswith(SLOW_CONTROLS))
+        if are_in_turn or run.name.endswith("skipped"):
+            run.after = audit + runs[:place]
+        elif experiment.workers.n > 1 and place:  # A large run has its own workers. Two leave no core idle.
+            run.after = runs[: max(1, place - 1)]
     ordered = [analyses[name] for name in READS if name in analyses]
-    jobs = [*runs[:1], *ordered[:2], *later, *ordered[2:]]
+    jobs = [*runs[:1], *ordered[:2], *runs[1:], *ordered[2:]]
     for name, job in analyses.items():
         reads = (*READS[name], SILENCE) if READS[name] and name != SILENCE else READS[name]  # It makes runs too.
         job.after = [other for other in jobs if other.name.startswith(reads)]

@@ -2,9 +2,8 @@
 
 import errno
 import os
-import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,12 +14,11 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat import NotebookNode
-from tqdm import tqdm
 
 from pulse_utils.errors import RESUMES, PulseError
+from pulse_utils.supplement.progress import Progress
 from pulse_utils.workers import run_async
 
-BAR = r"\r[^\r\n]*?\|[^\r\n]*?\]|\r *|\x1b\[A"  # as tqdm draws one, wipes it, or moves up to it
 # Frozen, the libraries are not searched for garbage again and again.
 WARM_UP = "import gc, pulse_utils.notebook; gc.freeze()"
 FORGET = """
@@ -49,15 +47,7 @@ class Job:
 
 def execute_all(jobs: list[Job], n_kernels: int, keep: Callable[[Job], None]) -> None:
     """Execute the `jobs` in `n_kernels` at once, and `keep` each as it ends. The first that fails stops the others."""
-    waiting, done, running = list(jobs), set[Job](), dict[str, str]()
-
-    def tell(name: str, text: str) -> None:
-        """What a kernel wrote to stderr: a bar's latest figures go into ours, and the rest above it."""
-        if bars := re.findall(r"\r([^\r\n|]*)\|[^\r\n]*\|([^\r\n]*\])", text):
-            running[name] = f"{name} ({''.join(bars[-1])})"
-        if said := re.sub(BAR, "", text).strip():
-            bar.write(said, file=bar.fp)
-        bar.set_description_str(", ".join(running.values()))
+    waiting, done = list(jobs), set[Job]()
 
     async def next_job() -> Job | None:
         while waiting:
@@ -68,33 +58,28 @@ def execute_all(jobs: list[Job], n_kernels: int, keep: Callable[[Job], None]) ->
         return None
 
     async def work() -> None:
-        job = await next_job()
-        while job:
-            async with _kernel(job.notebook) as kernel:
-                while job:
-                    running[job.name] = job.name
-                    tell(job.name, "")
-                    try:
-                        await _Client(job, kernel, tell).run()
-                    finally:
-                        keep(job)
-                    kernel.execute(FORGET, silent=True)
-                    done.add(job)
-                    del running[job.name]
-                    bar.update()
-                    last, job = job, await next_job()
-                    if last.is_users or (job and job.is_users):
-                        break
+        is_shared = False  # whether there is a kernel that has run only PULSE's own notebooks
+        async with AsyncExitStack() as kernels:
+            while job := await next_job():
+                if job.is_users or not is_shared:
+                    await kernels.aclose()
+                    kernel, is_shared = await kernels.enter_async_context(_kernel(job.notebook)), not job.is_users
+                progress.tell(job.name)
+                try:
+                    await _Client(job, kernel, progress).run()
+                finally:
+                    keep(job)
+                kernel.execute(FORGET, silent=True)
+                done.add(job)
+                progress.finish(job.name)
 
     async def side_by_side() -> None:
         async with anyio.create_task_group() as tasks:
             for _ in range(n_kernels):
                 tasks.start_soon(work)
 
-    shape = "{n} of {total} steps done in {elapsed}. {desc}"
-    with tqdm(total=len(jobs), bar_format=shape, dynamic_ncols=True) as bar:
+    with Progress(len(jobs)) as progress:
         run_async(side_by_side)
-        bar.set_description_str("")
 
 
 @asynccontextmanager
@@ -122,31 +107,31 @@ async def _kernel(notebook: NotebookNode) -> AsyncIterator[AsyncKernelClient]:
 class _Client(NotebookClient):
     """It passes on what the kernel writes to stderr, and stores that without the progress bars."""
 
-    def __init__(self, job: Job, kernel: AsyncKernelClient, tell: Callable[[str, str], None]) -> None:
+    def __init__(self, job: Job, kernel: AsyncKernelClient, progress: Progress) -> None:
         super().__init__(job.notebook, record_timing=False, coalesce_streams=True)
-        self.kc, self._name, self._tell, self._is_users = kernel, job.name, tell, job.is_users
+        self.kc, self._job, self._progress = kernel, job, progress
 
     def output(self, outs: list[NotebookNode], msg: dict[str, Any], *more: Any) -> NotebookNode | None:
         if msg["content"].get("name") == "stderr":
-            self._tell(self._name, msg["content"]["text"])
-            msg["content"]["text"] = re.sub(BAR, "", msg["content"]["text"]).lstrip()
+            msg["content"]["text"] = self._progress.tell(self._job.name, msg["content"]["text"])
             if not msg["content"]["text"]:
                 return None
         return super().output(outs, msg, *more)
 
     async def run(self) -> None:
+        name = self._job.name
         try:
             for place, cell in enumerate(self.nb.cells):
                 await self.async_execute_cell(cell, place, self.code_cells_executed + 1)
         except DeadKernelError:
             await anyio.lowlevel.checkpoint()  # nbclient takes being cancelled for a death too.
-            raise PulseError(f"{self._name} was stopped, by Ctrl-C or for lack of memory. {RESUMES}") from None
+            raise PulseError(f"{name} was stopped, by Ctrl-C or for lack of memory. {RESUMES}") from None
         except CellExecutionError as error:
             if error.ename == PulseError.__name__:
-                raise PulseError(f"{self._name}: " * self._is_users + error.evalue) from None
+                raise PulseError(f"{name}: " * self._job.is_users + error.evalue) from None
             if error.ename.endswith("MemoryError"):
                 raise MemoryError from None
             if error.evalue.startswith(f"[Errno {errno.ENOSPC}]"):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
-            place_of = f"notebooks/{self._name}.ipynb, cell {self.code_cells_executed}"
+            place_of = f"notebooks/{name}.ipynb, cell {self.code_cells_executed}"
             raise PulseError(f"{place_of}: {error.ename}: {error.evalue}. Open it in output_dir to see more.") from None

@@ -12,6 +12,7 @@ from pulse_utils.notebook import readable, save, show
 from pulse_utils.runs import Experiment
 from pulse_utils.study import simulate
 from pulse_utils.supplement.kernels import Job, execute_all
+from pulse_utils.supplement.progress import Progress
 from tests.support.studies import changed, with_only
 
 SITES = ["big"] * 9 + ["middle"] * 6 + ["tiny"] * 2
@@ -116,7 +117,14 @@ def test_in_a_kernel_a_section_is_skipped_to_the_next_and_nothing_is_left_for_th
     assert resumed[0].data["text/plain"] == "1" and [output.text for output in told] == ["Mind this.\n"]
     last = second.notebook.cells[-1]
     assert (last.execution_count, last.outputs[0].data["text/plain"]) == (3, "False")
-    assert re.search(r"(?s)a \(fitting: .*Mind this.*2 of 2 steps done", capsys.readouterr().err)
+    assert re.search(r"(?s)Mind this.*a \(fitting: .*2 of 2 steps done", capsys.readouterr().err)
+
+
+def test_a_log_gets_no_line_for_each_move_of_a_bar(capsys):
+    with Progress(1) as progress:
+        said = [progress.tell("a", f"\rfitting: {n}%|##  | {n}/99 [00:01<00:02, 0 failed]") for n in range(99)]
+        progress.finish("a")
+    assert set(said) == {""} and capsys.readouterr().err.count("steps done") == 2
 
 
 def test_a_studys_own_groups_and_descriptions_are_not_taken_for_code_names(shared, study, tmp_path):

@@ -82,6 +82,17 @@ def test_with_a_notebook_of_ones_own_all_go_in_order(planned, tmp_path):
     assert all(job.after == jobs[:place] for place, job in enumerate(jobs))
 
 
+def test_nothing_starts_the_agents_run_beside_a_condition_that_follows_it(planned):
+    assert "03_agent_runs_skipped" in waits_for(planned(condition="skipped")["run auto_multi"])
+
+
+def test_large_runs_go_two_at_a_time_once_the_first_has_filled_the_cache(planned):
+    first, *runs = (job for name, job in planned(workers=2).items() if name.startswith(("03", "run")))
+    assert all(first.name in waits_for(job) for job in runs)
+    beside = [[one for one in runs[:place] if one.name not in waits_for(job)] for place, job in enumerate(runs)]
+    assert max(map(len, beside)) == 1
+
+
 def test_a_large_study_uses_the_cores_unless_told_otherwise(lean, monkeypatch):
     monkeypatch.setattr(setup, "processes_that_fit", lambda: 7)
     assert Experiment(lean).workers.n == 1
