@@ -2,11 +2,14 @@
 
 import os
 import signal
+import sys
 import warnings
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +18,7 @@ import psutil
 from anyio.from_thread import start_blocking_portal
 from joblib import Parallel, cpu_count, delayed
 from joblib.externals.loky import BrokenProcessPool
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from pulse_utils.errors import RESUMES, PulseError, first_error
 
@@ -38,9 +41,19 @@ class Workers:
         elif self.n > 1:
             yield from _in_processes(self.n, cloudpickle.dumps(function), items)
         else:
-            # The matrices are small, so threads slow them down. They could also change the last digit of a sum.
-            with threadpool_limits(1):
+            with one_thread():
                 yield from map(function, items)
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """The matrices are small, so threads slow them down. They could also change the last digit of a sum."""
+    return _thread_pools(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding them is slow, and only an import brings a new one."""
+    return ThreadpoolController()
 
 
 def processes_that_fit() -> int:
@@ -52,7 +65,7 @@ def _work(function: bytes, item: bytes, folder: Path | None = None) -> Any:
     if folder:
         os.chdir(folder)  # A process stays for the next map, which may start elsewhere.
     work, given = cloudpickle.loads(function), cloudpickle.loads(item)
-    with threadpool_limits(1):
+    with one_thread():
         return work(given)
 
 
@@ -96,7 +109,7 @@ def _on_a_cluster(scheduler: str, function: bytes, items: Iterable[Any]) -> Iter
 
 def run_async(function: Callable[..., Awaitable[Result]], *arguments: Any) -> Result:
     """Run a coroutine, also from a notebook, whose own event loop is running already. An interrupt stops it."""
-    with threadpool_limits(1), start_blocking_portal() as portal:
+    with one_thread(), start_blocking_portal() as portal:
         task = portal.start_task_soon(function, *arguments)
         try:
             return task.result()

@@ -1,4 +1,5 @@
 import gc
+import ssl
 
 import pytest
 
@@ -8,6 +9,7 @@ from tests.support.messages_server import MessagesServer
 from tests.support.studies import with_only
 
 clear_providers_variables()  # At import, so that no process that a test starts has them either.
+ssl.SSLContext.load_verify_locations = lambda *_, **__: None  # No test speaks TLS, and every client would read them.
 
 
 def pytest_addoption(parser):

@@ -27,7 +27,8 @@ section()  # in case the notebook ended in one that was left out
 import matplotlib.pyplot as plt
 plt.close("all")
 get_ipython().reset()
-__import__("gc").collect()
+import gc
+gc.collect(), gc.freeze()
 """
 
 

@@ -77,13 +77,16 @@ def execute(number, *more_cells, **parameters):
 
 
 def run_cells(notebook, parameters):
-    """Each cell gets its outputs. A reader would see any warning, so one fails the test."""
+    """Each cell gets its outputs. A reader would see any warning, so one fails the test.
+
+    statsmodels collects garbage at every Holm correction, which takes a second in a process that holds many studies.
+    """
     plt.switch_backend("agg")
     variables, outputs, printed = {}, [], ""
     shell = InteractiveShell.instance(user_ns=variables, config=Config(HistoryManager={"enabled": False}))
     atexit.unregister(shell.atexit_operations)  # Or it would be kept to the end, and then collect everyone's garbage.
     try:
-        with quick_figures(), few_resamples(), warnings.catch_warnings(record=True) as warned:
+        with quick_figures(), few_resamples(), patch("gc.collect"), warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("default")
             warnings.filterwarnings("ignore", category=DeprecationWarning)
             for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):

@@ -7,7 +7,7 @@ import signal
 from contextlib import contextmanager
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["pulse_utils.supplement", "anthropic", "openai"])
+FORKS.set_forkserver_preload(["pulse_utils.supplement", "anthropic", "openai", "mcp"])
 # A test runner's worker may ignore Ctrl-C, and its children would too.
 SET_UP = """
 import os, signal

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from pulse_utils.agent.agent import brief
@@ -21,6 +20,7 @@ from pulse_utils.study import Study
 from pulse_utils.tools import Access, Past, Toolbox
 from pulse_utils.tools.tool import Evidence, Probe
 from pulse_utils.tools.toolbox import TOOLS
+from pulse_utils.workers import one_thread
 
 MAX_TRAINING_SURVEYS, MAX_WITHOUT_SENSING = 5000, 20_000  # It is sensing that takes the time.
 PEOPLE_AT_ONCE = 8
@@ -28,7 +28,7 @@ PEOPLE_AT_ONCE = 8
 
 def fit_offline(training: Training) -> OfflineModel:
     """The offline model, fitted to the `training` people."""
-    with threadpool_limits(1):  # Threads could change the last digit of a sum.
+    with one_thread():
         return _fitted(training)
 
 
