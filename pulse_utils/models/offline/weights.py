@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+from scipy.linalg.lapack import dtrtri
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression, Ridge
 
@@ -98,8 +99,8 @@ def _prior_scales(design: Floats, groups: Ints, truth: Floats) -> Floats:
     pull = centred.T @ (truth - truth.mean()) / truth.std() / TRUTH_SD
     variance = np.full(len(groups), FIRST_SCALE**2)
     for _ in range(ROUNDS):
-        covariance = np.linalg.inv(precision + np.diag(1 / variance))
-        determined = 1 - covariance.diagonal() / variance
-        squares = np.bincount(groups, (covariance @ pull) ** 2)
+        root, _ = dtrtri(np.linalg.cholesky(precision + np.diag(1 / variance)), lower=True)  # of the covariance
+        determined = 1 - (root**2).sum(axis=0) / variance
+        squares = np.bincount(groups, (root.T @ (root @ pull)) ** 2)
         variance = ((squares + FIRST_SCALE**2) / (np.bincount(groups, determined) + 1))[groups]
     return np.sqrt(variance)
