@@ -43,6 +43,13 @@ def lean(cohort):
 
 
 @pytest.fixture
+def rough_fit(monkeypatch):
+    """For tests of what is said and saved, in which it does not matter how well the offline model predicts."""
+    for name in ("MAX_TRAINING_SURVEYS", "MAX_WITHOUT_SENSING"):
+        monkeypatch.setattr(f"pulse_utils.models.offline.training.{name}", 30)
+
+
+@pytest.fixture
 def server():
     with MessagesServer() as running:
         yield running

@@ -26,6 +26,8 @@ from tests.support.studies import changed
 
 TWO = ("-p", "n_evaluated", 2)
 
+pytestmark = pytest.mark.usefixtures("rough_fit")
+
 
 @pytest.fixture
 def command(tmp_path, cohort):

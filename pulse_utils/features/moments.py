@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from pulse_utils.measures.clock import HOUR
+from pulse_utils.measures.clock import HOUR, MICROSECOND
 from pulse_utils.measures.location import HOME_RADIUS_KM, km_from_home
 from pulse_utils.measures.meter import Meter, metric_names
 from pulse_utils.measures.norms import Norms, compare
@@ -128,6 +128,8 @@ def day_so_far(past: Past, hours: float = 24) -> pd.DataFrame:
         kinds = [events.kinds[code] if past.streams[stream].label else "" for code in events.kind]
         if stream == "gps" and (km := km_from_home(past, events)) is not None:
             kinds = np.where(km <= HOME_RADIUS_KM, "at home", "away").tolist()
-        spans = (np.stack([events.start.clip(min=since), events.end], axis=1) - past.now) / HOUR
-        rows += [(stream, kind, *span) for kind, span in zip(kinds, spans, strict=True)]
+        covers = past.streams[stream].span // MICROSECOND
+        start, end = (events.known_from - covers, events.known_from) if covers else (events.start, events.end)
+        spans = (np.stack([start.clip(min=since), end], axis=1) - past.now) / HOUR
+        rows += [(stream, kind, *span) for kind, span, is_in in zip(kinds, spans, end >= since, strict=True) if is_in]
     return pd.DataFrame(rows, columns=["stream", "kind", "start", "end"])

@@ -37,6 +37,13 @@ def test_the_day_so_far_ends_at_the_survey():
     assert day.to_numpy().tolist() == [["motion", "stationary", -4, -3], ["motion", "walking", -1, 0]]
 
 
+def test_an_hourly_total_lies_over_its_own_hour():
+    streams = {"steps": {"shape": "samples", "values": ["count"], "total": True, "covers": "1h"}}
+    study = tiny_study(settings={"streams": streams}, steps=every("1h", "4 07:00", "4 12:00", 50))
+    day = day_so_far(Past(study, "ann", march("4 11:30")), hours=2)
+    assert day[["start", "end"]].to_numpy().tolist() == [[-2, -1.5], [-1.5, -0.5]]
+
+
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("number", [0, 4, 9])
 def test_altering_the_future_changes_no_feature(cohort, way, number):

@@ -14,6 +14,8 @@ from tests.support.studies import changed, with_only
 ANALYSES = [path.name[:2] for path in NOTEBOOKS if path.name[:2] >= "04"]
 OF_ONE_MODEL = ["04", "05", "06", "07", "08", "12", "13"]
 
+pytestmark = pytest.mark.usefixtures("rough_fit")
+
 
 def read_all(numbers=("00", "01", "02", *ANALYSES), **parameters):
     return {number: execute(number, **parameters).text for number in numbers}

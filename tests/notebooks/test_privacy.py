@@ -12,6 +12,8 @@ from pulse_utils.runs import Experiment
 from tests.support.notebooks import NOTEBOOKS, execute
 from tests.support.studies import changed
 
+pytestmark = pytest.mark.usefixtures("rough_fit")
+
 
 @pytest.fixture(scope="module")
 def shared(offline, tmp_path_factory):

@@ -58,7 +58,7 @@ def test_each_fault_is_found_where_it_is_planted(tmp_path):
     assert [len([fault for fault in faults if f"{width} px" in fault]) for width in (390, 1000)] == [6, 4]
 
 
-def test_a_study_with_one_outcome_and_little_else(cohort, tmp_path, monkeypatch):
+def test_a_study_with_one_outcome_and_little_else(cohort, rough_fit, tmp_path, monkeypatch):
     study = with_only(changed(cohort, surveys=cohort.surveys.assign(diary="")), ["na"], [])
     save_study(study, tmp_path / "study")
     with_few_kernels(monkeypatch)
