@@ -14,6 +14,7 @@ COUNTS = ("people", "n_people")
 NOT_GROUPS = {"system", "run", "model", "rule", "hidden", "target", "item", "stream", "study", "data"}
 NOT_GROUPS |= {"question", "comparison", "way", "term", "measure", "window"}
 OF_SINGLE_PEOPLE = "it is of single people. Show groups of them instead"
+IN_COLUMNS = "PULSE cannot tell that each {} has enough people in every row. Put it in the rows, and not the columns"
 UNCOUNTED = (
     "PULSE cannot tell how many people are in each {}. Give it a column people, or pass the rows that it was made from "
     "as of=rows"
@@ -66,8 +67,11 @@ def fit_to_share(experiment: Experiment, table: pd.DataFrame, of: pd.DataFrame |
 
     counts = [name for name in table if name in COUNTS]
     groups = [name for name in list(labels) or ["row"] * (len(table) > 1) if name not in NOT_GROUPS]
-    if of is None and groups and not counts:
+    across = [name for name in table.columns.names if name and name not in NOT_GROUPS]
+    if of is None and (across or (groups and not counts)):
         of = experiment.surveys.merge(experiment.study.participants, on="participant_id", suffixes=("", "_"))
+    if across and not _are_all_large(experiment, of, [*groups, *across]):
+        return table[:0], IN_COLUMNS.format(" and ".join(map(str, across)))
     if of is not None and set(groups) <= set(of):
         is_shown = _has_enough_rows(experiment, labels, groups, of)
     elif counts:
@@ -87,8 +91,19 @@ def fit_to_share(experiment: Experiment, table: pd.DataFrame, of: pd.DataFrame |
 
 def _row_labels(table: pd.DataFrame) -> pd.DataFrame:
     """The named levels of its index, or else its columns of text."""
-    labels = table.index.to_frame() if any(table.index.names) else table.select_dtypes(exclude=["number", "bool"])
-    return labels[[name for name in labels if isinstance(name, str)]]
+    if any(table.index.names):
+        return pd.DataFrame(
+            {str(name): table.index.get_level_values(n) for n, name in enumerate(table.index.names) if name}
+        )
+    texts = table.select_dtypes(exclude=["number", "bool"]).items()
+    return pd.DataFrame(
+        {str(name[0] if isinstance(name, tuple) else name): column for name, column in texts}, table.index
+    )
+
+
+def _are_all_large(experiment: Experiment, rows: pd.DataFrame, by: list[str]) -> bool:
+    """False too if the `rows` lack one of these columns."""
+    return set(by) <= set(rows) and len(of_enough(experiment, rows, *by)) == len(rows.dropna(subset=by))
 
 
 def _has_enough_rows(experiment: Experiment, labels: pd.DataFrame, groups: list[str], of: pd.DataFrame) -> np.ndarray:
@@ -100,7 +115,8 @@ def _has_enough_rows(experiment: Experiment, labels: pd.DataFrame, groups: list[
 
 
 def _has_enough_people(experiment: Experiment, people: pd.Series, are_parts: bool) -> np.ndarray:
-    """The same from each row's count of `people`, who are taken to be in no other row."""
-    counts = pd.to_numeric(people, "coerce").fillna(0).to_numpy(int)
+    """The same from each row's count of `people`, who are taken to be in no other row. What is no count is too few."""
+    counts = pd.to_numeric(people.mask(people.isin([WITHHELD]), 0), "coerce").astype(float)
+    counts = counts.where((counts >= 0) & (counts % 1 == 0), 1).to_numpy(int)
     each = pd.DataFrame({"row": np.arange(len(counts)).repeat(counts)}).reset_index(names="participant_id")
     return (counts == 0) | np.isin(range(len(counts)), of_enough(experiment, each, "row", parts=are_parts)["row"])

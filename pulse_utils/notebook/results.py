@@ -153,7 +153,9 @@ def _write(experiment: Experiment, name: str, result: pd.DataFrame | Figure, mod
         result.text(0.01, 0, source, va="top", size="small", color="0.35", parse_math=False)
         experiment.write(f"figures/{name}.png", png_of(result))
         return f"figures/{name}.png"
-    table = result.set_axis(_labels(result), axis="columns").reset_index(drop=not any(result.index.names))
+    table = result.set_axis(_labels(result), axis="columns").reset_index(
+        drop=not any(result.index.names), allow_duplicates=True
+    )
     models = pd.Series(", ".join(about), table.index, "str")
     systems = [column for column in table if str(column).partition(",")[0] == "system"]
     if systems and NO_MODEL not in about:

@@ -17,12 +17,12 @@ from pulse_utils.runs.settings import Parameters, without_none
 from pulse_utils.study.reading import read_yaml
 from pulse_utils.supplement.kernels import Job
 
-AGENT_RUNS, COMPARISON, SILENCE = "03_agent_runs", "09_comparison", "14_silence"
+BASELINES, AGENT_RUNS, COMPARISON, SILENCE = "02_baselines", "03_agent_runs", "09_comparison", "14_silence"
 ONE_RUN_ONLY = {"condition", "run_name", *ITS_OWN}
 PROTOCOL = ("log", "act_above", "daily_cap", "min_gap", "quiet_hours", "stale_after")
 # The jobs whose results each notebook reads, by how their names begin. The slowest notebooks come first.
 READS = {
-    "02_baselines": (),
+    BASELINES: (),
     "01_data_audit": (),
     "07_controls": ("02", "03", "run"),
     "04_factorial_analysis": ("02", "03", "run"),
@@ -110,8 +110,8 @@ def jobs_for(experiment: Experiment, notebooks: dict[str, Path], conditions: lis
     for place, run in enumerate(runs):
         if are_in_turn or run.name.endswith("skipped"):
             run.after = audit + runs[:place]
-        elif experiment.workers.n > 1 and place:  # A large run has its own workers. Two leave no core idle.
-            run.after = runs[: max(1, place - 1)]
+        elif experiment.workers.n > 1 and place:  # It has workers of its own, as the baselines do. Two go at once.
+            run.after = runs[:1] if place == 1 else [*runs[: place - 1], *filter(None, [analyses.get(BASELINES)])]
     ordered = [analyses[name] for name in READS if name in analyses]
     jobs = [*runs[:1], *ordered[:2], *runs[1:], *ordered[2:]]
     for name, job in analyses.items():

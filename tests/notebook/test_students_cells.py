@@ -56,6 +56,24 @@ def test_a_group_of_ones_own_making_must_be_counted_or_is_withheld(shared, tmp_p
     assert re.findall("BIG|MIDDLE|TINY", page_of(means, of=rows) + page_of(counted)) == ["BIG", "BIG"]
 
 
+@pytest.mark.parametrize("count", [None, "two", 0.12, -1, float("inf")])
+def test_what_is_no_count_of_people_is_not_taken_for_nobody(shared, count):
+    _, _, page_of = shared
+    table = pd.DataFrame({"band": ["BIG", "MIDDLE", "TINY"], "pa": 1.0, "people": [9, 6, count]})
+    assert re.findall("BIG|MIDDLE|TINY", page_of(table)) == ["BIG"]
+
+
+def test_a_small_group_is_withheld_however_the_table_is_laid_out(shared):
+    _, rows, page_of = shared
+    rows = rows.assign(wave="first")
+    wide, each = rows.pivot_table("pa", "wave", "site"), rows.groupby("site")[["pa"]]
+    tables = wide, wide.T.tail(1).T, each.agg(["mean"]).reset_index().tail(1), each.mean().rename_axis(1).tail(1)
+    for table in (*tables, each.mean().reset_index().set_index("site", drop=False)):
+        assert not re.search(r"tiny", page_of(table, of=rows) + page_of(table))
+    large = rows[rows["site"] != "tiny"]
+    assert "middle" in page_of(large.pivot_table("pa", "wave", "site"), of=large)
+
+
 def test_a_result_of_single_people_is_neither_shown_nor_saved(shared, tmp_path):
     experiment, rows, page_of = shared
     each, figure = rows.groupby("participant_id")["pa"].mean(), Figure()

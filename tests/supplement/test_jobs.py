@@ -91,6 +91,7 @@ def test_large_runs_go_two_at_a_time_once_the_first_has_filled_the_cache(planned
     assert all(first.name in waits_for(job) for job in runs)
     beside = [[one for one in runs[:place] if one.name not in waits_for(job)] for place, job in enumerate(runs)]
     assert max(map(len, beside)) == 1
+    assert all("02_baselines" in waits_for(job) for job in runs[1:])
 
 
 def test_a_large_study_uses_the_cores_unless_told_otherwise(lean, monkeypatch):
