@@ -68,8 +68,9 @@ class Reference:
         query = np.where(known, query, 0).clip(-CLIP_SD, CLIP_SD)
         at_random = np.where(known, query**2 + 1, 2 * self._share_known)
         # The sum of (x - query)² over the shared features, and of at_random over the rest, as matrix products.
-        squares = self._squared @ known - 2 * self._scaled @ query - self._known @ known + at_random.sum()
-        enough = self._known @ known >= max(known.sum() / 2, min(2, len(known)), 1)
+        n_shared = self._known @ known
+        squares = self._squared @ known - 2 * (self._scaled @ query) - n_shared + at_random.sum()
+        enough = n_shared >= max(known.sum() / 2, min(2, len(known)), 1)
         # Rounded, so that the last bit of a sum never decides an order.
         return np.round(1 - np.sqrt(squares.round(9).clip(0) / np.where(enough, at_random.sum(), np.nan)), 7)
 
