@@ -67,11 +67,11 @@ def fit_to_share(experiment: Experiment, table: pd.DataFrame, of: pd.DataFrame |
 
     counts = [name for name in table if name in COUNTS]
     groups = [name for name in list(labels) or ["row"] * (len(table) > 1) if name not in NOT_GROUPS]
-    across = [name for name in table.columns.names if name and name not in NOT_GROUPS]
+    across = [name for name in table.columns.names if isinstance(name, str) and name not in NOT_GROUPS]
     if of is None and (across or (groups and not counts)):
         of = experiment.surveys.merge(experiment.study.participants, on="participant_id", suffixes=("", "_"))
     if across and not _are_all_large(experiment, of, [*groups, *across]):
-        return table[:0], IN_COLUMNS.format(" and ".join(map(str, across)))
+        return table[:0], IN_COLUMNS.format(" and ".join(across))
     if of is not None and set(groups) <= set(of):
         is_shown = _has_enough_rows(experiment, labels, groups, of)
     elif counts:
