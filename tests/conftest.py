@@ -9,7 +9,8 @@ from tests.support.messages_server import MessagesServer
 from tests.support.studies import with_only
 
 clear_providers_variables()  # At import, so that no process that a test starts has them either.
-ssl.SSLContext.load_verify_locations = lambda *_, **__: None  # No test speaks TLS, and every client would read them.
+# No test speaks TLS, and every new client would read all of the system's certificates.
+ssl.SSLContext.load_verify_locations = lambda *_, **__: None
 
 
 def pytest_addoption(parser):

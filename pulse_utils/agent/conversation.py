@@ -126,7 +126,10 @@ class Conversation:
 
 
 class Model(Protocol):
-    """All that the agent knows of a model. `pulse_utils/models` has those that there are."""
+    """All that the agent knows of a model. `pulse_utils/models` has those that there are.
+
+    One may also have `run(toolbox, call)`. It then makes its own tool calls, and they do not go through MCP.
+    """
 
     async def reply(self, conversation: Conversation) -> Step:
         """Call tools, or submit the answer."""

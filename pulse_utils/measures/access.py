@@ -1,5 +1,6 @@
 """What a condition lets `Past` show."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -71,6 +72,10 @@ class Access:
     def timing_alone(self) -> "Access":
         """The same spans, with nothing else hidden."""
         return Access(**self.timing)
+
+    def as_read_by(self, reads: Collection[str]) -> dict[str, Any]:
+        """The switches that decide a result: those that it `reads`, and the two that every result does."""
+        return {name: getattr(self, name) for name in ("streams", "horizon", *reads)}
 
     def may_read_a_diary(self, config: StudyConfig) -> bool:
         """Whether that of the moment is ever shown. When a prompt is sent, none is written yet."""

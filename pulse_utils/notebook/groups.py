@@ -58,20 +58,18 @@ def fit_to_share(experiment: Experiment, table: pd.DataFrame, of: pd.DataFrame |
 
     Each row's people are counted in the rows that it is `of`, by its own column `people`, or else in the study.
     """
-    labels = _row_labels(table)
-    words = [*table.columns.names, *table, *table.index.names]
-    if "diary" in words or names_anyone(
-        experiment, [*words, *table.index, *labels.to_numpy().flat, *table.values.flat]
-    ):
+    labels, counts = _row_labels(table), [name for name in table if name in COUNTS]
+    if _is_of_single_people(experiment, table, labels):
         return table[:0], OF_SINGLE_PEOPLE
 
-    counts = [name for name in table if name in COUNTS]
+    # What divides the people, down the rows and across the columns. Rows with no label may be anyone's.
     groups = [name for name in list(labels) or ["row"] * (len(table) > 1) if name not in NOT_GROUPS]
     across = [name for name in table.columns.names if isinstance(name, str) and name not in NOT_GROUPS]
     if of is None and (across or (groups and not counts)):
         of = experiment.surveys.merge(experiment.study.participants, on="participant_id", suffixes=("", "_"))
     if across and not _are_all_large(experiment, of, [*groups, *across]):
         return table[:0], IN_COLUMNS.format(" and ".join(across))
+
     if of is not None and set(groups) <= set(of):
         is_shown = _has_enough_rows(experiment, labels, groups, of)
     elif counts:
@@ -80,13 +78,23 @@ def fit_to_share(experiment: Experiment, table: pd.DataFrame, of: pd.DataFrame |
         return table[:0], UNCOUNTED.format(" and ".join(groups))
     else:
         return table, ""
+    why = f"a group has fewer than {experiment.smallest_group} people, or would give away one that has"
+    return _without_telling_counts(experiment, table[is_shown], counts), "" if is_shown.all() else why
 
-    table, n_evaluated = table[is_shown], experiment.surveys["participant_id"].nunique()
+
+def _is_of_single_people(experiment: Experiment, table: pd.DataFrame, labels: pd.DataFrame) -> bool:
+    headings = [*table.columns.names, *table, *table.index.names]
+    texts = [*headings, *table.index, *labels.to_numpy().flat, *table.to_numpy().flat]
+    return "diary" in headings or names_anyone(experiment, texts)
+
+
+def _without_telling_counts(experiment: Experiment, table: pd.DataFrame, counts: list[str]) -> pd.DataFrame:
+    """A count of nearly everyone would tell of the few others."""
+    n_evaluated = experiment.surveys["participant_id"].nunique()
     for name in counts:
         is_telling = too_few(experiment, pd.to_numeric(table[name], "coerce").astype(float), n_evaluated)
         table = table.assign(**{name: table[name].convert_dtypes().astype(object).mask(is_telling, WITHHELD)})
-    why = f"a group has fewer than {experiment.smallest_group} people, or would give away one that has"
-    return table, "" if is_shown.all() else why
+    return table
 
 
 def _row_labels(table: pd.DataFrame) -> pd.DataFrame:

@@ -176,7 +176,7 @@ class Setup:
             cache,
             self.workers,
             progress,
-            agent.cache if self.settings.folds else None,
+            shared_calls=agent.cache if self.settings.folds else None,
         )
         return agent, self.backend.fit(training)
 

@@ -104,20 +104,28 @@ def jobs_for(experiment: Experiment, notebooks: dict[str, Path], conditions: lis
 
     # While the baselines are fitted, the first run fills the cache for the others. Then the slowest go first.
     runs[1:] = sorted(runs[1:], key=lambda run: is_free and not run.name.endswith(SLOW_CONTROLS))
-    # Paid runs begin once the study has passed its audit, and keep their order. So do any of which one reads another.
-    are_in_turn = not is_free or experiment.condition().follows_the_agent
-    audit = [] if is_free else [job for name, job in analyses.items() if name < AGENT_RUNS]
-    for place, run in enumerate(runs):
-        if are_in_turn or run.name.endswith("skipped"):
-            run.after = audit + runs[:place]
-        elif experiment.workers.n > 1 and place:  # It has workers of its own, as the baselines do. Two go at once.
-            run.after = runs[:1] if place == 1 else [*runs[: place - 1], *filter(None, [analyses.get(BASELINES)])]
+    _set_turns(experiment, runs, analyses, is_free)
     ordered = [analyses[name] for name in READS if name in analyses]
     jobs = [*runs[:1], *ordered[:2], *runs[1:], *ordered[2:]]
     for name, job in analyses.items():
         reads = (*READS[name], SILENCE) if READS[name] and name != SILENCE else READS[name]  # It makes runs too.
         job.after = [other for other in jobs if other.name.startswith(reads)]
     return jobs
+
+
+def _set_turns(experiment: Experiment, runs: list[Job], analyses: dict[str, Job], is_free: bool) -> None:
+    """Paid runs keep their order, and begin once the study has passed its audit. A run waits for any that it reads.
+
+    In a large study the baselines and each run have workers of their own, so only two of them go at once.
+    """
+    audit = [] if is_free else [job for name, job in analyses.items() if name < AGENT_RUNS]
+    baselines = [job for name, job in analyses.items() if name == BASELINES]
+    are_in_turn = not is_free or experiment.condition().follows_the_agent
+    for place, run in enumerate(runs):
+        if are_in_turn or run.name.endswith("skipped"):
+            run.after = audit + runs[:place]
+        elif experiment.workers.n > 1:
+            run.after = runs[:place] if place < 2 else runs[: place - 1] + baselines
 
 
 def _other_offline_runs(experiment: Experiment, conditions: list[str]) -> list[str]:

@@ -18,7 +18,7 @@ def recall(folder: Path | None, past: Past, about: object, reads: Collection[str
     """
     if folder is None:
         return compute()
-    seen = [getattr(past.access, switch) for switch in ("streams", "horizon", *reads)]
+    seen = past.access.as_read_by(reads)
     path = folder / f"{digest_of([past.participant, about, seen])[:24]}.jsonl"
     known, moment = _entries(path), f"{past.survey} {past.clock.first}"  # Hiding surveys can change which day is day 1.
     if moment not in known:

@@ -42,7 +42,10 @@ class Numbers:
 
     def __init__(self, table: pd.DataFrame) -> None:
         self._names, self._values = list(table.columns), table.to_numpy(float)
-        self._known, self._filled = 1.0 * ~np.isnan(self._values), np.nan_to_num(self._values)
+
+    @cached_property
+    def _filled_and_known(self) -> tuple[Floats, Floats]:
+        return np.nan_to_num(self._values), 1.0 * ~np.isnan(self._values)
 
     def at(self, row: int) -> dict[str, float]:
         """The values that one row has."""
@@ -54,7 +57,7 @@ class Numbers:
 
     def of(self, rows: Bools) -> dict[str, float]:
         """The mean of each column that has a value in these rows."""
-        sums, counts = rows @ self._filled, rows @ self._known
+        sums, counts = (rows @ table for table in self._filled_and_known)
         return {name: float(total / n) for name, total, n in zip(self._names, sums, counts, strict=True) if n}
 
 
@@ -89,7 +92,7 @@ class PeerPool:
         self._can_sense = len(self._owners) > 0 and self._access.streams != ()
         local = pd.DatetimeIndex(local_clock(study, self.surveys))
         self._local = local.to_pydatetime()
-        self._hours, self._hour = np.unique(local.hour + local.minute / 60, return_inverse=True)
+        self._hours, self._which_hour = np.unique(local.hour + local.minute / 60, return_inverse=True)
         self._is_weekend = local.day_of_week >= 5
 
     def prepared(self, workers: Workers | None = None, cache: Path | None = None) -> Self:
@@ -121,7 +124,7 @@ class PeerPool:
     def around(self, hour: float, is_weekend: bool, asking: str) -> tuple[int, dict[str, float]]:
         """How many surveys came near this hour on this kind of day, and their base rates."""
         is_near = np.abs((self._hours - hour + 12) % 24 - 12) <= HOURS_APART
-        rows = is_near[self._hour] & (self._is_weekend == is_weekend) & self._is_not(asking)
+        rows = is_near[self._which_hour] & (self._is_weekend == is_weekend) & self._is_not(asking)
         return int(rows.sum()), self._outcomes.of(rows)
 
     def by_text(self, query: str, top_k: int, asking: str) -> dict[int, float]:

@@ -120,7 +120,7 @@ def _evidence(training: Training, probes: list[Probe], rows: pd.Index) -> dict[P
 
 def _key(training: Training, probe: Probe) -> str:
     """All that a call's findings depend on, the study's data aside."""
-    seen = {name: getattr(training.condition.access, name) for name in ("streams", "horizon", *probe.reads)}
+    seen = training.condition.access.as_read_by(probe.reads)
     pool = sorted(training.peers.participants) if TOOLS[probe.tool].needs_peers else None
     config = training.study.config  # Borrowed peers are read in the terms of the study that borrows them.
     terms = config.model_dump_json(), list(config.targets)
